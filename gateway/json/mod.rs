@@ -1,0 +1,17 @@
+//! JSON that means the same to every reader.
+//!
+//! [`Raw`] and [`Text`] are bytes that passed the strict scan, for forwarding without a tree.
+//! [`Value`] is a tree that keeps key order and every digit, for hashing and editing.
+
+mod raw;
+mod scan;
+mod value;
+mod write;
+
+pub use raw::{Kind, Raw, Text};
+pub use scan::{DEFAULT_DEPTH, Error, Fault};
+pub use value::{Number, Object, Value, pointer_token};
+pub use write::{ObjectWriter, write_string};
+
+#[cfg(test)]
+mod tests;

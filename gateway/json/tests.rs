@@ -1,0 +1,98 @@
+use proptest::{prelude::*, test_runner::RngSeed};
+use serde_json::json;
+
+use super::*;
+
+fn fault(text: &str) -> Fault {
+    Raw::parse(text.as_bytes()).unwrap_err().fault
+}
+
+fn canonical(text: &str) -> String {
+    String::from_utf8(Value::parse(text.as_bytes()).unwrap().canonical()).unwrap()
+}
+
+#[test]
+fn duplicate_keys_are_refused_however_they_are_spelled() {
+    let many: String = (0..40).map(|n| format!(r#""k{n}":0,"#)).collect();
+    for text in [r#"{"a":1,"a":2}"#, r#"[{"x":{"a":1,"\u0061":2}}]"#, &format!(r#"{{{many}"k7":1}}"#)] {
+        assert_eq!(fault(text), Fault::DuplicateKey, "{text}");
+    }
+    assert!(Raw::parse(br#"{"a":{"a":1},"b":{"a":2}}"#).is_ok());
+}
+
+#[test]
+fn depth_is_bounded() {
+    let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+    assert!(Raw::parse(nested(128).as_bytes()).is_ok());
+    assert_eq!(fault(&nested(129)), Fault::TooDeep(128));
+    assert_eq!(fault(&nested(1_000_000)), Fault::TooDeep(128));
+}
+
+#[test]
+fn a_lone_surrogate_can_be_forwarded_but_not_read() {
+    let raw = Raw::parse(br#"["\ud83d"]"#).unwrap();
+    assert_eq!(Value::from_raw(raw).unwrap_err(), Error { fault: Fault::LoneSurrogate, offset: 1 });
+    assert_eq!(fault(r#"{"\ud83d":1}"#), Fault::LoneSurrogate);
+}
+
+#[test]
+fn the_canonical_form_drops_spelling_and_keeps_digits() {
+    assert_eq!(canonical(r#"{ "b": "\u00e9\/\ud83d\ude00\u0001", "a": [1.0, 9007199254740993] }"#), {
+        r#"{"a":[1.0,9007199254740993],"b":"é/😀\u0001"}"#
+    });
+    let trap = r#"{"$serde_json::private::RawValue":"1"}"#;
+    assert_eq!(canonical(trap), trap);
+}
+
+#[test]
+fn pretty_escapes_what_it_is_told_to() {
+    let value = Value::from(json!({"a": ["x\u{e0041}\n"], "b": {}}));
+    let expected = "{\n  \"a\": [\n    \"x\\udb40\\udc41\\n\"\n  ],\n  \"b\": {}\n}";
+    assert_eq!(value.pretty(|c| !c.is_ascii()), expected);
+}
+
+#[test]
+fn an_id_is_salvaged_from_a_text_that_fails_the_scan() {
+    assert_eq!(Raw::salvage(br#"{"result":{"a":1,"a":2},"id":7}"#, "id").unwrap().as_i64(), Some(7));
+    assert_eq!(Raw::salvage(br#"{"id":7x}"#, "id"), None);
+}
+
+fn documents() -> impl Strategy<Value = serde_json::Value> {
+    let text = || prop_oneof![".{0,12}", "[a-z \"\\\\\n]{0,200}", "[a-z]{60,200}.{0,3}"];
+    let leaf = prop_oneof![
+        Just(json!(null)),
+        any::<bool>().prop_map(Into::into),
+        any::<i64>().prop_map(Into::into),
+        text().prop_map(Into::into)
+    ];
+    leaf.prop_recursive(4, 40, 12, move |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..5).prop_map(Into::into),
+            prop::collection::btree_map(text(), inner, 0..12).prop_map(|map| map.into_iter().collect()),
+        ]
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn reading_and_writing_agree_with_serde(document in documents()) {
+        let value = Value::parse(format!("{document:#}").as_bytes()).unwrap();
+        prop_assert_eq!(value.to_string(), document.to_string());
+        prop_assert_eq!(Value::parse(value.pretty(|c| !c.is_ascii()).as_bytes()).unwrap().to_serde(), document);
+    }
+
+    #[test]
+    fn damaged_texts_are_judged_like_serde_judges_them(document in documents(), at: usize, byte: u8) {
+        let mut bytes = document.to_string().into_bytes();
+        let at = at % bytes.len();
+        bytes[at] = byte;
+        Raw::salvage(&bytes, "id");
+        let theirs = str::from_utf8(&bytes).is_ok() && serde_json::from_slice::<serde::de::IgnoredAny>(&bytes).is_ok();
+        match Raw::parse(&bytes) {
+            Err(Error { fault: Fault::DuplicateKey | Fault::LoneSurrogate, .. }) => {}
+            ours => prop_assert_eq!(ours.is_ok(), theirs),
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! A JSON tree that loses nothing: keys keep their order and numbers keep their digits.
+
+use indexmap::IndexMap;
+use serde::{Serialize, Serializer, ser::Error as _};
+
+use super::{Error, Fault, Kind, Raw};
+
+/// Equality ignores key order, and tells `1` from `1.0`.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Value {
+    #[default]
+    Null,
+    Bool(bool),
+    Number(Number),
+    String(String),
+    Array(Vec<Value>),
+    Object(Object),
+}
+
+pub type Object = IndexMap<String, Value>;
+
+/// A number as it was written.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Number(String);
+
+impl Number {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Value {
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        Self::build(Raw::parse(bytes)?, bytes)
+    }
+
+    /// Fails only on a string with a lone surrogate.
+    pub fn from_raw(raw: Raw<'_>) -> Result<Self, Error> {
+        Self::build(raw, raw.bytes())
+    }
+
+    fn build(raw: Raw<'_>, whole: &[u8]) -> Result<Self, Error> {
+        Ok(match raw.kind() {
+            Kind::Null => Self::Null,
+            Kind::Bool => Self::Bool(raw.as_bool() == Some(true)),
+            Kind::Number => Self::Number(Number(raw.to_string())),
+            Kind::String => {
+                let offset = raw.bytes().as_ptr().addr() - whole.as_ptr().addr();
+                Self::String(raw.as_str().ok_or(Error { fault: Fault::LoneSurrogate, offset })?.into_owned())
+            }
+            Kind::Array => {
+                Self::Array(raw.elements().map(|item| Self::build(item, whole)).collect::<Result<_, _>>()?)
+            }
+            Kind::Object => Self::Object(
+                raw.members()
+                    .map(|(key, value)| Ok((key.into_owned(), Self::build(value, whole)?)))
+                    .collect::<Result<_, Error>>()?,
+            ),
+        })
+    }
+
+    pub fn object<'k>(members: impl IntoIterator<Item = (&'k str, Value)>) -> Self {
+        Self::Object(members.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        self.as_object()?.get(key)
+    }
+
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Self> {
+        self.as_object_mut()?.get_mut(key)
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        if let Self::String(text) = self { Some(text) } else { None }
+    }
+
+    pub fn as_bool(&self) -> Option<bool> {
+        if let Self::Bool(flag) = self { Some(*flag) } else { None }
+    }
+
+    pub fn as_array(&self) -> Option<&[Self]> {
+        if let Self::Array(items) = self { Some(items) } else { None }
+    }
+
+    pub fn as_object(&self) -> Option<&Object> {
+        if let Self::Object(members) = self { Some(members) } else { None }
+    }
+
+    pub fn as_object_mut(&mut self) -> Option<&mut Object> {
+        if let Self::Object(members) = self { Some(members) } else { None }
+    }
+
+    /// Follows a JSON Pointer.
+    pub fn pointer(&self, pointer: &str) -> Option<&Self> {
+        tokens(pointer)?.try_fold(self, |value, token| match value {
+            Self::Array(items) => items.get(token.parse::<usize>().ok()?),
+            _ => value.get(&token),
+        })
+    }
+
+    pub fn pointer_mut(&mut self, pointer: &str) -> Option<&mut Self> {
+        tokens(pointer)?.try_fold(self, |value, token| match value {
+            Self::Array(items) => items.get_mut(token.parse::<usize>().ok()?),
+            _ => value.get_mut(&token),
+        })
+    }
+
+    /// For libraries that want serde's tree. Numbers beyond 64 bits become the nearest double.
+    pub fn to_serde(&self) -> serde_json::Value {
+        match self {
+            Self::Null => serde_json::Value::Null,
+            Self::Bool(flag) => (*flag).into(),
+            Self::Number(Number(digits)) => digits.parse::<serde_json::Number>().map_or_else(
+                |_| if digits.starts_with('-') { f64::MIN } else { f64::MAX }.into(),
+                Into::into,
+            ),
+            Self::String(text) => text.as_str().into(),
+            Self::Array(items) => items.iter().map(Self::to_serde).collect(),
+            Self::Object(members) => {
+                members.iter().map(|(key, value)| (key.clone(), value.to_serde())).collect()
+            }
+        }
+    }
+}
+
+/// Escapes one key for use in a JSON Pointer.
+pub fn pointer_token(key: &str) -> String {
+    key.replace('~', "~0").replace('/', "~1")
+}
+
+fn tokens(pointer: &str) -> Option<impl Iterator<Item = String>> {
+    let tokens = pointer.split('/').skip(1).map(|token| token.replace("~1", "/").replace("~0", "~"));
+    (pointer.is_empty() || pointer.starts_with('/')).then_some(tokens)
+}
+
+impl From<serde_json::Value> for Value {
+    fn from(value: serde_json::Value) -> Self {
+        use serde_json::Value as Serde;
+        match value {
+            Serde::Null => Self::Null,
+            Serde::Bool(flag) => Self::Bool(flag),
+            Serde::Number(number) => Self::Number(Number(number.to_string())),
+            Serde::String(text) => Self::String(text),
+            Serde::Array(items) => Self::Array(items.into_iter().map(Self::from).collect()),
+            Serde::Object(members) => {
+                Self::Object(members.into_iter().map(|(key, value)| (key, value.into())).collect())
+            }
+        }
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::String(text.to_owned())
+    }
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        Self::String(text)
+    }
+}
+
+impl From<bool> for Value {
+    fn from(flag: bool) -> Self {
+        Self::Bool(flag)
+    }
+}
+
+impl From<i64> for Value {
+    fn from(number: i64) -> Self {
+        Self::Number(Number(number.to_string()))
+    }
+}
+
+/// Numbers keep their digits through serde_json's text serializers.
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Null => out.serialize_unit(),
+            Self::Bool(flag) => out.serialize_bool(*flag),
+            Self::Number(Number(digits)) => serde_json::from_str::<&serde_json::value::RawValue>(digits)
+                .map_err(S::Error::custom)?
+                .serialize(out),
+            Self::String(text) => out.serialize_str(text),
+            Self::Array(items) => out.collect_seq(items),
+            Self::Object(members) => out.collect_map(members),
+        }
+    }
+}

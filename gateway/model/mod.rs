@@ -1,0 +1,17 @@
+//! The words that every other folder shares: items, classes, principals, revisions and digests.
+
+mod class;
+mod digest;
+mod item;
+mod principal;
+mod revision;
+pub mod text;
+mod words;
+
+pub use class::{ChangeClass, Clearance, SideEffect};
+pub use digest::Digest;
+pub use item::{ItemId, ItemKind, ItemPattern, is_upstream_name};
+pub use principal::Principal;
+pub use revision::Revision;
+pub use words::UnknownWord;
+pub(crate) use words::words;

@@ -1,0 +1,94 @@
+//! Keeping other people's text visible and inert.
+
+use std::{borrow::Cow, fmt::Write};
+
+use icu_properties::{CodePointSetData, props::DefaultIgnorableCodePoint};
+
+/// Whether a reader could miss the character, or a terminal obey it. Line feeds and tabs are neither.
+pub fn is_hidden(c: char) -> bool {
+    match c {
+        '\n' | '\t' | ' '..='~' => false,
+        '\u{2028}' | '\u{2029}' | '\u{fff9}'..='\u{fffb}' => true,
+        _ => c.is_control() || CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(c),
+    }
+}
+
+/// Spells hidden characters as `\u{…}`, and keeps line breaks.
+pub fn visible(text: &str) -> Cow<'_, str> {
+    escape(text, is_hidden)
+}
+
+/// Like [`visible`], for text that must stay on one line.
+pub fn one_line(text: &str) -> Cow<'_, str> {
+    escape(text, |c| matches!(c, '\n' | '\t') || is_hidden(c))
+}
+
+fn escape(text: &str, needs_escape: impl Fn(char) -> bool) -> Cow<'_, str> {
+    if !text.contains(&needs_escape) {
+        return Cow::Borrowed(text);
+    }
+    let mut out = String::with_capacity(text.len() + 16);
+    for c in text.chars() {
+        if needs_escape(c) {
+            let _ = write!(out, "{}", c.escape_default());
+        } else {
+            out.push(c);
+        }
+    }
+    Cow::Owned(out)
+}
+
+/// At most `bytes` of the text, with an ellipsis where it was cut.
+pub fn clip(text: &str, bytes: usize) -> Cow<'_, str> {
+    if text.len() <= bytes {
+        return Cow::Borrowed(text);
+    }
+    Cow::Owned(format!("{}…", &text[..text.floor_char_boundary(bytes)]))
+}
+
+/// Quotes one word of a command that we suggest, so that pasting it runs nothing else.
+pub fn shell_word(word: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_-./:@=+,".contains(c);
+    if !word.is_empty() && word.chars().all(plain) {
+        return word.to_owned();
+    }
+    if one_line(word) == word {
+        return format!("'{}'", word.replace('\'', r"'\''"));
+    }
+    let bytes = word
+        .bytes()
+        .map(|byte| if plain(byte.into()) { char::from(byte).into() } else { format!("\\x{byte:02x}") });
+    format!("$'{}'", bytes.collect::<String>())
+}
+
+/// The candidate that `word` is most likely a slip for.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let scored = candidates.into_iter().map(|candidate| (strsim::jaro_winkler(word, candidate), candidate));
+    scored
+        .filter(|(score, _)| *score > 0.7)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+/// A rough count of the tokens that this many bytes of JSON cost a model.
+pub fn estimate_tokens(bytes: usize) -> usize {
+    bytes.div_ceil(4)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hidden_characters_are_spelled_out() {
+        assert_eq!(visible("é\u{202e}\x1b[2J\n\u{e0041}"), "é\\u{202e}\\u{1b}[2J\n\\u{e0041}");
+        assert_eq!(one_line("a\r\nb"), "a\\r\\nb");
+    }
+
+    #[test]
+    fn a_shell_word_stays_one_inert_word() {
+        assert_eq!(shell_word("pay/release"), "pay/release");
+        assert_eq!(shell_word("pay/it's $(x)"), r"'pay/it'\''s $(x)'");
+        assert_eq!(shell_word("a\n'b"), r"$'a\x0a\x27b'");
+    }
+}
