@@ -1,0 +1,127 @@
+//! The command line: one file per command.
+
+mod approvals;
+mod audit;
+mod call;
+mod calls;
+mod check;
+mod classify;
+mod diff;
+mod explain;
+mod fetch;
+mod impact;
+mod init;
+mod keys;
+mod outcome;
+mod publish;
+mod resume;
+mod retire;
+mod review;
+mod serve;
+mod servers;
+mod suspend;
+mod tools;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+use outcome::Outcome;
+
+use crate::config::Folder;
+
+/// An MCP gateway that serves only reviewed, pinned definitions and never sends a write twice.
+#[derive(Parser)]
+#[command(name = "pinwall", version, max_term_width = 100)]
+struct Cli {
+    /// The installation's folder
+    #[arg(
+        short = 'C',
+        long = "dir",
+        value_name = "DIR",
+        env = "PINWALL_DIR",
+        default_value = ".",
+        global = true
+    )]
+    root: PathBuf,
+    /// Where state is kept [default: DIR/.pinwall]
+    #[arg(long, value_name = "PATH", env = "PINWALL_STATE_DIR", global = true)]
+    state_dir: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Start an installation, or import the servers of an MCP client's config
+    Init(init::Args),
+    /// Save what the upstreams publish now; nothing is served or pinned
+    Fetch(fetch::Args),
+    /// Show how the last fetch differs from the pins
+    Diff(diff::Args),
+    /// Walk through the differences and publish the ones you accept
+    Review(review::Args),
+    /// Pin items as the last fetch saved them
+    Publish(publish::Args),
+    /// Stop serving an item or one version of it
+    Retire(retire::Args),
+    /// Verify the pins and policies offline, as a gate in CI
+    Check(check::Args),
+    /// Say whether one tool definition breaks callers of another
+    Classify(classify::Args),
+    /// Show who breaks if the fetched version of an item is published
+    Impact(impact::Args),
+    /// Run the gateway
+    Serve(serve::Args),
+    /// List what a caller sees, and what that costs in tokens
+    Tools(tools::Args),
+    /// Say why an item is in a caller's view, or is not
+    Explain(explain::Args),
+    /// Call one tool as a caller, through every check
+    Call(call::Args),
+    /// Manage callers' API keys
+    Keys(keys::Args),
+    /// Withhold an item or an upstream on every replica, now
+    Suspend(suspend::Args),
+    /// Lift a suspension
+    Resume(resume::Args),
+    /// List and decide calls that wait for approval
+    Approvals(approvals::Args),
+    /// List and settle calls whose outcome is unknown
+    Calls(calls::Args),
+    /// Verify and search the audit log
+    Audit(audit::Args),
+    /// Run one of the bundled MCP servers on standard input and output
+    Servers(servers::Args),
+}
+
+pub fn main() -> ExitCode {
+    outcome::exit_code(run(Cli::parse()))
+}
+
+fn run(cli: Cli) -> Outcome {
+    let root = std::path::absolute(cli.root)?;
+    let state = root.join(cli.state_dir.unwrap_or_else(|| ".pinwall".into()));
+    let folder = &Folder { root, state };
+    match cli.command {
+        Command::Init(args) => init::run(args, folder),
+        Command::Fetch(args) => fetch::run(args, folder),
+        Command::Diff(args) => diff::run(args, folder),
+        Command::Review(args) => review::run(args, folder),
+        Command::Publish(args) => publish::run(args, folder),
+        Command::Retire(args) => retire::run(args, folder),
+        Command::Check(args) => check::run(args, folder),
+        Command::Classify(args) => classify::run(args),
+        Command::Impact(args) => impact::run(args, folder),
+        Command::Serve(args) => serve::run(args, folder),
+        Command::Tools(args) => tools::run(args, folder),
+        Command::Explain(args) => explain::run(args, folder),
+        Command::Call(args) => call::run(args, folder),
+        Command::Keys(args) => keys::run(args, folder),
+        Command::Suspend(args) => suspend::run(args, folder),
+        Command::Resume(args) => resume::run(args, folder),
+        Command::Approvals(args) => approvals::run(args, folder),
+        Command::Calls(args) => calls::run(args, folder),
+        Command::Audit(args) => audit::run(args, folder),
+        Command::Servers(args) => servers::run(args, folder),
+    }
+}

@@ -1,0 +1,8 @@
+use super::outcome::{Failure, Outcome};
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: Args, _: &crate::config::Folder) -> Outcome {
+    Err(Failure::new("`retire` is not built yet"))
+}

@@ -1,0 +1,109 @@
+//! `policies/*.toml`, merged.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZeroU32,
+    time::Duration,
+};
+
+use semver::VersionReq;
+
+use super::{OnDrift, ResultPolicy};
+use crate::{
+    json,
+    model::{Clearance, ItemPattern, words},
+};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Policies {
+    pub teams: BTreeMap<String, Team>,
+    pub access: BTreeMap<ItemPattern, Rule>,
+    pub callers: BTreeMap<String, Caller>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Team {
+    pub on_call: String,
+    pub retired: bool,
+}
+
+/// One `[access]` table, as written.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Rule {
+    pub owner: Option<String>,
+    pub scopes: Option<BTreeSet<String>>,
+    pub write_scopes: Option<BTreeSet<String>>,
+    pub tenants: Option<BTreeSet<String>>,
+    pub classification: Option<Clearance>,
+    pub rate: Option<Rate>,
+    pub approval: Option<Approval>,
+    pub approval_ttl: Option<Duration>,
+    pub approval_wait: Option<Duration>,
+    pub on_drift: Option<OnDrift>,
+    pub require_key: Option<bool>,
+    pub repeat_window: Option<Duration>,
+    pub unknown_window: Option<Duration>,
+    pub repeats: Option<Repeats>,
+    pub results: ResultPolicy,
+}
+
+/// The rules that apply to one item, merged, with the defaults of its class.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Access {
+    pub owner: String,
+    /// The caller needs all of them.
+    pub scopes: BTreeSet<String>,
+    /// `None` is every tenant. An upstream's own tenant tables narrow it.
+    pub tenants: Option<BTreeSet<String>>,
+    pub classification: Clearance,
+    pub rate: Option<Rate>,
+    pub approval: Approval,
+    pub approval_ttl: Duration,
+    pub approval_wait: Duration,
+    pub on_drift: OnDrift,
+    pub require_key: bool,
+    pub repeat_window: Duration,
+    /// `None` never lapses.
+    pub unknown_window: Option<Duration>,
+    pub repeats: Repeats,
+    pub results: ResultPolicy,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Approval {
+    Never,
+    Always,
+    /// For calls whose arguments satisfy this JSON Schema.
+    When(json::Value),
+}
+
+words! {
+    pub enum Repeats {
+        /// By key, and without one by arguments.
+        All = "all",
+        KeyedOnly = "keyed-only",
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Rate {
+    pub count: NonZeroU32,
+    pub period: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Caller {
+    pub grants: Grants,
+    /// SHA-256 of each API key.
+    pub keys: Vec<[u8; 32]>,
+    pub rate: Option<Rate>,
+}
+
+/// Everything about a caller that decides its view.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Grants {
+    pub tenant: Option<String>,
+    pub scopes: BTreeSet<String>,
+    pub clearance: Clearance,
+    pub uses: BTreeMap<ItemPattern, VersionReq>,
+}

@@ -1,0 +1,166 @@
+//! `pinwall.toml`, with every default filled in.
+
+use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration};
+
+use url::Url;
+
+use super::Template;
+use crate::model::{Revision, words};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Settings {
+    pub listen: SocketAddr,
+    pub public_url: Option<Url>,
+    /// Web origins, besides the gateway's own, whose pages may call it: `https://app.example.com`.
+    pub allowed_origins: Vec<String>,
+    /// The caller for requests with no credentials.
+    pub anonymous: Option<String>,
+    pub store: StoreSettings,
+    pub audit: AuditSettings,
+    pub notify: Option<NotifySettings>,
+    pub limits: Limits,
+    pub upstreams: BTreeMap<String, UpstreamSettings>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct UpstreamSettings {
+    pub connection: Connection,
+    /// Each tenant's connection, already merged over the shared one. If there are any, other tenants
+    /// do not see the upstream.
+    pub tenants: BTreeMap<String, Connection>,
+    /// Skips revision detection.
+    pub protocol: Option<Revision>,
+    pub prefix: String,
+    /// Per attempt. Progress restarts it, up to `max_timeout` in all.
+    pub timeout: Duration,
+    pub max_timeout: Duration,
+    /// For starting a process or session and listing what it has.
+    pub start_timeout: Duration,
+    pub refresh: Duration,
+    pub on_drift: OnDrift,
+    pub share: Share,
+    /// How many processes or sessions may be open at once.
+    pub max_sessions: usize,
+    pub idle_timeout: Duration,
+    /// Calls in flight. One principal gets at most half of them.
+    pub max_concurrency: usize,
+    pub allow: Vec<ClientFeature>,
+    pub results: ResultPolicy,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Connection {
+    Stdio { command: Template, args: Vec<Template>, env: BTreeMap<String, Template>, cwd: Option<Template> },
+    Http { url: Template, headers: BTreeMap<String, Template> },
+}
+
+words! {
+    pub enum OnDrift {
+        Withhold = "withhold",
+        ServePinned = "serve-pinned",
+    }
+}
+
+words! {
+    /// Who shares one process or upstream session.
+    pub enum Share {
+        Principal = "principal",
+        Tenant = "tenant",
+        All = "all",
+    }
+}
+
+words! {
+    /// Something that an upstream may ask of the caller in the middle of a call.
+    pub enum ClientFeature {
+        Sampling = "sampling",
+        Elicitation = "elicitation",
+        Roots = "roots",
+    }
+}
+
+/// What is done to the text of results. An access rule overrides its upstream's, key by key.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct ResultPolicy {
+    pub strip_invisible: Option<bool>,
+    pub redact_secrets: Option<bool>,
+    pub max_text_bytes: Option<usize>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct StoreSettings {
+    /// PostgreSQL. Without it, SQLite in the state folder.
+    pub url: Option<Template>,
+    /// Certificates that PostgreSQL's must chain to, in place of the system's.
+    pub ca: Option<PathBuf>,
+    /// How long keys and results are kept. At least 24 hours.
+    pub retention: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct AuditSettings {
+    /// Never empty.
+    pub sinks: Vec<AuditSink>,
+    pub rotate_bytes: usize,
+    pub include_arguments: bool,
+    pub include_results: bool,
+    /// An Ed25519 key in PKCS#8 PEM. Without it, one is made in the state folder.
+    pub signing_key: Option<Template>,
+    /// Where signed checkpoints are appended. Without it, the state folder.
+    pub checkpoint_file: Option<PathBuf>,
+    pub checkpoint_interval: Duration,
+}
+
+words! {
+    pub enum AuditSink {
+        Files = "files",
+        Store = "store",
+        Stdout = "stdout",
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct NotifySettings {
+    pub webhook: Template,
+    /// The HMAC key for the signature header.
+    pub secret: Option<Template>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Limits {
+    pub request_bytes: usize,
+    pub result_bytes: usize,
+    pub json_depth: usize,
+    /// Per upstream.
+    pub items: usize,
+    pub pages: usize,
+    pub definition_bytes: usize,
+    /// Bodies of ledgered results, kept for repeats. The oldest go first.
+    pub stored_result_bytes: usize,
+    /// Repeats of one principal that wait for a call in flight.
+    pub waiters: usize,
+    /// Undecided approvals per principal.
+    pub open_approvals: usize,
+    /// Times that one call may come back for input.
+    pub input_rounds: usize,
+    /// `check` warns of a view that costs more.
+    pub view_tokens: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            request_bytes: 8 << 20,
+            result_bytes: 64 << 20,
+            json_depth: 128,
+            items: 10_000,
+            pages: 1_000,
+            definition_bytes: 1 << 20,
+            stored_result_bytes: 1 << 30,
+            waiters: 256,
+            open_approvals: 100,
+            input_rounds: 10,
+            view_tokens: 20_000,
+        }
+    }
+}

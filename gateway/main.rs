@@ -1,0 +1,18 @@
+//! pinwall: an MCP gateway that serves only reviewed definitions.
+
+mod audit;
+mod cli;
+mod config;
+mod contract;
+mod json;
+mod model;
+mod net;
+mod notify;
+mod pins;
+mod review;
+mod servers;
+mod store;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

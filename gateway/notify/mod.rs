@@ -1,0 +1,1 @@
+//! Webhook messages for operators.

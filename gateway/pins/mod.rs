@@ -1,0 +1,1 @@
+//! Pins on disk.

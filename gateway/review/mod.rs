@@ -1,0 +1,1 @@
+//! Diffs, publish rules and impact.

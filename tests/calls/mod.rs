@@ -1,0 +1,1 @@
+//! Validation, the ledger, approvals and rates.

@@ -1,0 +1,1 @@
+//! Payments under crashes and store faults.

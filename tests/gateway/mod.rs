@@ -1,0 +1,1 @@
+//! Serving, views, drift and supervision.

@@ -1,0 +1,1 @@
+//! Each folder uses only the rows above it.

@@ -1,0 +1,15 @@
+//! End-to-end tests: the real binary, real sockets and real processes.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
+
+mod audit;
+mod calls;
+mod chaos;
+mod classify;
+mod gateway;
+mod interop;
+mod layering;
+mod protocol;
+mod registry;
+mod setup;
+mod support;

@@ -1,0 +1,1 @@
+//! Prompts, resources, side messages and misbehaving servers.

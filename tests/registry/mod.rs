@@ -1,0 +1,1 @@
+//! Diffs, publishing and review.

@@ -1,0 +1,1 @@
+//! Config files, `init`, `keys` and the example.

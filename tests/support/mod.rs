@@ -1,0 +1,1 @@
+//! Installations, mock upstreams and clients for the tests.
