@@ -1,0 +1,58 @@
+//! The rules, and what they report.
+
+use serde::Serialize;
+
+use crate::model::{Digest, words};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub rule: Rule,
+    pub severity: Severity,
+    /// A JSON Pointer into the definition, or `/terms/…`.
+    pub path: String,
+    pub message: String,
+    /// Of the rule and the flagged text, so that an acceptance lapses when that text changes.
+    pub digest: Digest,
+}
+
+words! {
+    pub enum Severity {
+        Warn = "warn",
+        Block = "block",
+    }
+}
+
+words! {
+    /// These names are stored in pins and typed after `--accept`, so they never change.
+    pub enum Rule {
+        InvisibleCharacter = "invisible-character",
+        BidiControl = "bidi-control",
+        TerminalControl = "terminal-control",
+        ConfusableName = "confusable-name",
+        SchemaLostConstraints = "schema-lost-constraints",
+        AddressesModel = "addresses-model",
+        DemandsSecrecy = "demands-secrecy",
+        AsksForSecrets = "asks-for-secrets",
+        AsksForFiles = "asks-for-files",
+        ForeignTool = "foreign-tool",
+        RenamedSibling = "renamed-sibling",
+        NoAvoidGuidance = "no-avoid-guidance",
+        LooseSchema = "loose-schema",
+        Oversized = "oversized",
+        HintContradictsClass = "hint-contradicts-class",
+        AppOnly = "app-only",
+        TaskRequired = "task-required",
+    }
+}
+
+impl Rule {
+    /// Facts block; matters of judgement warn.
+    pub fn severity(self) -> Severity {
+        if self <= Self::SchemaLostConstraints { Severity::Block } else { Severity::Warn }
+    }
+
+    pub(super) fn at(self, path: &str, flagged: impl AsRef<[u8]>, message: impl Into<String>) -> Finding {
+        let digest = Digest::of_parts([self.as_str().as_bytes(), flagged.as_ref()]);
+        Finding { rule: self, severity: self.severity(), path: path.into(), message: message.into(), digest }
+    }
+}

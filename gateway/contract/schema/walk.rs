@@ -1,0 +1,129 @@
+//! Finding one's way around a schema, in any dialect.
+
+use std::collections::HashSet;
+
+use indexmap::IndexSet;
+use percent_encoding::percent_decode_str;
+
+use crate::json::{Value, pointer_token};
+
+/// A schema directly inside another.
+pub struct Child<'a> {
+    pub keyword: &'a str,
+    place: Place<'a>,
+    pub schema: &'a Value,
+}
+
+enum Place<'a> {
+    Only,
+    Index(usize),
+    Key(&'a str),
+}
+
+impl Child<'_> {
+    pub fn pointer(&self, parent: &str) -> String {
+        match self.place {
+            Place::Only => format!("{parent}/{}", self.keyword),
+            Place::Index(index) => format!("{parent}/{}/{index}", self.keyword),
+            Place::Key(key) => format!("{parent}/{}/{}", self.keyword, pointer_token(key)),
+        }
+    }
+
+    /// Whether it is applied to the same value as its parent.
+    pub fn is_in_place(&self) -> bool {
+        matches!(
+            self.keyword,
+            "allOf"
+                | "anyOf"
+                | "oneOf"
+                | "not"
+                | "if"
+                | "then"
+                | "else"
+                | "dependentSchemas"
+                | "dependencies"
+        )
+    }
+}
+
+/// Whether the keyword's value is an object of schemas.
+pub fn holds_named_schemas(keyword: &str) -> bool {
+    matches!(
+        keyword,
+        "properties" | "patternProperties" | "$defs" | "definitions" | "dependentSchemas" | "dependencies"
+    )
+}
+
+/// Whether the keyword's value is a schema or an array of them.
+pub fn holds_schemas(keyword: &str) -> bool {
+    matches!(keyword, "allOf" | "anyOf" | "oneOf" | "not" | "if" | "then" | "else" | "contentSchema")
+        || matches!(keyword, "items" | "prefixItems" | "additionalItems" | "unevaluatedItems" | "contains")
+        || matches!(keyword, "additionalProperties" | "unevaluatedProperties" | "propertyNames")
+}
+
+pub fn children(schema: &Value) -> Vec<Child<'_>> {
+    let mut found = Vec::new();
+    for (keyword, value) in schema.as_object().into_iter().flatten() {
+        let child = |place, schema| Child { keyword, place, schema };
+        match value {
+            Value::Object(members) if holds_named_schemas(keyword) => {
+                found.extend(members.iter().map(|(key, schema)| child(Place::Key(key), schema)));
+            }
+            Value::Array(items) if holds_schemas(keyword) => {
+                found.extend(items.iter().enumerate().map(|(at, schema)| child(Place::Index(at), schema)));
+            }
+            _ if holds_schemas(keyword) => found.push(child(Place::Only, value)),
+            _ => {}
+        }
+    }
+    found.retain(|child| matches!(child.schema, Value::Object(_) | Value::Bool(_)));
+    found
+}
+
+/// Calls `each` with the schema and every schema inside it. References are not followed.
+pub fn visit<'a>(schema: &'a Value, pointer: &str, each: &mut impl FnMut(&str, &'a Value)) {
+    each(pointer, schema);
+    for child in children(schema) {
+        visit(child.schema, &child.pointer(pointer), each);
+    }
+}
+
+/// Where the `$ref` of `schema` leads, if it is a JSON Pointer into `root`.
+pub fn resolve<'a>(root: &'a Value, schema: &Value) -> Option<(String, &'a Value)> {
+    let fragment = schema.get("$ref")?.as_str()?.strip_prefix('#')?;
+    let pointer = percent_decode_str(fragment).decode_utf8().ok()?.into_owned();
+    let target = root.pointer(&pointer)?;
+    Some((pointer, target))
+}
+
+/// `schema` and every schema that may describe the same value through references, unions and conditions,
+/// each with its pointer. What a `not` describes is left out.
+pub fn in_place<'a>(root: &'a Value, pointer: &str, schema: &'a Value) -> Vec<(String, &'a Value)> {
+    let mut found = vec![(pointer.to_owned(), schema)];
+    let mut followed = HashSet::from([std::ptr::from_ref(schema)]);
+    let mut next = 0;
+    while let Some((pointer, schema)) = found.get(next) {
+        let inner =
+            children(schema).into_iter().filter(|child| child.is_in_place() && child.keyword != "not");
+        let mut more: Vec<_> = inner.map(|child| (child.pointer(pointer), child.schema)).collect();
+        more.extend(resolve(root, schema));
+        found.extend(more.into_iter().filter(|(_, schema)| followed.insert(std::ptr::from_ref(*schema))));
+        next += 1;
+    }
+    found
+}
+
+pub fn required(schema: &Value) -> impl Iterator<Item = &str> {
+    schema.get("required").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
+}
+
+/// The top-level arguments that an input schema names.
+pub fn declared(root: &Value) -> IndexSet<&str> {
+    let mut names = IndexSet::new();
+    for (_, schema) in in_place(root, "", root) {
+        let properties = schema.get("properties").and_then(Value::as_object);
+        names.extend(properties.into_iter().flatten().map(|(name, _)| name.as_str()));
+        names.extend(required(schema));
+    }
+    names
+}

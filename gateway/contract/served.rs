@@ -1,0 +1,118 @@
+//! A definition as a model is shown it.
+
+use super::{Contract, schema};
+use crate::{
+    json::{Object, Value},
+    model::{ItemKind, SideEffect},
+};
+
+/// The longest idempotency key that the gateway's own key argument takes.
+const KEY_LENGTH: i64 = 255;
+
+impl Contract<'_> {
+    /// The whole definition, unknown fields included, with the terms applied. `newest` is the item's
+    /// newest version, whose class, narrowing and bindings also bind callers held on this one.
+    pub fn served(self, prefix: &str, newest: Self) -> Value {
+        let mut fields = self.definition.as_object().cloned().unwrap_or_default();
+        if self.kind != ItemKind::Instructions {
+            fields.insert(self.name_field().into(), self.served_name(prefix).into());
+        }
+        if let Some(text) = &self.terms.description {
+            fields.insert(self.text_field().into(), text.as_str().into());
+        }
+        if self.kind == ItemKind::Tool {
+            fields.insert("inputSchema".into(), self.served_schema(newest));
+            derive_hints(&mut fields, newest.side_effect);
+        }
+        keep_plain_meta(&mut fields);
+        keep_raster_icons(&mut fields);
+        Value::Object(fields)
+    }
+
+    pub(super) fn served_schema(self, newest: Self) -> Value {
+        let mut shown = self.input_schema().clone();
+        for narrowing in self.narrowings(newest) {
+            schema::fold_in(&mut shown, narrowing);
+        }
+        for argument in self.bindings(newest).keys() {
+            schema::hide(&mut shown, argument);
+        }
+        if let Some(keywords) = shown.as_object_mut() {
+            // Clients reject a whole list over one schema without it.
+            keywords.entry("type".into()).or_insert_with(|| "object".into());
+            if let Some(argument) = self.added_key_argument() {
+                object_at(keywords, "properties", |all| drop(all.insert(argument.into(), key_schema())));
+            }
+        }
+        shown
+    }
+
+    /// The key argument, if the vendor does not know it.
+    pub(super) fn added_key_argument(&self) -> Option<&str> {
+        let argument = self.terms.key_argument.as_deref()?;
+        (!schema::declared(self.input_schema()).contains(argument)).then_some(argument)
+    }
+}
+
+pub(super) fn key_schema() -> Value {
+    let guidance = "A value that you make up for this one action, such as a UUID. Send the same value \
+                    when you retry the action, and it will not run twice.";
+    Value::object([
+        ("type", "string".into()),
+        ("minLength", 1.into()),
+        ("maxLength", KEY_LENGTH.into()),
+        ("description", guidance.into()),
+    ])
+}
+
+fn derive_hints(fields: &mut Object, class: SideEffect) {
+    object_at(fields, "annotations", |hints| {
+        hints.insert("readOnlyHint".into(), (class == SideEffect::Read).into());
+        hints.insert("idempotentHint".into(), (!class.is_ledgered()).into());
+        match class {
+            SideEffect::Read => hints.insert("destructiveHint".into(), false.into()),
+            SideEffect::Irreversible => hints.insert("destructiveHint".into(), true.into()),
+            // The class does not say whether a write overwrites; with no hint, clients assume that it may.
+            _ => hints.shift_remove("destructiveHint"),
+        };
+    });
+}
+
+/// Drops the keys that only the gateway may write, and links to MCP Apps pages, which no pin covers.
+fn keep_plain_meta(fields: &mut Object) {
+    let Some(Value::Object(meta)) = fields.get_mut("_meta") else { return };
+    let before = meta.len();
+    meta.retain(|key, value| {
+        let is_page = key == "ui"
+            || key.starts_with("ui/")
+            || value.as_str().is_some_and(|text| text.starts_with("ui://"));
+        !is_page && !key.starts_with("pinwall/")
+    });
+    if before > 0 && meta.is_empty() {
+        fields.shift_remove("_meta");
+    }
+}
+
+/// A pinned address does not pin the image behind it, and SVG can carry script.
+fn keep_raster_icons(fields: &mut Object) {
+    let is_raster = |icon: &Value| {
+        let data = icon.get("src").and_then(Value::as_str).and_then(|src| src.strip_prefix("data:image/"));
+        let format = data.and_then(|data| data.split_once(";base64,")).map(|(format, _)| format);
+        matches!(format, Some("png" | "jpeg" | "jpg" | "gif" | "webp"))
+    };
+    if let Some(Value::Array(icons)) = fields.get_mut("icons") {
+        icons.retain(is_raster);
+        if !icons.is_empty() {
+            return;
+        }
+    }
+    fields.shift_remove("icons");
+}
+
+/// Edits the object under `key`, which is made if it is missing or something else.
+fn object_at(parent: &mut Object, key: &str, edit: impl FnOnce(&mut Object)) {
+    let slot = parent.entry(key.into()).or_default();
+    let mut members = if let Value::Object(members) = std::mem::take(slot) { members } else { Object::new() };
+    edit(&mut members);
+    *slot = Value::Object(members);
+}

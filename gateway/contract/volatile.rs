@@ -1,0 +1,73 @@
+//! Spotting the parts of a definition that vary by themselves.
+
+use std::sync::LazyLock;
+
+use regex_automata::meta::Regex;
+
+use crate::json::{Value, pointer_token};
+
+/// Dates, times of day, time zones, UUIDs, long hexadecimal or decimal ids, and addresses of objects.
+static MOMENTARY: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let patterns = [
+        r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}",
+        r"[0-9]{4}-[0-9]{2}-[0-9]{2}",
+        r"[0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?(Z|[+-][0-9]{2}:?[0-9]{2})?",
+        r"(Africa|America|Antarctica|Asia|Atlantic|Australia|Etc|Europe|Indian|Pacific)(/[A-Za-z_+0-9-]+)+|UTC",
+        r"0x[0-9a-f]{8,}|[0-9a-f]{16,}|[0-9]{10,}",
+    ];
+    Regex::new_many(&patterns).ok()
+});
+
+/// Pointers for `--ignore`: where two listings of an item differ only by a shuffled list, a date,
+/// a time zone or a generated id.
+pub fn suggest_ignores(earlier: &Value, later: &Value) -> Vec<String> {
+    let mut pointers = Vec::new();
+    collect(earlier, later, "", &mut pointers);
+    pointers
+}
+
+fn collect(earlier: &Value, later: &Value, pointer: &str, found: &mut Vec<String>) {
+    match (earlier, later) {
+        _ if earlier == later => {}
+        (Value::Object(earlier), Value::Object(later)) => {
+            for (key, value) in earlier {
+                if let Some(other) = later.get(key).filter(|other| *other != value) {
+                    collect(value, other, &format!("{pointer}/{}", pointer_token(key)), found);
+                }
+            }
+        }
+        (Value::Array(earlier), Value::Array(later)) if earlier.len() == later.len() => {
+            if sorted(earlier.iter().map(Value::canonical)) == sorted(later.iter().map(Value::canonical)) {
+                return found.push(pointer.to_owned());
+            }
+            for (index, (value, other)) in earlier.iter().zip(later).enumerate() {
+                collect(value, other, &format!("{pointer}/{index}"), found);
+            }
+        }
+        (Value::String(earlier), Value::String(later)) if varies(earlier, later) => {
+            found.push(pointer.into())
+        }
+        _ => {}
+    }
+}
+
+fn varies(earlier: &str, later: &str) -> bool {
+    fn entries(text: &str) -> Vec<&str> {
+        let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+        sorted(words.filter(|word| !word.is_empty()))
+    }
+    fn lasting<'t>(momentary: &Regex, text: &'t str) -> Vec<&'t str> {
+        momentary.split(text).map(|span| &text[span.range()]).collect()
+    }
+    let is_shuffled = earlier.len() == later.len() && earlier.contains([',', '|', ';']);
+    (is_shuffled && entries(earlier) == entries(later))
+        || MOMENTARY
+            .as_ref()
+            .is_some_and(|momentary| lasting(momentary, earlier) == lasting(momentary, later))
+}
+
+fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut items: Vec<T> = items.collect();
+    items.sort_unstable();
+    items
+}
