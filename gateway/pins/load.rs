@@ -1,0 +1,118 @@
+//! Reading `pins/` as one consistent, verified whole.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use super::{Error, Fault, PinnedItem, file, in_parallel, pin_path, writer::Places};
+use crate::{config::Folder, model::ItemId};
+
+/// How often a read starts over because a publish landed in the middle of it.
+const ATTEMPTS: usize = 20;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Pins(BTreeMap<ItemId, PinnedItem>);
+
+impl Pins {
+    /// Verifies every hash and reports every fault. A folder with no `pins/` has no pins.
+    ///
+    /// It takes no lock, so a stalled publish cannot hold up a gateway. A publish swaps the whole
+    /// folder, so a read is whole if the folder is the same one before and after.
+    pub fn load(folder: &Folder) -> Result<Self, Error> {
+        let places = Places::of(folder);
+        for _ in 0..ATTEMPTS {
+            let Some((path, held)) = open_tree(&places)? else { return Ok(Self::default()) };
+            let pins = Self::read_tree(&path);
+            // Holding the folder open keeps its inode number from being used again.
+            let inode = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|it| it.ino());
+            if inode(held.metadata()) == inode(fs::metadata(&path)) {
+                return pins;
+            }
+        }
+        Err(Error::Busy)
+    }
+
+    /// From files such as `pins/pay/release.json` and their contents, as a git revision holds them.
+    pub fn from_files(files: &[(String, Vec<u8>)]) -> Result<Self, Error> {
+        let files: Vec<_> = files.iter().filter(|(path, _)| !path.split('/').any(is_bystander)).collect();
+        Self::gather(in_parallel(&files, |(path, bytes)| verify(path, Ok(bytes))))
+    }
+
+    /// In the order of their ids.
+    pub fn items(&self) -> impl Iterator<Item = &PinnedItem> {
+        self.0.values()
+    }
+
+    pub fn get(&self, id: &ItemId) -> Option<&PinnedItem> {
+        self.0.get(id)
+    }
+
+    pub(super) fn insert(&mut self, item: PinnedItem) {
+        self.0.insert(item.id.clone(), item);
+    }
+
+    fn read_tree(root: &Path) -> Result<Self, Error> {
+        let mut files = Vec::new();
+        for (name, path) in entries(root)? {
+            if path.is_dir() {
+                files.extend(entries(&path)?.map(|(file, path)| (format!("pins/{name}/{file}"), path)));
+            } else {
+                files.push((format!("pins/{name}"), path));
+            }
+        }
+        files.sort_unstable();
+        Self::gather(in_parallel(&files, |(name, path)| verify(name, file::read(path).as_deref())))
+    }
+
+    fn gather(files: Vec<Result<PinnedItem, Fault>>) -> Result<Self, Error> {
+        let (mut pins, mut faults) = (Self::default(), Vec::new());
+        for file in files {
+            match file {
+                Ok(item) => pins.insert(item),
+                Err(fault) => faults.push(fault),
+            }
+        }
+        if faults.is_empty() { Ok(pins) } else { Err(Error::Faults(faults)) }
+    }
+}
+
+/// Opens `pins/`, or where it waits while a swap in two steps is under way.
+fn open_tree(places: &Places) -> Result<Option<(PathBuf, File)>, Error> {
+    for path in [&places.pins, &places.set_aside, &places.pins] {
+        match File::open(path) {
+            Ok(held) => return Ok(Some((path.clone(), held))),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(Error::io("read", path)(error)),
+        }
+    }
+    Ok(None)
+}
+
+fn entries(folder: &Path) -> Result<impl Iterator<Item = (String, PathBuf)> + use<>, Error> {
+    let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    let named = |entry: fs::DirEntry| (entry.file_name().to_string_lossy().into_owned(), entry.path());
+    Ok(entries
+        .map_err(Error::io("read", folder))?
+        .into_iter()
+        .map(named)
+        .filter(|(name, _)| !is_bystander(name)))
+}
+
+/// Files that people, editors and file managers leave beside pins.
+fn is_bystander(name: &str) -> bool {
+    name.starts_with('.') || matches!(name, "README.md" | "Thumbs.db" | "desktop.ini")
+}
+
+fn verify(path: &str, bytes: Result<&[u8], &io::Error>) -> Result<PinnedItem, Fault> {
+    let fault = |problem| Fault { path: path.to_owned(), problem };
+    let item =
+        file::parse(bytes.map_err(|error| fault(format!("cannot read it: {error}")))?).map_err(fault)?;
+    match pin_path(&item.id) {
+        home if home == path => Ok(item),
+        home => Err(fault(format!("it was moved or copied: the pins of `{}` belong in {home}", item.id))),
+    }
+}
