@@ -1,11 +1,21 @@
 //! What people write: `pinwall.toml` and `policies/*.toml`.
 
+mod access;
+pub mod edit;
+mod files;
 mod folder;
+mod load;
 mod policy;
+mod problems;
+mod read;
 mod settings;
 mod template;
 
+pub use access::{Barrier, MissingRule};
+pub use files::{FileError, read_json, read_text, write_atomically};
 pub use folder::Folder;
+pub use load::Config;
 pub use policy::*;
+pub use problems::Problems;
 pub use settings::*;
-pub use template::Template;
+pub use template::{Resolved, Template, TemplateError};

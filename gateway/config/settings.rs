@@ -54,6 +54,15 @@ pub enum Connection {
     Http { url: Template, headers: BTreeMap<String, Template> },
 }
 
+/// Headers that frame or route a message, or that would make every call look like a repeat.
+pub(super) fn is_reserved_header(name: &str) -> bool {
+    const RESERVED: &str = "accept accept-encoding connection content-encoding content-length content-type expect \
+        host idempotency-key keep-alive last-event-id mcp-method mcp-name mcp-protocol-version mcp-session-id te \
+        trailer transfer-encoding upgrade";
+    let name = name.to_ascii_lowercase();
+    name.starts_with("mcp-param-") || RESERVED.split(' ').any(|reserved| reserved == name)
+}
+
 words! {
     pub enum OnDrift {
         Withhold = "withhold",

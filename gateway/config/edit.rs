@@ -1,0 +1,195 @@
+//! Changing policy files in place. Comments, layout and line endings stay, and an edit that would leave
+//! the installation invalid is not written.
+
+use std::{collections::BTreeSet, fs::File};
+
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value};
+
+use super::{
+    Config, FileError, Folder, Problems,
+    files::{decode, unix_lines},
+    load::{SETTINGS_FILE, read_files},
+    write_atomically,
+};
+use crate::model::{Clearance, ItemPattern, text};
+
+const NEW_FILE: &str = "policies/main.toml";
+
+#[derive(Debug, thiserror::Error)]
+pub enum EditError {
+    #[error(transparent)]
+    Invalid(#[from] Problems),
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("{0} cannot be edited as TOML; run `pinwall check`")]
+    Unexpected(String),
+    #[error("there is no caller `{}`; add its [callers.NAME] table to policies/*.toml first", text::one_line(.0))]
+    NoCaller(String),
+}
+
+/// The keys to set in an access rule. Its other keys stay as they are.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct RuleChange {
+    pub owner: Option<String>,
+    pub scopes: Option<BTreeSet<String>>,
+    pub write_scopes: Option<BTreeSet<String>>,
+    pub tenants: Option<BTreeSet<String>>,
+    pub classification: Option<Clearance>,
+}
+
+/// Adds a key's SHA-256 to a caller. Like the other edits, it returns the name of the file that changed.
+pub fn add_key(folder: &Folder, caller: &str, hash: &[u8; 32]) -> Result<String, EditError> {
+    edit(
+        folder,
+        "callers",
+        caller,
+        |name| name == caller,
+        |table, existed| {
+            if !existed {
+                return Err(EditError::NoCaller(caller.to_owned()));
+            }
+            if let Some(keys) = table.entry("keys").or_insert(Array::new().into()).as_array_mut() {
+                push_in_style(keys, format!("sha256:{}", hex::encode(hash)).into());
+            }
+            Ok(())
+        },
+    )
+}
+
+/// Creates the rule, or changes it in the file that has it.
+pub fn set_access_rule(
+    folder: &Folder,
+    pattern: &ItemPattern,
+    change: &RuleChange,
+) -> Result<String, EditError> {
+    let is_it = |name: &str| name.parse::<ItemPattern>().is_ok_and(|written| written == *pattern);
+    let list = |names: &Option<BTreeSet<String>>| names.as_ref().map(Value::from_iter);
+    edit(folder, "access", &pattern.to_string(), is_it, |table, _| {
+        let values = [
+            ("owner", change.owner.as_ref().map(Value::from)),
+            ("scopes", list(&change.scopes)),
+            ("write_scopes", list(&change.write_scopes)),
+            ("tenants", list(&change.tenants)),
+            ("classification", change.classification.map(|level| level.as_str().into())),
+        ];
+        for (key, value) in values {
+            if let Some(value) = value {
+                set(table, key, value);
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Creates the team, or changes who is on call for it.
+pub fn add_team(folder: &Folder, team: &str, on_call: &str) -> Result<String, EditError> {
+    edit(
+        folder,
+        "teams",
+        team,
+        |name| name == team,
+        |table, _| {
+            set(table, "on_call", on_call.into());
+            Ok(())
+        },
+    )
+}
+
+/// Changes `[section.name]` in the file that has it, or else in the first file that has the section.
+fn edit(
+    folder: &Folder,
+    section: &str,
+    name: &str,
+    is_it: impl Fn(&str) -> bool,
+    change: impl FnOnce(&mut dyn TableLike, bool) -> Result<(), EditError>,
+) -> Result<String, EditError> {
+    // Two edits at once would lose one. Where the folder cannot be locked, reading it says why.
+    let _lock = File::open(&folder.root).and_then(|root| root.lock().map(|()| root));
+    let mut files = read_files(folder)?;
+    Config::from_files(folder, files.clone())?;
+
+    let policies = files.iter().filter(|(file, _)| file != SETTINGS_FILE);
+    let drafts = policies.map(|(file, bytes)| Draft::open(file, bytes)).collect::<Result<Vec<_>, _>>()?;
+    let written = |draft: &Draft| {
+        let table = draft.document.get(section)?.as_table_like()?;
+        table.iter().map(|(name, _)| name).find(|name| is_it(name)).map(str::to_owned)
+    };
+    let best = drafts
+        .into_iter()
+        .min_by_key(|draft| (written(draft).is_none(), !draft.document.contains_key(section)));
+    let mut draft = best.map_or_else(|| Draft::open(NEW_FILE, b""), Ok)?;
+    let existing = written(&draft);
+
+    let unexpected = EditError::Unexpected(draft.file.clone());
+    change(draft.table(section, existing.as_deref().unwrap_or(name)).ok_or(unexpected)?, existing.is_some())?;
+
+    let bytes = draft.bytes();
+    files.retain(|(file, _)| *file != draft.file);
+    files.push((draft.file.clone(), bytes.clone()));
+    Config::from_files(folder, files)?;
+    write_atomically(&folder.root.join(&draft.file), &bytes)?;
+    Ok(draft.file)
+}
+
+struct Draft {
+    file: String,
+    document: DocumentMut,
+    bom: bool,
+    crlf: bool,
+}
+
+impl Draft {
+    fn open(file: &str, bytes: &[u8]) -> Result<Self, EditError> {
+        let unexpected = || EditError::Unexpected(file.to_owned());
+        let text = decode(bytes).map_err(|_| unexpected())?;
+        Ok(Self {
+            file: file.to_owned(),
+            bom: bytes.starts_with("\u{feff}".as_bytes()),
+            crlf: text.contains("\r\n"),
+            document: unix_lines(text).parse().map_err(|_| unexpected())?,
+        })
+    }
+
+    fn table(&mut self, section: &str, name: &str) -> Option<&mut dyn TableLike> {
+        let mut implicit = Table::new();
+        implicit.set_implicit(true);
+        let section = self.document.entry(section).or_insert(implicit.into());
+        let new: Item =
+            if section.is_inline_table() { InlineTable::new().into() } else { Table::new().into() };
+        section.as_table_like_mut()?.entry(name).or_insert(new).as_table_like_mut()
+    }
+
+    /// Always UTF-8.
+    fn bytes(&self) -> Vec<u8> {
+        let text = format!("{}{}", if self.bom { "\u{feff}" } else { "" }, self.document);
+        if self.crlf { text.replace('\n', "\r\n") } else { text }.into_bytes()
+    }
+}
+
+/// Keeps the comments around the old value.
+fn set(table: &mut dyn TableLike, key: &str, mut value: Value) {
+    match table.get_mut(key).and_then(Item::as_value_mut) {
+        Some(old) => {
+            *value.decor_mut() = old.decor().clone();
+            *old = value;
+        }
+        None => drop(table.insert(key, value.into())),
+    }
+}
+
+/// A list with one entry a line gets another line, after any comment on the last one.
+fn push_in_style(list: &mut Array, value: Value) {
+    let raw =
+        |text: Option<&toml_edit::RawString>| text.and_then(|raw| raw.as_str()).unwrap_or("").to_owned();
+    let before = raw(list.iter().last().and_then(|last| last.decor().prefix()));
+    let Some((_, indent)) = before.rsplit_once('\n') else { return list.push(value) };
+    let mut after = raw(Some(list.trailing()));
+    if let Some(last) = list.iter_mut().last() {
+        after.insert_str(0, &raw(last.decor().suffix()));
+        last.decor_mut().set_suffix("");
+    }
+    let (comment, closing) = after.rsplit_once('\n').unwrap_or_default();
+    list.push_formatted(value.decorated(format!("{comment}\n{indent}"), ""));
+    list.set_trailing(format!("\n{closing}"));
+    list.set_trailing_comma(true);
+}

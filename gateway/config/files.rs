@@ -1,0 +1,125 @@
+//! Reading files as people save them, and replacing files in one step.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+};
+
+use jsonc_parser::{Scanner, ScannerOptions, tokens::Token};
+
+use crate::json;
+
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+/// Never quotes the file, which may hold secrets.
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error("cannot read {}: {cause}", path.display())]
+    Read { path: PathBuf, cause: io::Error },
+    #[error("cannot write {}: {cause}", path.display())]
+    Write { path: PathBuf, cause: io::Error },
+    #[error("{}:{line}: this is neither UTF-8 nor UTF-16 text; save the file as UTF-8", path.display())]
+    Encoding { path: PathBuf, line: usize },
+    #[error("{}:{line}:{column}: this is not valid JSON: {fault}", path.display())]
+    Json { path: PathBuf, line: usize, column: usize, fault: json::Fault },
+}
+
+/// The text of a UTF-8 or UTF-16 file, with no byte order mark and with `\n` between lines.
+pub fn read_text(path: &Path) -> Result<String, FileError> {
+    let text = decode(&read_bytes(path)?).map_err(|line| FileError::Encoding { path: path.into(), line })?;
+    Ok(unix_lines(text))
+}
+
+/// Strict JSON, except for the comments and trailing commas that editors allow in their settings.
+pub fn read_json(path: &Path) -> Result<json::Value, FileError> {
+    let text = read_text(path)?;
+    let parsed =
+        json::Value::parse(text.as_bytes()).or_else(|_| json::Value::parse(&blank_extensions(&text)));
+    parsed.map_err(|json::Error { fault, offset }| {
+        let (line, column) = position(&text, offset);
+        FileError::Json { path: path.into(), line, column, fault }
+    })
+}
+
+/// Readers see the old content or the new, even after a crash. Missing folders are created; a
+/// symbolic link and the file's permissions are kept.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
+    let write = || {
+        let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let parent = target.parent().ok_or(io::ErrorKind::IsADirectory)?;
+        fs::create_dir_all(parent)?;
+        // Opened by hand, since a temporary file would otherwise be private whatever the umask.
+        let mut draft = tempfile::Builder::new().make_in(parent, |draft| File::create_new(draft))?;
+        if let Ok(old) = fs::metadata(&target) {
+            draft.as_file().set_permissions(old.permissions())?;
+        }
+        draft.write_all(bytes)?;
+        draft.as_file().sync_all()?;
+        draft.persist(&target)?;
+        File::open(parent)?.sync_all()
+    };
+    write().map_err(|cause| FileError::Write { path: path.into(), cause })
+}
+
+pub(super) fn read_bytes(path: &Path) -> Result<Vec<u8>, FileError> {
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
+        Ok(length) if length as u64 <= MAX_FILE_BYTES => Ok(bytes),
+        Ok(_) => Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20))),
+        Err(cause) => Err(cause),
+    }
+    .map_err(|cause| FileError::Read { path: path.into(), cause })
+}
+
+/// Fails with the line of the first byte that is not text.
+pub(super) fn decode(bytes: &[u8]) -> Result<String, usize> {
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes),
+        [1..=0x7f, 0, ..] => decode_utf16(bytes, u16::from_le_bytes),
+        [0, 1..=0x7f, ..] => decode_utf16(bytes, u16::from_be_bytes),
+        _ => match str::from_utf8(bytes) {
+            Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+            Err(error) => Err(1 + memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count()),
+        },
+    }
+}
+
+fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, usize> {
+    let (pairs, odd) = bytes.as_chunks();
+    let mut text = String::with_capacity(pairs.len());
+    let line = |text: &str| position(text, text.len()).0;
+    for c in char::decode_utf16(pairs.iter().copied().map(unit)) {
+        text.push(c.map_err(|_| line(&text))?);
+    }
+    if odd.is_empty() { Ok(text) } else { Err(line(&text)) }
+}
+
+pub(super) fn unix_lines(text: String) -> String {
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
+}
+
+/// The line and column of a byte, both from 1.
+pub(super) fn position(text: &str, offset: usize) -> (usize, usize) {
+    let before = &text[..text.floor_char_boundary(offset)];
+    let line_start = before.rfind('\n').map_or(0, |newline| newline + 1);
+    (1 + memchr::memchr_iter(b'\n', before.as_bytes()).count(), 1 + before[line_start..].chars().count())
+}
+
+/// Overwrites comments and trailing commas with spaces, so that every offset stays true.
+fn blank_extensions(text: &str) -> Vec<u8> {
+    let mut bytes = text.as_bytes().to_vec();
+    let mut scanner = Scanner::new(text, &ScannerOptions::default());
+    let mut comma = None;
+    while let Ok(Some(token)) = scanner.scan() {
+        let span = scanner.token_start()..scanner.token_end();
+        match token {
+            Token::CommentLine(_) | Token::CommentBlock(_) => bytes[span].fill(b' '),
+            Token::Comma => comma = Some(span),
+            Token::CloseBrace | Token::CloseBracket => bytes[comma.take().unwrap_or_default()].fill(b' '),
+            _ => comma = None,
+        }
+    }
+    bytes
+}

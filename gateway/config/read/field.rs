@@ -1,0 +1,140 @@
+//! One key and its value, which knows where it was written.
+
+use std::{fmt::Display, ops::Range};
+
+use toml_edit::{Item, Key, TableLike, Value};
+
+use super::{source::Source, table::Table};
+use crate::{
+    config::problems::{Excerpt, Problem},
+    model::text,
+};
+
+/// Whatever returns `None` here has reported why.
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    pub source: &'a Source<'a>,
+    key: &'a Key,
+    /// `None` for a `[table]`.
+    pub value: Option<&'a Value>,
+    pub item: &'a Item,
+}
+
+pub trait FromField: Sized {
+    fn from_field(field: Field<'_>) -> Option<Self>;
+}
+
+impl<'a> Field<'a> {
+    pub fn all(source: &'a Source<'a>, table: &'a dyn TableLike) -> impl Iterator<Item = Self> {
+        table.iter().filter_map(move |(name, _)| Self::find(source, table, name))
+    }
+
+    pub fn find(source: &'a Source<'a>, table: &'a dyn TableLike, name: &str) -> Option<Self> {
+        table.get_key_value(name).map(|(key, item)| Self { source, key, value: item.as_value(), item })
+    }
+
+    pub fn name(self) -> &'a str {
+        self.key.get()
+    }
+
+    pub fn place(self) -> String {
+        self.source.place(self.key_span().start)
+    }
+
+    pub fn read<T: FromField>(self) -> Option<T> {
+        T::from_field(self)
+    }
+
+    pub fn text(self) -> Option<&'a str> {
+        self.value.and_then(Value::as_str).or_else(|| self.wrong_type("text in quotes"))
+    }
+
+    /// Reads text that is no secret. `expected` finishes the sentence "write …".
+    pub fn parse<T>(self, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+        let parsed = self.value.and_then(Value::as_str).and_then(parse);
+        parsed.or_else(|| {
+            self.bad_value(format!("`{}` has no such value", self.name()), format!("write {expected}"))
+        })
+    }
+
+    pub fn word<T: std::str::FromStr>(self, words: &[&str]) -> Option<T> {
+        self.parse(&format!("one of \"{}\"", words.join("\", \"")), |word| word.parse().ok())
+    }
+
+    /// The elements that `read` accepts.
+    pub fn list<T, C: FromIterator<T>>(self, read: impl FnMut(Self) -> Option<T>) -> Option<C> {
+        let array =
+            self.value.and_then(Value::as_array).or_else(|| self.wrong_type("a list in [brackets]"))?;
+        Some(array.iter().map(|value| Self { value: Some(value), ..self }).filter_map(read).collect())
+    }
+
+    /// The members of a table whose keys the user chooses.
+    pub fn entries(self) -> impl Iterator<Item = Self> {
+        self.table_like().into_iter().flat_map(move |table| Self::all(self.source, table))
+    }
+
+    /// Reads a table whose keys we choose, and reports those that `read` did not ask for.
+    pub fn table<T>(self, read: impl FnOnce(&mut Table<'a>) -> T) -> Option<T> {
+        Some(Table::read(self.source, self.table_like()?, read))
+    }
+
+    fn table_like(self) -> Option<&'a dyn TableLike> {
+        self.item.as_table_like().or_else(|| self.wrong_type("a table"))
+    }
+
+    pub fn wrong_type<T>(self, expected: &str) -> Option<T> {
+        let found = self.value.map_or(self.item.type_name(), Value::type_name);
+        self.bad_key(format!("`{}` cannot be of type {found}", self.name()), format!("write {expected}"))
+    }
+
+    /// Reports the table or key, unless it is a syntax error that keeps `what` from being seen.
+    pub fn lacks<T>(self, what: &str, help: impl Display) -> Option<T> {
+        self.source.is_whole().then_some(())?;
+        self.bad_key(format!("`{}` has no {what}", self.name()), help)
+    }
+
+    /// Shows the key and hides the value.
+    pub fn bad_key<T>(self, message: impl Display, help: impl Display) -> Option<T> {
+        let key = self.written(self.key_span());
+        let text = if self.value.is_some() { format!("{key} = …") } else { key.clone() };
+        self.report(message, help, self.key_span().start, Some(Excerpt { text, marked: 0..key.len() }))
+    }
+
+    /// Shows the value too, if it is too short to be a credential pasted in the wrong place.
+    pub fn bad_value<T>(self, message: impl Display, help: impl Display) -> Option<T> {
+        match self.item.as_value().and_then(Value::span).filter(|span| span.len() <= 20) {
+            Some(span) => {
+                let key = self.written(self.key_span());
+                let text = format!("{key} = {}", self.written(span));
+                let excerpt = Excerpt { marked: key.len() + 3..text.len(), text };
+                self.report(message, help, self.key_span().start, Some(excerpt))
+            }
+            None => self.bad_secret(message, help),
+        }
+    }
+
+    /// Shows neither key nor value, and points at the value's own line.
+    pub fn bad_secret<T>(self, message: impl Display, help: impl Display) -> Option<T> {
+        self.report(message, help, self.value.and_then(Value::span).unwrap_or(self.key_span()).start, None)
+    }
+
+    fn report<T>(
+        self,
+        message: impl Display,
+        help: impl Display,
+        at: usize,
+        excerpt: Option<Excerpt>,
+    ) -> Option<T> {
+        let (message, help) = (message.to_string(), help.to_string());
+        self.source.report(Problem { message, help, offset: Some(at), excerpt });
+        None
+    }
+
+    fn key_span(self) -> Range<usize> {
+        self.key.span().or_else(|| self.item.span()).unwrap_or_default()
+    }
+
+    fn written(self, span: Range<usize>) -> String {
+        text::one_line(&text::clip(self.source.text.get(span).unwrap_or_default(), 100)).into_owned()
+    }
+}

@@ -1,0 +1,197 @@
+//! `policies/*.toml`: teams, access rules and callers.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    hash::Hash,
+};
+
+use semver::VersionReq;
+use toml_edit::Value;
+
+use super::{
+    Names,
+    field::Field,
+    source::Source,
+    table::Table,
+    values::{self, duration_or_zero},
+};
+use crate::{
+    config::{Approval, Caller, Grants, Policies, Rule, Team},
+    json,
+    model::{Clearance, ItemPattern},
+};
+
+pub(super) fn read<'a>(sources: &'a [Source<'a>], upstreams: &Names<'_>) -> Policies {
+    let mut policies = Policies::default();
+    let (mut teams, mut rules, mut callers) = (Defined::new(), Defined::new(), Defined::new());
+    let mut keys = Defined::new();
+    for source in sources {
+        Table::read(source, source.root(), |table| {
+            table.not_built(&["toolsets"]);
+            table.refuse(&["upstreams", "anonymous"], "is a setting", "move it to pinwall.toml");
+            for field in table.entries("teams") {
+                let name = values::name(field, field.name()).and_then(|name| teams.once(name, field));
+                policies.teams.extend(name.zip(team(field)));
+            }
+            for field in table.entries("access") {
+                let pattern = pattern(field, upstreams).and_then(|pattern| rules.once(pattern, field));
+                policies.access.extend(pattern.zip(field.table(rule)));
+            }
+            for field in table.entries("callers") {
+                let name = values::name(field, field.name()).and_then(|name| callers.once(name, field));
+                policies.callers.extend(name.zip(field.table(|table| caller(table, upstreams, &mut keys))));
+            }
+        });
+    }
+    policies
+}
+
+/// Where each name was first defined.
+struct Defined<'a, K>(HashMap<K, Field<'a>>);
+
+impl<'a, K: Hash + Eq + Clone> Defined<'a, K> {
+    fn new() -> Self {
+        Self(HashMap::new())
+    }
+
+    fn earlier(&mut self, name: &K, field: Field<'a>) -> Option<String> {
+        let earlier = self.0.get(name).map(|first| first.place());
+        self.0.entry(name.clone()).or_insert(field);
+        earlier
+    }
+
+    fn once(&mut self, name: K, field: Field<'a>) -> Option<K> {
+        let Some(place) = self.earlier(&name, field) else { return Some(name) };
+        field.bad_key(
+            format!("`{}` is defined twice", field.name()),
+            format!("merge it with the one at {place}"),
+        )
+    }
+}
+
+fn team(field: Field<'_>) -> Option<Team> {
+    field.table(|table| {
+        let retired = table.get("retired").unwrap_or(false);
+        let help = "add `on_call = \"ADDRESS\"`: whom to call when the team's tools fail";
+        let on_call = table.field("on_call").or_else(|| field.lacks("`on_call`", help))?;
+        match on_call.text()?.trim() {
+            "" => on_call.bad_key("`on_call` is empty", help),
+            address => Some(Team { on_call: address.to_owned(), retired }),
+        }
+    })?
+}
+
+fn pattern(field: Field<'_>, upstreams: &Names<'_>) -> Option<ItemPattern> {
+    let pattern = match field.name().parse::<ItemPattern>() {
+        Ok(pattern) => pattern,
+        Err(error) => return field.bad_key(error, "for all of an upstream's items, write \"UPSTREAM/*\""),
+    };
+    if let Some(help) = upstreams.advice(pattern.upstream(), "add it to pinwall.toml, or remove this") {
+        return field.bad_key(format!("there is no upstream `{}`", pattern.upstream()), help);
+    }
+    // Taken as a tool's name, it would match nothing and leave those tools under the wider rule.
+    if field.name().contains('*') && !field.name().contains(':') && matches!(pattern, ItemPattern::Item(_)) {
+        return field
+            .bad_key("`*` cannot stand for part of a name", "name each item, or write \"UPSTREAM/*\"");
+    }
+    Some(pattern)
+}
+
+fn rule(table: &mut Table<'_>) -> Rule {
+    table.not_built(&["approvers"]);
+    Rule {
+        owner: table.get("owner"),
+        scopes: table.get("scopes"),
+        write_scopes: table.get("write_scopes"),
+        tenants: table.get("tenants"),
+        classification: table.get("classification"),
+        rate: table.get("rate"),
+        approval: table.field("approval").and_then(approval),
+        approval_ttl: table.get("approval_ttl"),
+        approval_wait: table.field("approval_wait").and_then(duration_or_zero),
+        on_drift: table.get("on_drift"),
+        require_key: table.get("require_key"),
+        repeat_window: table.field("repeat_window").and_then(duration_or_zero),
+        unknown_window: table.get("unknown_window"),
+        repeats: table.get("repeats"),
+        results: table.get("results").unwrap_or_default(),
+    }
+}
+
+fn approval(field: Field<'_>) -> Option<Approval> {
+    if !field.item.is_table_like() {
+        return field.parse("\"always\", \"never\", or a JSON Schema as a table", |word| match word {
+            "always" => Some(Approval::Always),
+            "never" => Some(Approval::Never),
+            _ => None,
+        });
+    }
+    let Some(schema) = field.item.clone().into_value().ok().as_ref().and_then(to_json) else {
+        return field.bad_key("JSON has no dates, infinities or NaN", "write dates in quotes");
+    };
+    if let Err(error) = jsonschema::validator_for(&schema) {
+        let help = "a schema looks like { properties = { amount = { minimum = 10000 } } }";
+        return field.bad_key(format!("`approval` is not a valid JSON Schema: {error}"), help);
+    }
+    Some(Approval::When(json::Value::from(schema)))
+}
+
+fn to_json(value: &Value) -> Option<serde_json::Value> {
+    Some(match value {
+        Value::String(text) => text.value().as_str().into(),
+        Value::Integer(number) => (*number.value()).into(),
+        Value::Float(number) => serde_json::Number::from_f64(*number.value())?.into(),
+        Value::Boolean(flag) => (*flag.value()).into(),
+        Value::Datetime(_) => return None,
+        Value::Array(items) => items.iter().map(to_json).collect::<Option<_>>()?,
+        Value::InlineTable(members) => {
+            members.iter().map(|(key, value)| Some((key, to_json(value)?))).collect::<Option<_>>()?
+        }
+    })
+}
+
+fn caller<'a>(table: &mut Table<'a>, upstreams: &Names<'_>, keys: &mut Defined<'a, [u8; 32]>) -> Caller {
+    table.not_built(&["issuer"]);
+    if let Some(field) = table.field("discovery") {
+        discovery(field);
+    }
+    Caller {
+        grants: Grants {
+            tenant: table.get("tenant"),
+            scopes: table.get("scopes").unwrap_or_default(),
+            clearance: table.get("clearance").unwrap_or(Clearance::Internal),
+            uses: uses(table, upstreams),
+        },
+        keys: table.field("keys").and_then(|list| list.list(|field| key(field, keys))).unwrap_or_default(),
+        rate: table.get("rate"),
+    }
+}
+
+fn discovery(field: Field<'_>) -> Option<()> {
+    if field.item.as_str() == Some("deferred") {
+        return field
+            .bad_value("deferred discovery is not built in this version of pinwall", "write \"full\"");
+    }
+    field.parse("\"full\"", |word| (word == "full").then_some(()))
+}
+
+fn uses(table: &mut Table<'_>, upstreams: &Names<'_>) -> BTreeMap<ItemPattern, VersionReq> {
+    let mut defined = Defined::new();
+    let constraints = table.entries("uses").filter_map(|field| {
+        let constraint = field.parse("a constraint such as \"^1\" or \"=1.2.0\"", |text| text.parse().ok());
+        defined.once(pattern(field, upstreams)?, field).zip(constraint)
+    });
+    constraints.collect()
+}
+
+fn key<'a>(field: Field<'a>, keys: &mut Defined<'a, [u8; 32]>) -> Option<[u8; 32]> {
+    let mut hash = [0; 32];
+    let digits = field.text()?.strip_prefix("sha256:").unwrap_or_default();
+    if hex::decode_to_slice(digits, &mut hash).is_err() {
+        let help = "store only a key's hash here; `pinwall keys new CALLER` makes a key and does that";
+        return field.bad_secret("an entry of `keys` is not `sha256:` and 64 hex digits", help);
+    }
+    let Some(place) = keys.earlier(&hash, field) else { return Some(hash) };
+    let help = "a key belongs to one caller; remove this one and run `pinwall keys new CALLER`";
+    field.bad_secret(format!("this key is already used at {place}"), help)
+}

@@ -1,0 +1,169 @@
+//! `[upstreams.NAME]` and its tenants.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use http::{HeaderName, HeaderValue};
+
+use super::{
+    field::Field,
+    table::Table,
+    values::{self, url_template},
+};
+use crate::{
+    config::{Connection, OnDrift, Share, Template, UpstreamSettings, settings::is_reserved_header},
+    model::is_upstream_name,
+};
+
+type Templates = BTreeMap<String, Template>;
+
+pub fn read_all<'a>(fields: impl Iterator<Item = Field<'a>>) -> BTreeMap<String, UpstreamSettings> {
+    let (mut upstreams, mut folders) = (BTreeMap::new(), BTreeMap::new());
+    for field in fields {
+        let name = field.name();
+        if !is_upstream_name(name) {
+            let help = "use up to 64 letters, digits, `_` and `-`, and start with a letter or digit";
+            field.bad_key::<()>(format!("`{name}` cannot be an upstream's name"), help);
+        } else if let Some(twin) = folders.insert(name.to_ascii_lowercase(), name) {
+            let help = "rename one; their pins would share a folder on some disks";
+            field.bad_key::<()>(format!("`{name}` and `{twin}` differ only in case"), help);
+        }
+        if let Some(upstream) = field.table(|table| upstream(field, table)).flatten() {
+            upstreams.insert(name.to_owned(), upstream);
+        }
+    }
+    upstreams
+}
+
+fn upstream(field: Field<'_>, table: &mut Table<'_>) -> Option<UpstreamSettings> {
+    table.not_built(&["oauth", "sandbox", "skills"]);
+    table.refuse(&["type", "transport"], "is detected", "remove it");
+    let connection = connection(field, table);
+    let tenants = table.entries("tenants").filter_map(|tenant| {
+        let own = tenant.table(|table| tenant_connection(table, connection.as_ref()))??;
+        Some((values::name(tenant, tenant.name())?, own))
+    });
+    let timeout = table.get("timeout").unwrap_or(Duration::from_secs(50));
+    let max_timeout = table.field("max_timeout").and_then(|field| match field.read()? {
+        max if max < timeout => {
+            field.bad_value("`max_timeout` is below `timeout`", "raise it, or lower `timeout`")
+        }
+        max => Some(max),
+    });
+    let usual_sessions = if matches!(connection, Some(Connection::Http { .. })) { 1024 } else { 64 };
+    Some(UpstreamSettings {
+        tenants: tenants.collect(),
+        protocol: table.get("protocol"),
+        prefix: table.field("prefix").and_then(prefix).unwrap_or_else(|| format!("{}_", field.name())),
+        timeout,
+        max_timeout: max_timeout.unwrap_or(timeout.max(Duration::from_mins(10))),
+        start_timeout: table.get("start_timeout").unwrap_or(Duration::from_mins(1)),
+        refresh: table.get("refresh").unwrap_or(Duration::from_mins(1)),
+        on_drift: table.get("on_drift").unwrap_or(OnDrift::Withhold),
+        share: table.get("share").unwrap_or(Share::Principal),
+        max_sessions: table.get("max_sessions").unwrap_or(usual_sessions),
+        idle_timeout: table.get("idle_timeout").unwrap_or(Duration::from_mins(10)),
+        max_concurrency: table.get("max_concurrency").unwrap_or(256),
+        allow: table.get("allow").unwrap_or_default(),
+        results: table.get("results").unwrap_or_default(),
+        // Last, so that the other keys are checked without it.
+        connection: connection?,
+    })
+}
+
+fn prefix(field: Field<'_>) -> Option<String> {
+    field.parse("up to 100 letters, digits, `_`, `.` and `-`, or \"\" for none", |text| {
+        let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
+        (plain && text.len() <= 100).then(|| text.to_owned())
+    })
+}
+
+fn connection(upstream: Field<'_>, table: &mut Table<'_>) -> Option<Connection> {
+    match (table.field("command"), table.field("url")) {
+        (Some(command), None) => {
+            only_for(table, &["headers"], "url");
+            let (args, env, cwd) = (table.get("args").unwrap_or_default(), env(table), table.get("cwd"));
+            if command.text()?.trim().is_empty() {
+                return command.bad_key("`command` is empty", "name the program that starts the server");
+            }
+            Some(Connection::Stdio { command: command.read()?, args, env, cwd })
+        }
+        (None, Some(url)) => {
+            only_for(table, &["args", "env", "cwd"], "command");
+            let headers = headers(table);
+            Some(Connection::Http { url: url_template(url)?, headers })
+        }
+        (_, url) => {
+            let _ = (table.field("args"), table.field("cwd"), env(table), headers(table));
+            match url {
+                Some(url) => url.bad_key("an upstream has either `command` or `url`", "remove one of them"),
+                None => {
+                    upstream.lacks("`command` or `url`", "add the program to start, or the address to call")
+                }
+            }
+        }
+    }
+}
+
+fn tenant_connection(table: &mut Table<'_>, shared: Option<&Connection>) -> Option<Connection> {
+    let mut connection = shared.cloned();
+    match &mut connection {
+        Some(Connection::Stdio { env: merged, .. }) => {
+            only_for(table, &["url", "headers"], "url");
+            merged.extend(env(table));
+        }
+        Some(Connection::Http { url, headers: merged }) => {
+            only_for(table, &["env"], "command");
+            if let Some(own) = table.field("url").and_then(url_template) {
+                *url = own;
+            }
+            for (name, value) in headers(table) {
+                merged.retain(|shared, _| !shared.eq_ignore_ascii_case(&name));
+                merged.insert(name, value);
+            }
+        }
+        None => drop((table.field("url"), env(table), headers(table))),
+    }
+    connection
+}
+
+fn only_for(table: &mut Table<'_>, keys: &[&'static str], kind: &str) {
+    table.refuse(keys, &format!("applies only to an upstream with a `{kind}`"), "remove it");
+}
+
+fn env(table: &mut Table<'_>) -> Templates {
+    let variable = |field: Field<'_>| {
+        if field.name().is_empty() || field.name().contains(['=', '\0']) {
+            return field.bad_secret("this is not a variable's name", "write `env = { NAME = \"value\" }`");
+        }
+        Some((field.name().to_owned(), field.read()?))
+    };
+    table.entries("env").filter_map(variable).collect()
+}
+
+fn headers(table: &mut Table<'_>) -> Templates {
+    let mut headers = Templates::new();
+    for field in table.entries("headers") {
+        let header = header(field, &headers);
+        headers.extend(header);
+    }
+    headers
+}
+
+fn header(field: Field<'_>, earlier: &Templates) -> Option<(String, Template)> {
+    let name = field.name();
+    if HeaderName::try_from(name).is_err() {
+        return field.bad_secret("this is not a header's name", "write `headers = { Name = \"value\" }`");
+    }
+    if is_reserved_header(name) {
+        return field.bad_key(format!("the gateway sets the header `{name}` itself"), "remove it");
+    }
+    if earlier.keys().any(|earlier| earlier.eq_ignore_ascii_case(name)) {
+        return field
+            .bad_key(format!("the header `{name}` is set twice"), "keep one; case makes no difference");
+    }
+    if HeaderValue::try_from(field.text()?).is_err() {
+        return field
+            .bad_key(format!("the header `{name}` has a control character in it"), "keep it to one line");
+    }
+    Some((name.to_owned(), field.read()?))
+}
