@@ -1,8 +1,95 @@
-use super::outcome::{Failure, Outcome};
+use std::{env, path::PathBuf};
+
+use serde::Serialize;
+
+use super::outcome::{Format, Outcome, Verdict, note, say, say_json};
+use crate::{
+    config::{
+        Folder,
+        import::{Import, import},
+        starter::{self, CALLER, StartError},
+    },
+    model::text,
+};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// A config file of Claude Desktop, Claude Code, Cursor or VS Code [default: start with the notes server]
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
 
-pub fn run(_: Args, _: &crate::config::Folder) -> Outcome {
-    Err(Failure::new("`init` is not built yet"))
+#[derive(Serialize)]
+struct Report {
+    files: Vec<&'static str>,
+    #[serde(flatten)]
+    import: Import,
+    next: Vec<Step>,
+}
+
+#[derive(Serialize)]
+struct Step {
+    command: String,
+    purpose: &'static str,
+}
+
+pub fn run(args: Args, folder: &Folder) -> Outcome {
+    let import = match args.from {
+        // Like every relative path it starts in the installation, but that may not exist yet.
+        Some(file) if folder.root.join(&file).exists() => import(&folder.root.join(file), &folder.root)?,
+        Some(file) => import(&file, &folder.root)?,
+        None => starter::notes_server(),
+    };
+    let files = match starter::create(folder, &import) {
+        Err(taken @ StartError::Taken(_)) => {
+            note(format_args!("refused: {}", text::one_line(&taken.to_string())));
+            return Ok(Verdict::Findings);
+        }
+        created => created?,
+    };
+    let report = Report { files, import, next: next_steps(folder) };
+    match args.format {
+        Format::Json => say_json(&report)?,
+        Format::Text => print(&report),
+    }
+    Ok(Verdict::Fine)
+}
+
+fn next_steps(folder: &Folder) -> Vec<Step> {
+    let pinwall = match env::current_dir() {
+        Ok(here) if here == folder.root => "pinwall".to_owned(),
+        here => {
+            let near = here.ok().and_then(|here| folder.root.strip_prefix(here).ok()).unwrap_or(&folder.root);
+            format!("pinwall -C {}", text::shell_word(&near.to_string_lossy()))
+        }
+    };
+    let steps = [
+        ("fetch", "save what the servers publish"),
+        ("review", "read each item and pin it; in a script, use `publish`"),
+        (&format!("tools --caller {CALLER}"), "see what a client will get"),
+        ("serve", "start the gateway; it prints what to put in your client"),
+    ];
+    steps.map(|(command, purpose)| Step { command: format!("{pinwall} {command}"), purpose }).into()
+}
+
+fn print(Report { files, import, next }: &Report) {
+    let names: Vec<&str> = import.upstreams.iter().map(|upstream| upstream.name.as_str()).collect();
+    say(format_args!("Wrote {}.\nUpstreams: {}", files.join(", "), names.join(", ")));
+    section("Left out or changed:", import.notes.iter().map(|note| (note.as_str(), "")));
+    section(
+        "Export these variables first. No value was copied; look over pinwall.toml for any secret that was missed:",
+        import.variables.iter().map(|variable| (variable.name.as_str(), variable.source.as_str())),
+    );
+    section("Next:", next.iter().map(|step| (step.command.as_str(), step.purpose)));
+}
+
+fn section<'a>(heading: &str, rows: impl Iterator<Item = (&'a str, &'a str)> + Clone) {
+    let Some(width) = rows.clone().map(|(line, _)| line.chars().count()).max() else { return };
+    say(format_args!("\n{heading}"));
+    for (line, remark) in rows {
+        let row = if remark.is_empty() { line.to_owned() } else { format!("{line:width$}  # {remark}") };
+        say(format_args!("  {}", text::one_line(&row)));
+    }
 }

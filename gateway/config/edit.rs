@@ -8,12 +8,10 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value};
 use super::{
     Config, FileError, Folder, Problems,
     files::{decode, unix_lines},
-    load::{SETTINGS_FILE, read_files},
+    load::{FIRST_POLICY_FILE, SETTINGS_FILE, read_files},
     write_atomically,
 };
 use crate::model::{Clearance, ItemPattern, text};
-
-const NEW_FILE: &str = "policies/main.toml";
 
 #[derive(Debug, thiserror::Error)]
 pub enum EditError {
@@ -37,8 +35,8 @@ pub struct RuleChange {
     pub classification: Option<Clearance>,
 }
 
-/// Adds a key's SHA-256 to a caller. Like the other edits, it returns the name of the file that changed.
-pub fn add_key(folder: &Folder, caller: &str, hash: &[u8; 32]) -> Result<String, EditError> {
+/// Adds a key's hash to a caller. Like the other edits, it returns the name of the file that changed.
+pub fn add_key(folder: &Folder, caller: &str, hash: &str) -> Result<String, EditError> {
     edit(
         folder,
         "callers",
@@ -49,7 +47,7 @@ pub fn add_key(folder: &Folder, caller: &str, hash: &[u8; 32]) -> Result<String,
                 return Err(EditError::NoCaller(caller.to_owned()));
             }
             if let Some(keys) = table.entry("keys").or_insert(Array::new().into()).as_array_mut() {
-                push_in_style(keys, format!("sha256:{}", hex::encode(hash)).into());
+                push_in_style(keys, hash.into());
             }
             Ok(())
         },
@@ -117,7 +115,7 @@ fn edit(
     let best = drafts
         .into_iter()
         .min_by_key(|draft| (written(draft).is_none(), !draft.document.contains_key(section)));
-    let mut draft = best.map_or_else(|| Draft::open(NEW_FILE, b""), Ok)?;
+    let mut draft = best.map_or_else(|| Draft::open(FIRST_POLICY_FILE, b""), Ok)?;
     let existing = written(&draft);
 
     let unexpected = EditError::Unexpected(draft.file.clone());

@@ -6,6 +6,7 @@ use super::{FileError, Folder, Policies, Problems, Settings, files::read_bytes, 
 use crate::model::text;
 
 pub(super) const SETTINGS_FILE: &str = "pinwall.toml";
+pub(super) const FIRST_POLICY_FILE: &str = "policies/main.toml";
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Config {

@@ -4,11 +4,13 @@ mod access;
 pub mod edit;
 mod files;
 mod folder;
+pub mod import;
 mod load;
 mod policy;
 mod problems;
 mod read;
 mod settings;
+pub mod starter;
 mod template;
 
 pub use access::{Barrier, MissingRule};

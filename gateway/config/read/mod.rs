@@ -13,6 +13,7 @@ mod values;
 use std::{collections::BTreeSet, path::Path};
 
 use source::Source;
+pub(super) use values::web_url;
 
 use super::{Config, Problems, load::NamedFile};
 use crate::model::text;

@@ -1,0 +1,150 @@
+//! The servers in a config file of Claude Desktop, Claude Code, Cursor or VS Code, as upstreams.
+
+mod placeholders;
+mod scrub;
+mod secrets;
+mod server;
+mod variables;
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+pub use variables::Variable;
+use variables::Variables;
+
+use super::{FileError, read_json};
+use crate::{
+    json::{Object, Value},
+    model::is_upstream_name,
+};
+
+/// Where clients keep their servers: in a file of their own, in user settings, in a workspace file, and in
+/// a dev container's description.
+const PLACES: [&str; 6] = [
+    "/mcpServers",
+    "/servers",
+    "/mcp/servers",
+    "/mcp.servers",
+    "/settings/mcp/servers",
+    "/customizations/vscode/mcp/servers",
+];
+
+/// Holds no secret.
+#[derive(Default, Serialize)]
+pub struct Import {
+    pub upstreams: Vec<Upstream>,
+    /// What must be set before the upstreams can start.
+    pub variables: Vec<Variable>,
+    /// Whatever was left out or changed.
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Upstream {
+    pub name: String,
+    #[serde(skip)]
+    pub table: toml_edit::Table,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ImportError {
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error("{} lists no MCP servers under `mcpServers`, `servers` or `mcp.servers`; name the client's MCP config \
+        file, or run `pinwall init` without --from", .0.display())]
+    NoServers(PathBuf),
+    #[error("no server in {} can be imported:\n  {}", .0.display(), .1.join("\n  "))]
+    NoneUsable(PathBuf, Vec<String>),
+}
+
+/// One server as the client knows it.
+struct Entry<'a> {
+    name: &'a str,
+    settings: &'a Value,
+    /// The folder that the client would start it in.
+    project: Option<PathBuf>,
+}
+
+/// `root` is where the installation will be.
+pub fn import(file: &Path, root: &Path) -> Result<Import, ImportError> {
+    let document = read_json(file)?;
+    let entries = entries(&document, file);
+    if entries.is_empty() {
+        return Err(ImportError::NoServers(file.into()));
+    }
+    let (mut import, mut variables) = (Import::default(), Variables::default());
+    for (index, entry) in entries.iter().enumerate() {
+        let name = free_name(entry.name, &import.upstreams);
+        let mut notes = Vec::new();
+        let is_twin = |other: &Entry<'_>| (other.name, other.settings) == (entry.name, entry.settings);
+        let converted = if entries[..index].iter().any(is_twin) {
+            Err("it is listed again with the same settings".to_owned())
+        } else {
+            variables.attempt(|variables| server::convert(entry, &name, root, variables, &mut notes))
+        };
+        match converted {
+            Ok(table) => {
+                notes.extend((name != entry.name).then(|| format!("it is now called `{name}`")));
+                import.upstreams.push(Upstream { name, table });
+            }
+            Err(why) => notes = vec![format!("not imported, because {why}")],
+        }
+        import.notes.extend(notes.into_iter().map(|note| format!("{}: {note}", entry.name)));
+    }
+    if import.upstreams.is_empty() {
+        return Err(ImportError::NoneUsable(file.into(), import.notes));
+    }
+    Ok(Import { variables: variables.into_list(), ..import })
+}
+
+fn entries<'a>(document: &'a Value, file: &Path) -> Vec<Entry<'a>> {
+    let project = project_of(file);
+    let mut lists: Vec<(&Object, Option<PathBuf>)> = PLACES
+        .iter()
+        .filter_map(|place| Some((document.pointer(place)?.as_object()?, project.clone())))
+        .collect();
+    // Claude Code keeps each project's private servers in the user's own file.
+    for (path, settings) in document.get("projects").and_then(Value::as_object).into_iter().flatten() {
+        lists.extend(
+            settings.get("mcpServers").and_then(Value::as_object).map(|list| (list, Some(path.into()))),
+        );
+    }
+    let is_server = |value: &Value| value.get("command").or(value.get("url")).is_some();
+    if lists.is_empty() {
+        lists.extend(
+            document.as_object().filter(|bare| bare.values().all(is_server)).map(|bare| (bare, project)),
+        );
+    }
+    let entries = lists.into_iter().flat_map(|(list, project)| {
+        list.iter().map(move |(name, settings)| Entry { name, settings, project: project.clone() })
+    });
+    entries.collect()
+}
+
+fn project_of(file: &Path) -> Option<PathBuf> {
+    let file = std::path::absolute(file).ok()?;
+    let folder = file.parent()?;
+    if [".vscode", ".cursor", ".devcontainer"].iter().any(|name| folder.ends_with(name)) {
+        return folder.parent().map(Path::to_owned);
+    }
+    let in_project =
+        file.ends_with(".mcp.json") || file.extension().is_some_and(|end| end == "code-workspace");
+    in_project.then(|| folder.to_owned())
+}
+
+/// The nearest name that an upstream may have and none has yet.
+fn free_name(wanted: &str, taken: &[Upstream]) -> String {
+    let words = wanted.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut base =
+        if is_upstream_name(wanted) { wanted.to_owned() } else { words.collect::<Vec<_>>().join("-") };
+    base.truncate(58);
+    if base.is_empty() {
+        base.push_str("server");
+    }
+    let (mut name, mut number) = (base.clone(), 1);
+    while taken.iter().any(|upstream| upstream.name.eq_ignore_ascii_case(&name)) {
+        number += 1;
+        name = format!("{base}-{number}");
+    }
+    name
+}

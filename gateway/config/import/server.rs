@@ -1,0 +1,179 @@
+//! One server's settings as an `[upstreams.NAME]` table.
+
+use std::path::Path;
+
+use http::HeaderName;
+use toml_edit::{Array, InlineTable, Table};
+
+use super::{Entry, placeholders::literal, scrub::Scrubber, variables::Variables};
+use crate::{
+    config::{read::web_url, settings::is_reserved_header},
+    json::Value,
+};
+
+const URL_KEYS: [&str; 3] = ["url", "serverUrl", "httpUrl"];
+/// Read here, or of no consequence.
+const UNDERSTOOD: [&str; 4] = ["type", "transport", "disabled", "enabled"];
+
+/// Fails with the reason, which finishes the sentence "not imported, because …".
+pub(super) fn convert(
+    entry: &Entry<'_>,
+    upstream: &str,
+    root: &Path,
+    variables: &mut Variables,
+    notes: &mut Vec<String>,
+) -> Result<Table, String> {
+    let settings = entry.settings;
+    let keys = settings.as_object().ok_or("its settings are not an object")?;
+    let switch = |key| settings.get(key).and_then(Value::as_bool);
+    if switch("disabled") == Some(true) || switch("enabled") == Some(false) {
+        return Err("it is disabled".into());
+    }
+    let scrubber =
+        &mut Scrubber { server: entry.name, upstream, project: entry.project.as_deref(), variables };
+    let url = URL_KEYS.into_iter().find_map(|key| Some((key, settings.get(key)?.as_str()?)));
+    let command =
+        settings.get("command").and_then(Value::as_str).filter(|command| !command.trim().is_empty());
+    let (table, used) = match (command, url) {
+        (Some(command), _) => {
+            (process(entry, command, root, scrubber)?, vec!["command", "args", "env", "cwd"])
+        }
+        (None, Some((key, url))) => (endpoint(settings, url, scrubber, notes)?, vec![key, "headers"]),
+        (None, None) => return Err("it has neither a `command` nor a `url`".into()),
+    };
+    for (key, value) in keys {
+        let is_empty = *value == Value::Null
+            || value.as_array().is_some_and(<[_]>::is_empty)
+            || value.as_object().is_some_and(|members| members.is_empty());
+        if !is_empty && !used.contains(&key.as_str()) && !UNDERSTOOD.contains(&key.as_str()) {
+            notes.push(format!("`{key}` was left out{}", advice(key)));
+        }
+    }
+    Ok(table)
+}
+
+fn advice(key: &str) -> &'static str {
+    match key {
+        "envFile" => "; list its variables under `env`, as NAME = \"${NAME}\"",
+        "auth" | "oauth" | "headersHelper" => "; give the upstream a token under `headers`",
+        "alwaysAllow" | "autoApprove" | "disabledTools" | "tools" => {
+            "; callers see only the tools that you publish"
+        }
+        "timeout" => "; set the upstream's `timeout` if its calls need longer",
+        _ => "",
+    }
+}
+
+fn process(
+    entry: &Entry<'_>,
+    command: &str,
+    root: &Path,
+    scrubber: &mut Scrubber<'_>,
+) -> Result<Table, String> {
+    let mut args = match entry.settings.get("args") {
+        None | Some(Value::Null) => Vec::new(),
+        Some(Value::Array(args)) => {
+            args.iter().map(scalar).collect::<Option<_>>().ok_or("its `args` are not all text")?
+        }
+        Some(_) => return Err("its `args` are not a list".into()),
+    };
+    // Cursor takes a whole command line here.
+    let command = match command.trim().split_once(' ') {
+        Some((program, rest))
+            if args.is_empty()
+                && (!program.contains(['/', '\\']) || rest.contains(" -") || rest.starts_with('-')) =>
+        {
+            if program.contains('=') || rest.contains(['"', '\'']) {
+                return Err("its `command` needs a shell; split it into `command`, `args` and `env`".into());
+            }
+            args = rest.split_whitespace().map(str::to_owned).collect();
+            program
+        }
+        Some((program, _)) if program.contains('=') => {
+            return Err("its `command` sets a variable; move that to `env`".into());
+        }
+        _ => command,
+    };
+    if Path::new(command).ends_with("pinwall") && args.iter().any(|arg| arg == "serve") {
+        return Err("it is pinwall itself".into());
+    }
+
+    let mut table = Table::new();
+    table.insert("command", scrubber.path(command).into());
+    let befores = std::iter::once("").chain(args.iter().map(String::as_str));
+    let args: Array = (1..)
+        .zip(befores.zip(&args))
+        .map(|(number, (before, arg))| scrubber.argument(number, before, arg))
+        .collect();
+    if !args.is_empty() {
+        table.insert("args", args.into());
+    }
+    let env = pairs(entry.settings, "env")?;
+    if env.iter().any(|(name, _)| name.is_empty() || name.contains('=')) {
+        return Err("its `env` has a key that is not a variable's name".into());
+    }
+    insert_pairs(&mut table, "env", env.iter().map(|(name, value)| (*name, scrubber.env(name, value))));
+
+    let project = entry.project.as_deref().filter(|project| *project != root && project.is_dir());
+    let project = project.and_then(Path::to_str).map(literal);
+    let cwd = match (entry.settings.get("cwd").and_then(Value::as_str).map(|cwd| scrubber.path(cwd)), project)
+    {
+        (Some(cwd), Some(project)) if !cwd.starts_with(['/', '$']) => Some(format!("{project}/{cwd}")),
+        (cwd, project) => cwd.or(project),
+    };
+    table.extend(cwd.map(|cwd| ("cwd", cwd)));
+    Ok(table)
+}
+
+fn endpoint(
+    settings: &Value,
+    url: &str,
+    scrubber: &mut Scrubber<'_>,
+    notes: &mut Vec<String>,
+) -> Result<Table, String> {
+    if !url.contains("${") && web_url(url).is_none() {
+        return Err("its address is not HTTP or HTTPS".into());
+    }
+    let mut table = Table::new();
+    table.insert("url", scrubber.url(url.trim()).into());
+    let mut headers = Vec::<(&str, String)>::new();
+    for (name, value) in pairs(settings, "headers")? {
+        if HeaderName::try_from(name).is_err()
+            || headers.iter().any(|(seen, _)| seen.eq_ignore_ascii_case(name))
+        {
+            return Err("its `headers` have a name that is invalid or used twice".into());
+        } else if is_reserved_header(name) {
+            notes.push(format!("the header `{name}` was left out; the gateway sets it"));
+        } else {
+            headers.push((name, scrubber.header(name, &value)));
+        }
+    }
+    insert_pairs(&mut table, "headers", headers);
+    Ok(table)
+}
+
+/// A null unsets a variable, which is how a child starts anyway.
+fn pairs<'a>(settings: &'a Value, key: &str) -> Result<Vec<(&'a str, String)>, String> {
+    let Some(value) = settings.get(key).filter(|value| **value != Value::Null) else { return Ok(Vec::new()) };
+    let pairs = value.as_object().and_then(|members| {
+        let set = members.iter().filter(|(_, value)| **value != Value::Null);
+        set.map(|(name, value)| Some((name.as_str(), scalar(value)?))).collect()
+    });
+    pairs.ok_or_else(|| format!("its `{key}` is not an object of names and text"))
+}
+
+fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(number) => Some(number.as_str().to_owned()),
+        Value::Bool(flag) => Some(flag.to_string()),
+        _ => None,
+    }
+}
+
+fn insert_pairs<'a>(table: &mut Table, key: &str, pairs: impl IntoIterator<Item = (&'a str, String)>) {
+    let pairs: InlineTable = pairs.into_iter().collect();
+    if !pairs.is_empty() {
+        table.insert(key, pairs.into());
+    }
+}
