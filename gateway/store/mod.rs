@@ -1,1 +1,95 @@
-//! The ledger, approvals and usage.
+//! What replicas share and a crash must not lose: the ledger, approvals, suspensions, usage, and
+//! audit records on their way to the log.
+//!
+//! Every decision is a plain function of a [`Transaction`](transaction::Transaction), written once
+//! for SQLite and PostgreSQL. Writers take turns on both, so a decision never races another. One
+//! thread owns the connection and commits whatever has queued up as a group.
+
+mod approvals;
+mod audit;
+mod backend;
+mod calls;
+mod decisions;
+mod entry;
+mod error;
+mod id;
+mod intent;
+mod ledger;
+mod outcome;
+mod permit;
+mod record;
+mod schema;
+mod secrets;
+mod suspensions;
+mod transaction;
+mod upkeep;
+mod usage;
+mod waiters;
+mod worker;
+
+#[cfg(test)]
+mod tests;
+
+use std::{sync::Arc, time::Duration};
+
+pub use audit::OutboxRecord;
+use backend::{Connect, Location};
+pub use calls::{Call, CallState, Resolution, ResolutionError};
+pub use decisions::{Approval, ApprovalState, Decision, DecisionError};
+pub use error::StoreError;
+pub use id::{ApprovalId, CallId, RecordId};
+pub use intent::Intent;
+pub use ledger::{Admission, ApprovalNeed, Ledger, Repeat};
+pub use permit::{Late, Permit, Receipt};
+pub use record::{Decider, Origin};
+pub use suspensions::Suspension;
+pub use upkeep::UPKEEP_INTERVAL;
+pub use usage::Usage;
+use worker::Worker;
+
+use crate::config::{Folder, Limits, Settings};
+
+type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+/// A handle on the store. Its methods are safe to cancel, and none waits without a bound.
+#[derive(Clone)]
+pub struct Store {
+    worker: Arc<Worker>,
+    ledger: Ledger,
+}
+
+impl Store {
+    /// Connects on first use, and again after every outage.
+    pub fn open(folder: &Folder, settings: &Settings) -> Result<Self> {
+        Self::at(Location::of(folder, &settings.store)?, settings.store.retention, settings.limits)
+    }
+
+    /// Like [`Self::open`], but never creates a SQLite file.
+    pub fn existing(folder: &Folder, settings: &Settings) -> Result<Option<Self>> {
+        let location = Location::of(folder, &settings.store)?;
+        location
+            .may_exist()
+            .then(|| Self::at(location, settings.store.retention, settings.limits))
+            .transpose()
+    }
+
+    /// Connects and migrates. [`StoreError::is_transient`] says whether waiting may help.
+    pub async fn ready(&self) -> Result<()> {
+        self.worker.read(|_| Ok(())).await
+    }
+
+    /// Returns once every outcome handed to the ledger so far is durable.
+    pub async fn flush(&self) -> Result<()> {
+        self.worker.flush().await
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    fn at(location: impl Connect + 'static, retention: Duration, limits: Limits) -> Result<Self> {
+        let worker = Arc::new(Worker::start(Box::new(location))?);
+        let ledger = Ledger::new(Arc::clone(&worker), retention, limits);
+        Ok(Self { worker, ledger })
+    }
+}

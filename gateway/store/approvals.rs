@@ -1,0 +1,102 @@
+//! Approvals as a call meets them: opened by the first request, and spent by one execution.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use super::{
+    ApprovalId, ApprovalState, Origin,
+    backend::{Row, params},
+    error::Fault,
+    id::micros,
+    intent::Claim,
+    transaction::Transaction,
+};
+use crate::{json, model::Digest};
+
+/// What an approver is asked to allow.
+pub(super) struct Request {
+    /// Covers the pin too: under another version the same arguments may mean something else.
+    digest: Digest,
+    arguments: Bytes,
+    ttl: Duration,
+    open_limit: usize,
+}
+
+pub(super) struct Grant {
+    pub approval: ApprovalId,
+    pub by: String,
+}
+
+pub(super) enum Standing {
+    Spent(Grant),
+    Pending { approval: ApprovalId, opened: bool },
+    Denied(ApprovalId),
+    TooMany,
+}
+
+impl Request {
+    pub fn new(claim: &Claim, arguments: &json::Text, ttl: Duration, open_limit: usize) -> Self {
+        let canonical = json::Value::from_raw(arguments.raw()).map(|value| value.canonical());
+        let exact = canonical.as_deref().unwrap_or(arguments.bytes());
+        let digest = Digest::of_parts([claim.origin.item.as_bytes(), claim.origin.pin.as_bytes(), exact]);
+        Self { digest, arguments: arguments.bytes().clone(), ttl, open_limit }
+    }
+}
+
+pub(super) fn spend_or_ask(
+    tx: &mut Transaction<'_>,
+    claim: &Claim,
+    request: &Request,
+) -> Result<Standing, Fault> {
+    // A release can hand back a grant after a second approval was opened. A denial then goes before
+    // the grant, and the grant before what is pending, which is also their alphabetical order.
+    let sql = "SELECT id, state, decided_by FROM approvals
+        WHERE principal = ?1 AND request = ?2 AND expires > ?3 AND state <> 'spent' ORDER BY state, id LIMIT 1";
+    let read = |row: &mut Row| Ok((row.take()?, row.parse()?, row.take()?));
+    match tx.first(sql, params![&claim.principal, &request.digest, tx.now], read)? {
+        Some((approval, ApprovalState::Granted, Some(by))) => {
+            tx.execute("UPDATE approvals SET state = 'spent' WHERE id = ?1", params![approval])?;
+            Ok(Standing::Spent(Grant { approval, by }))
+        }
+        Some((approval, ApprovalState::Pending, _)) => Ok(Standing::Pending { approval, opened: false }),
+        Some((approval, ..)) => Ok(Standing::Denied(approval)),
+        None => ask(tx, claim, request),
+    }
+}
+
+pub(super) fn is_pending(tx: &mut Transaction<'_>, approval: ApprovalId) -> Result<bool, Fault> {
+    let sql = "SELECT id FROM approvals WHERE id = ?1 AND state = 'pending' AND expires > ?2";
+    Ok(tx.first(sql, params![approval, tx.now], |_| Ok(()))?.is_some())
+}
+
+fn ask(tx: &mut Transaction<'_>, claim: &Claim, request: &Request) -> Result<Standing, Fault> {
+    let sql = "SELECT count(*) FROM approvals WHERE principal = ?1 AND state = 'pending' AND expires > ?2";
+    let open: Option<u64> = tx.first(sql, params![&claim.principal, tx.now], Row::take)?;
+    if open >= Some(request.open_limit as u64) {
+        return Ok(Standing::TooMany);
+    }
+    let approval = ApprovalId(tx.new_id());
+    let Origin { caller, subject, tenant, item, version, pin, args_hash } = &claim.origin;
+    tx.execute(
+        "INSERT INTO approvals (id, principal, request, state, expires, ttl, arguments,
+            caller, subject, tenant, item, version, pin, args_hash)
+        VALUES (?1, ?2, ?3, 'pending', ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)",
+        params![
+            approval,
+            &claim.principal,
+            &request.digest,
+            tx.now + request.ttl,
+            micros(request.ttl),
+            &request.arguments[..],
+            caller,
+            subject,
+            tenant,
+            item,
+            version,
+            pin,
+            args_hash,
+        ],
+    )?;
+    Ok(Standing::Pending { approval, opened: true })
+}

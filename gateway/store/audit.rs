@@ -1,0 +1,115 @@
+//! The outbox, where an audit record is committed together with what it describes, and the table
+//! behind the `store` audit sink.
+
+use bytes::Bytes;
+
+use super::{
+    RecordId, Result, Store,
+    backend::{Row, params},
+    error::Fault,
+    id::Moment,
+    permit::LEASE,
+    record::Record,
+    transaction::Transaction,
+};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct OutboxRecord {
+    /// Tells the copies apart from the records, should a crash make two processes log this one.
+    pub id: RecordId,
+    pub json: Bytes,
+}
+
+impl Store {
+    /// The oldest records that are this process's to log: its own, operators', and those that another
+    /// process has sat on for too long. They come again until they are acknowledged.
+    pub async fn outbox(&self, limit: usize) -> Result<Vec<OutboxRecord>> {
+        let due = self.worker.read(move |tx| due(tx, limit)).await?;
+        let due = if due.iter().all(|(_, held)| *held) {
+            due
+        } else {
+            self.worker.write(move |tx| claim(tx, limit)).await?
+        };
+        Ok(due.into_iter().map(|(record, _)| record).collect())
+    }
+
+    /// Forgets records that are now durable in the log.
+    pub async fn acknowledge(&self, ids: Vec<RecordId>) -> Result<()> {
+        let forget = move |tx: &mut Transaction<'_>| {
+            ids.iter().try_for_each(|id| tx.execute("DELETE FROM outbox WHERE id = ?1", params![*id]))
+        };
+        self.worker.write(forget).await
+    }
+
+    /// Records that no log has taken yet, whoever holds them.
+    pub async fn pending_audit(&self, limit: usize) -> Result<Vec<OutboxRecord>> {
+        let sql = "SELECT id, record FROM outbox ORDER BY id LIMIT ?1";
+        self.worker.read(move |tx| tx.all(sql, params![limit], read)).await
+    }
+
+    /// A line that is already there stays as it is.
+    pub async fn append_audit(&self, chain: &str, lines: Vec<(u64, Bytes)>) -> Result<()> {
+        let sql = "INSERT INTO audit_lines VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
+        let chain = chain.to_owned();
+        let append = move |tx: &mut Transaction<'_>| {
+            lines.iter().try_for_each(|(seq, line)| tx.execute(sql, params![&chain, *seq, &line[..]]))
+        };
+        self.worker.write(append).await
+    }
+
+    pub async fn audit_chains(&self) -> Result<Vec<String>> {
+        // Hops from one chain to the next in the index; DISTINCT would read every line.
+        let sql = "WITH RECURSIVE chains (name) AS (
+                SELECT min(chain) FROM audit_lines
+                UNION ALL SELECT (SELECT min(chain) FROM audit_lines WHERE chain > name) FROM chains WHERE name IS NOT NULL
+            ) SELECT name FROM chains WHERE name IS NOT NULL";
+        self.worker.read(move |tx| tx.all(sql, &[], Row::take)).await
+    }
+
+    pub async fn audit_lines(&self, chain: &str, from_seq: u64, limit: usize) -> Result<Vec<(u64, Bytes)>> {
+        let sql = "SELECT seq, line FROM audit_lines WHERE chain = ?1 AND seq >= ?2 ORDER BY seq LIMIT ?3";
+        let chain = chain.to_owned();
+        let line = |row: &mut Row| Ok((row.take()?, row.take()?));
+        self.worker.read(move |tx| tx.all(sql, params![&chain, from_seq, limit], line)).await
+    }
+}
+
+impl Transaction<'_> {
+    /// For this process to log, or for another if it dies first.
+    pub(super) fn audit(&mut self, record: &Record) -> Result<(), Fault> {
+        self.put_in_outbox(record, self.now + LEASE)
+    }
+
+    /// For any gateway to log: an operator's command keeps no log of its own.
+    pub(super) fn audit_decision(&mut self, record: &Record) -> Result<(), Fault> {
+        self.put_in_outbox(record, Moment::PAST)
+    }
+
+    fn put_in_outbox(&mut self, record: &Record, held_until: Moment) -> Result<(), Fault> {
+        let id = self.new_id();
+        let sql = "INSERT INTO outbox VALUES (?1, ?2, ?3, ?4)";
+        self.execute(sql, params![id, self.process, held_until, record.as_bytes()])
+    }
+}
+
+/// Each record comes with whether this process holds it already.
+fn due(tx: &mut Transaction<'_>, limit: usize) -> Result<Vec<(OutboxRecord, bool)>, Fault> {
+    let sql = "SELECT id, record, held_until FROM outbox WHERE holder = ?1 OR held_until <= ?2 ORDER BY id LIMIT ?3";
+    let now = tx.now;
+    tx.all(sql, params![tx.process, now, limit], |row| {
+        Ok((read(row)?, row.take::<Moment>()? > now + LEASE / 2))
+    })
+}
+
+fn claim(tx: &mut Transaction<'_>, limit: usize) -> Result<Vec<(OutboxRecord, bool)>, Fault> {
+    let due = due(tx, limit)?;
+    for (record, _) in &due {
+        let sql = "UPDATE outbox SET holder = ?2, held_until = ?3 WHERE id = ?1";
+        tx.execute(sql, params![record.id, tx.process, tx.now + LEASE])?;
+    }
+    Ok(due)
+}
+
+fn read(row: &mut Row) -> Result<OutboxRecord, Fault> {
+    Ok(OutboxRecord { id: row.take()?, json: row.take()? })
+}

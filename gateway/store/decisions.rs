@@ -1,0 +1,142 @@
+//! Approvals as approvers see them.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{
+    ApprovalId, Decider, Origin, Result, Store,
+    backend::{Row, params},
+    error::Fault,
+    id::Moment,
+    record::Record,
+    transaction::Transaction,
+};
+use crate::model::words;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Approval {
+    pub id: ApprovalId,
+    pub state: ApprovalState,
+    pub opened: Timestamp,
+    pub expires: Timestamp,
+    pub decided_by: Option<String>,
+    pub reason: Option<String>,
+    #[serde(flatten)]
+    pub origin: Origin,
+    #[serde(skip)]
+    ttl: Duration,
+}
+
+words! {
+    pub enum ApprovalState {
+        Pending = "pending",
+        Granted = "granted",
+        Denied = "denied",
+        Spent = "spent",
+        /// Pending or granted for too long. It is never stored.
+        Expired = "expired",
+    }
+}
+
+words! {
+    pub enum Decision {
+        Grant = "granted",
+        Deny = "denied",
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DecisionError {
+    NoSuchApproval,
+    /// The approver is the principal that asked.
+    OwnRequest,
+    Closed(ApprovalState),
+}
+
+macro_rules! select_approvals {
+    ($rest:literal) => {
+        concat!(
+            "SELECT id, state, expires, ttl, decided_by, reason,
+                caller, subject, tenant, item, version, pin, args_hash FROM approvals ",
+            $rest
+        )
+    };
+}
+
+impl Store {
+    /// The newest approvals that wait for a decision, or with `all` the newest of any state.
+    pub async fn approvals(&self, all: bool, limit: usize) -> Result<Vec<Approval>> {
+        let sql = select_approvals!(
+            "WHERE ?1 = 1 OR (state = 'pending' AND expires > ?2) ORDER BY id DESC LIMIT ?3"
+        );
+        self.worker.read(move |tx| tx.all(sql, params![all, tx.now, limit], reader(tx.now))).await
+    }
+
+    /// One approval, with the exact arguments that it covers.
+    pub async fn approval(&self, id: ApprovalId) -> Result<Option<(Approval, Bytes)>> {
+        let sql = "SELECT arguments FROM approvals WHERE id = ?1";
+        self.worker.read(move |tx| Ok(load(tx, id)?.zip(tx.first(sql, params![id], Row::take)?))).await
+    }
+
+    /// A decision lasts for the approval's lifetime, counted afresh. A denial also withdraws a grant
+    /// that has not been spent.
+    pub async fn decide(
+        &self,
+        id: ApprovalId,
+        decision: Decision,
+        decider: Decider,
+    ) -> Result<Result<(), DecisionError>> {
+        self.worker.write(move |tx| decide(tx, id, decision, &decider)).await
+    }
+}
+
+fn decide(
+    tx: &mut Transaction<'_>,
+    id: ApprovalId,
+    decision: Decision,
+    decider: &Decider,
+) -> Result<Result<(), DecisionError>, Fault> {
+    let Some(Approval { state, origin, ttl, .. }) = load(tx, id)? else {
+        return Ok(Err(DecisionError::NoSuchApproval));
+    };
+    let is_decider = |name: &String| name.trim().to_lowercase() == decider.name.trim().to_lowercase();
+    match (state, decision) {
+        (ApprovalState::Pending, Decision::Grant)
+            if origin.subject.iter().chain([&origin.caller]).any(is_decider) =>
+        {
+            return Ok(Err(DecisionError::OwnRequest));
+        }
+        (ApprovalState::Pending, _) | (ApprovalState::Granted, Decision::Deny) => {}
+        _ => return Ok(Err(DecisionError::Closed(state))),
+    }
+    tx.execute(
+        "UPDATE approvals SET state = ?2, expires = ?3, decided_by = ?4, reason = ?5 WHERE id = ?1",
+        params![id, decision.as_str(), tx.now + ttl, &decider.name, &decider.reason],
+    )?;
+    let record = Record::decision(tx.now, decision.as_str(), decider);
+    tx.audit_decision(&record.about(&origin).with("approval_id", id)).map(Ok)
+}
+
+fn load(tx: &mut Transaction<'_>, id: ApprovalId) -> Result<Option<Approval>, Fault> {
+    tx.first(select_approvals!("WHERE id = ?1"), params![id], reader(tx.now))
+}
+
+fn reader(now: Moment) -> impl Fn(&mut Row) -> Result<Approval, Fault> {
+    move |row| {
+        let (id, state, expires): (ApprovalId, _, Moment) = (row.take()?, row.parse()?, row.take()?);
+        let lapsed = expires <= now && matches!(state, ApprovalState::Pending | ApprovalState::Granted);
+        Ok(Approval {
+            id,
+            state: if lapsed { ApprovalState::Expired } else { state },
+            opened: Moment::of_id(id).timestamp(),
+            expires: expires.timestamp(),
+            ttl: Duration::from_micros(row.take()?),
+            decided_by: row.take()?,
+            reason: row.take()?,
+            origin: Origin::read(row)?,
+        })
+    }
+}

@@ -1,0 +1,83 @@
+//! What makes two requests the same call.
+
+use std::time::Duration;
+
+use semver::Version;
+
+use super::Origin;
+use crate::{
+    config::{Access, Repeats},
+    model::{Digest, ItemId, Principal, text},
+};
+
+/// A ledgered call that a principal wants made.
+#[derive(Clone, Copy)]
+pub struct Intent<'a> {
+    pub principal: &'a Principal,
+    pub item: &'a ItemId,
+    pub version: &'a Version,
+    pub pin: Digest,
+    /// Of the canonical arguments as the caller sent them, before any repair.
+    pub arguments: Digest,
+    pub key: Option<&'a str>,
+    /// The sealed name of an input round. Each round is an entry of its own.
+    pub round: Option<&'a str>,
+    pub access: &'a Access,
+}
+
+/// An [`Intent`] in the ledger's terms, owned so that it can go to the store's thread.
+pub(super) struct Claim {
+    pub principal: Digest,
+    /// Shared by a call and its repeats. `None` when nothing counts as a repeat.
+    pub slot: Option<[u8; 16]>,
+    /// Named by the caller, with a key or a round, rather than recognised by its arguments.
+    pub keyed: bool,
+    /// For operators, who may need it to ask the vendor what happened.
+    pub key: Option<String>,
+    /// For how long an outcome that no caller has collected holds the slot.
+    pub hold: Duration,
+    pub origin: Origin,
+}
+
+impl Intent<'_> {
+    pub(super) fn claim(&self, retention: Duration) -> Claim {
+        let Self { principal, access, .. } = self;
+        let (owner, item) = (principal.id(), self.item.to_string());
+        let slot = |kind: &str, name: &str, arguments: &[u8]| {
+            let digest = Digest::of_parts([owner.as_bytes(), kind.as_bytes(), name.as_bytes(), arguments]);
+            digest.as_bytes().first_chunk().copied()
+        };
+        let slot = match (self.round, self.key, access.repeats) {
+            (Some(round), ..) => slot("round", round, &[]),
+            (None, Some(key), _) => slot("key", key, &[]),
+            (None, None, Repeats::All) => slot("arguments", &item, self.arguments.as_bytes()),
+            (None, None, Repeats::KeyedOnly) => None,
+        };
+        let keyless_hold = access.unknown_window.unwrap_or(Duration::MAX).max(access.repeat_window);
+        Claim {
+            principal: owner,
+            slot,
+            keyed: self.is_keyed(),
+            key: self.key.map(|key| text::clip(key, 256).into_owned()),
+            hold: if self.is_keyed() { retention } else { keyless_hold },
+            origin: Origin {
+                caller: principal.caller.clone(),
+                subject: principal.subject.clone(),
+                tenant: principal.tenant.clone(),
+                item,
+                version: self.version.to_string(),
+                pin: self.pin,
+                args_hash: self.arguments,
+            },
+        }
+    }
+
+    /// For how long a collected result still answers repeats; `None` if collecting changes nothing.
+    pub(super) fn window(&self) -> Option<Duration> {
+        (!self.is_keyed()).then_some(self.access.repeat_window)
+    }
+
+    fn is_keyed(&self) -> bool {
+        self.key.is_some() || self.round.is_some()
+    }
+}

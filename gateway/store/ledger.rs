@@ -1,0 +1,184 @@
+//! The ledger as the call pipeline sees it: the decisions, and the waiting between them.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::{
+    ApprovalId, CallId, Intent, Permit, Receipt, Result,
+    approvals::{self, Request},
+    entry::{self, Earlier, Entry, Finding},
+    intent::Claim,
+    permit::Reservation,
+    waiters::Waiters,
+    worker::Worker,
+};
+use crate::{config::Limits, json};
+
+/// How often a waiter looks for what another process has done.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub struct Ledger {
+    pub(super) worker: Arc<Worker>,
+    pub(super) retention: Duration,
+    pub(super) limits: Limits,
+    waiters: Arc<Waiters>,
+}
+
+/// The answer to a request that must not be sent.
+pub enum Repeat {
+    Replay {
+        call: CallId,
+        answer: Bytes,
+        receipt: Receipt,
+    },
+    /// It ran, but its answer was evicted, or an operator resolved it as done.
+    Ran {
+        call: CallId,
+        receipt: Receipt,
+    },
+    Unknown(CallId),
+    /// Still in flight when the wait ran out.
+    Running(CallId),
+    KeyConflict,
+    TooManyWaiters,
+}
+
+pub enum Admission {
+    Permit(Permit),
+    Repeat(Repeat),
+    ApprovalRequired(ApprovalId),
+    ApprovalDenied(ApprovalId),
+    TooManyApprovals,
+}
+
+pub struct ApprovalNeed<'a> {
+    /// Exactly what would be sent.
+    pub arguments: &'a json::Text,
+    /// Told of a new approval before the request waits for it.
+    pub on_open: &'a (dyn Fn(ApprovalId) + Sync),
+}
+
+impl Ledger {
+    pub(super) fn new(worker: Arc<Worker>, retention: Duration, limits: Limits) -> Self {
+        Self { worker, retention, limits, waiters: Arc::new(Waiters::new(limits.waiters)) }
+    }
+
+    /// Says whether this repeats an earlier call, after waiting up to `wait` for one in flight.
+    pub async fn recall(&self, intent: &Intent<'_>, wait: Duration) -> Result<Option<Repeat>> {
+        let claim = Arc::new(intent.claim(self.retention));
+        match self.find(&claim, None).await? {
+            Some(earlier) => self.follow(earlier, &claim, intent.window(), deadline(wait)).await,
+            None => Ok(None),
+        }
+    }
+
+    /// Answers as [`Self::recall`] would, or takes the right to send. After an error nothing may be
+    /// sent, and a reservation that was committed after all is released.
+    pub async fn reserve(
+        &self,
+        intent: &Intent<'_>,
+        wait: Duration,
+        approval: Option<ApprovalNeed<'_>>,
+        record: json::Text,
+    ) -> Result<Admission> {
+        let (claim, window) = (Arc::new(intent.claim(self.retention)), intent.window());
+        let request = approval.as_ref().map(|need| {
+            Request::new(&claim, need.arguments, intent.access.approval_ttl, self.limits.open_approvals)
+        });
+        let attempt = Arc::new((request, record));
+        let (call_deadline, approval_deadline) = (deadline(wait), deadline(intent.access.approval_wait));
+        loop {
+            let (worker, theirs, attempt) =
+                (Arc::clone(&self.worker), Arc::clone(&claim), Arc::clone(&attempt));
+            let entry = self.worker.write(move |tx| {
+                entry::reserve(tx, &theirs, attempt.0.as_ref(), &attempt.1, |call, grant| {
+                    Reservation::new(Arc::clone(&worker), call, grant.map(|grant| grant.by), window)
+                })
+            });
+            match entry.await? {
+                Entry::Reserved(reservation) => return Ok(Admission::Permit(reservation.permit())),
+                Entry::Repeat(earlier) => {
+                    if let Some(repeat) = self.follow(earlier, &claim, window, call_deadline).await? {
+                        return Ok(Admission::Repeat(repeat));
+                    }
+                }
+                Entry::Pending { approval: id, opened } => {
+                    if let Some(need) = approval.as_ref().filter(|_| opened) {
+                        (need.on_open)(id);
+                    }
+                    if !self.is_decided_by(approval_deadline, id, &claim).await? {
+                        return Ok(Admission::ApprovalRequired(id));
+                    }
+                }
+                Entry::Denied(id) => return Ok(Admission::ApprovalDenied(id)),
+                Entry::TooManyApprovals => return Ok(Admission::TooManyApprovals),
+            }
+        }
+    }
+
+    async fn find(&self, claim: &Arc<Claim>, awaited: Option<CallId>) -> Result<Option<Earlier>> {
+        let claim = Arc::clone(claim);
+        Ok(match self.worker.read(move |tx| entry::find(tx, &claim, awaited)).await? {
+            Finding::Earlier(earlier) => Some(earlier),
+            Finding::Fresh { .. } => None,
+        })
+    }
+
+    /// Waits for an earlier call to end. `None` if it turns out not to have run.
+    async fn follow(
+        &self,
+        mut earlier: Earlier,
+        claim: &Arc<Claim>,
+        window: Option<Duration>,
+        deadline: Instant,
+    ) -> Result<Option<Repeat>> {
+        let receipt = |call| Receipt::new(&self.worker, call, window);
+        let mut seat = None;
+        Ok(Some(loop {
+            let call = match earlier {
+                Earlier::Done(call, Some(answer)) => {
+                    break Repeat::Replay { call, answer, receipt: receipt(call) };
+                }
+                Earlier::Done(call, None) => break Repeat::Ran { call, receipt: receipt(call) },
+                Earlier::Unknown(call) => break Repeat::Unknown(call),
+                Earlier::Conflict => break Repeat::KeyConflict,
+                Earlier::Running(call) if Instant::now() >= deadline => break Repeat::Running(call),
+                Earlier::Running(call) => call,
+            };
+            seat = seat.or_else(|| self.waiters.seat(claim.principal));
+            if seat.is_none() {
+                break Repeat::TooManyWaiters;
+            }
+            match self.worker.leases().ending(call) {
+                Some(ending) => drop(timeout_at(deadline, ending.cancelled()).await),
+                None => pause(deadline).await,
+            }
+            match self.find(claim, Some(call)).await? {
+                Some(news) => earlier = news,
+                None => return Ok(None),
+            }
+        }))
+    }
+
+    async fn is_decided_by(&self, deadline: Instant, id: ApprovalId, claim: &Claim) -> Result<bool> {
+        let Some(_seat) = self.waiters.seat(claim.principal) else { return Ok(false) };
+        while Instant::now() < deadline {
+            pause(deadline).await;
+            if !self.worker.read(move |tx| approvals::is_pending(tx, id)).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+fn deadline(wait: Duration) -> Instant {
+    Instant::now() + wait.min(Duration::from_hours(24))
+}
+
+async fn pause(deadline: Instant) {
+    sleep_until(deadline.min(Instant::now() + POLL_INTERVAL)).await;
+}

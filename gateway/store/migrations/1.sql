@@ -1,0 +1,90 @@
+-- Times are microseconds since 1970. An id is such a time, shifted left by 11 random bits.
+
+CREATE TABLE pinwall_format (version INTEGER NOT NULL);
+INSERT INTO pinwall_format VALUES (1);
+
+CREATE TABLE calls (
+    id INTEGER PRIMARY KEY,
+    -- What a repeat looks up: a hash of the principal and the key, round or arguments.
+    slot BLOB,
+    state TEXT NOT NULL,
+    -- While running, the end of the lease. Afterwards, when repeats may run again.
+    held_until INTEGER NOT NULL,
+    -- For how long an outcome that no caller has collected holds the slot.
+    hold INTEGER NOT NULL,
+    keyed INTEGER NOT NULL,
+    collected INTEGER NOT NULL DEFAULT 0,
+    answer_position INTEGER,
+    approval INTEGER,
+    caller TEXT NOT NULL,
+    subject TEXT,
+    tenant TEXT,
+    item TEXT NOT NULL,
+    version TEXT NOT NULL,
+    pin BLOB NOT NULL,
+    args_hash BLOB NOT NULL,
+    idempotency_key TEXT
+);
+CREATE UNIQUE INDEX calls_by_slot ON calls (slot) WHERE slot IS NOT NULL;
+CREATE INDEX calls_open ON calls (id) WHERE state = 'running' OR state = 'unknown';
+
+CREATE TABLE answers (
+    -- The bytes stored before this body and in it, so that the quota needs no running total.
+    end_position INTEGER PRIMARY KEY,
+    call_id INTEGER NOT NULL,
+    body BLOB NOT NULL
+);
+
+CREATE TABLE approvals (
+    id INTEGER PRIMARY KEY,
+    principal BLOB NOT NULL,
+    -- A hash of the item, its pin and the exact arguments.
+    request BLOB NOT NULL,
+    state TEXT NOT NULL,
+    expires INTEGER NOT NULL,
+    ttl INTEGER NOT NULL,
+    decided_by TEXT,
+    reason TEXT,
+    caller TEXT NOT NULL,
+    subject TEXT,
+    tenant TEXT,
+    item TEXT NOT NULL,
+    version TEXT NOT NULL,
+    pin BLOB NOT NULL,
+    args_hash BLOB NOT NULL,
+    arguments BLOB NOT NULL
+);
+CREATE INDEX approvals_by_request ON approvals (principal, request);
+CREATE INDEX approvals_pending ON approvals (principal, expires) WHERE state = 'pending';
+
+CREATE TABLE suspensions (
+    pattern TEXT PRIMARY KEY,
+    suspended_by TEXT NOT NULL,
+    reason TEXT,
+    since INTEGER NOT NULL
+);
+
+CREATE TABLE outbox (
+    id INTEGER PRIMARY KEY,
+    holder INTEGER NOT NULL,
+    held_until INTEGER NOT NULL,
+    record BLOB NOT NULL
+);
+
+CREATE TABLE audit_lines (
+    chain TEXT NOT NULL,
+    seq INTEGER NOT NULL,
+    line BLOB NOT NULL,
+    PRIMARY KEY (chain, seq)
+);
+
+CREATE TABLE usage_counts (
+    item TEXT NOT NULL,
+    caller TEXT NOT NULL,
+    version TEXT NOT NULL,
+    calls INTEGER NOT NULL,
+    last_call INTEGER NOT NULL,
+    PRIMARY KEY (item, caller, version)
+);
+
+CREATE TABLE secrets (name TEXT PRIMARY KEY, secret BLOB NOT NULL);

@@ -1,0 +1,162 @@
+//! The right to send one call once, and what it turns into afterwards.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    CallId, Result,
+    backend::params,
+    error::Fault,
+    outcome,
+    transaction::Transaction,
+    worker::{Commit, Worker},
+};
+use crate::json;
+
+/// A call whose gateway has been silent for this long is unknown.
+pub(super) const LEASE: Duration = Duration::from_secs(10);
+pub(super) const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Its lease is renewed for as long as it lives. Dropping it makes the outcome unknown.
+#[must_use]
+pub struct Permit {
+    reservation: Reservation,
+}
+
+/// A call whose outcome is unknown, and whose result may still come.
+pub struct Late {
+    worker: Arc<Worker>,
+    call: CallId,
+}
+
+/// For a result on its way to a caller. If it is dropped, the result waits for a retry.
+#[must_use]
+pub struct Receipt(Option<(Arc<Worker>, CallId, Duration)>);
+
+/// A reservation that has not reached the pipeline: its commit may yet fail, or the request be
+/// dropped. Nothing can have been sent, so dropping it releases the call.
+pub(super) struct Reservation {
+    worker: Arc<Worker>,
+    call: CallId,
+    approver: Option<String>,
+    window: Option<Duration>,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy)]
+enum Stage {
+    Unsent,
+    Permitted,
+    Ended,
+}
+
+impl Permit {
+    pub fn call(&self) -> CallId {
+        self.reservation.call
+    }
+
+    pub fn approver(&self) -> Option<&str> {
+        self.reservation.approver.as_deref()
+    }
+
+    /// For a call that provably did not leave. Frees its key and its approval.
+    pub async fn release(self, record: json::Text) {
+        let call = self.call();
+        let _ = self.end(move |tx| outcome::release(tx, call, Some(&record))).durable().await;
+    }
+
+    /// Returns once the answer is durable. After an error it is still retried, and repeats will get it.
+    pub async fn settle(self, answer: Bytes, record: json::Text) -> Result<Receipt> {
+        let call = self.call();
+        let receipt = Receipt::new(&self.reservation.worker, call, self.reservation.window);
+        self.end(move |tx| outcome::settle(tx, call, &answer, &record)).durable().await?;
+        Ok(receipt)
+    }
+
+    /// If the store cannot be told, the lease runs out and says the same.
+    pub async fn unknown(self, record: json::Text) -> Late {
+        let (worker, call) = (Arc::clone(&self.reservation.worker), self.call());
+        let _ = self.end(move |tx| outcome::give_up(tx, call, Some(&record))).durable().await;
+        Late { worker, call }
+    }
+
+    fn end(mut self, fact: impl FnMut(&mut Transaction<'_>) -> Result<(), Fault> + Send + 'static) -> Commit {
+        self.reservation.stage = Stage::Ended;
+        self.reservation.worker.insist(fact)
+    }
+}
+
+impl Late {
+    pub async fn settle(self, answer: Bytes, record: json::Text) -> Result<()> {
+        let call = self.call;
+        self.worker.insist(move |tx| outcome::settle(tx, call, &answer, &record)).durable().await
+    }
+}
+
+impl Receipt {
+    pub(super) fn new(worker: &Arc<Worker>, call: CallId, window: Option<Duration>) -> Self {
+        Self(window.map(|window| (Arc::clone(worker), call, window)))
+    }
+
+    /// The caller is still there and gets the result. This gateway's next request already sees that.
+    pub fn delivered(self) {
+        if let Some((worker, call, window)) = self.0 {
+            worker.insist(move |tx| outcome::collect(tx, call, window));
+        }
+    }
+}
+
+impl Reservation {
+    pub fn new(
+        worker: Arc<Worker>,
+        call: CallId,
+        approver: Option<String>,
+        window: Option<Duration>,
+    ) -> Self {
+        worker.leases().0.lock().insert(call, None);
+        Self { worker, call, approver, window, stage: Stage::Unsent }
+    }
+
+    pub fn permit(mut self) -> Permit {
+        self.stage = Stage::Permitted;
+        Permit { reservation: self }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        let call = self.call;
+        match self.stage {
+            Stage::Unsent => drop(self.worker.insist(move |tx| outcome::release(tx, call, None))),
+            Stage::Permitted => drop(self.worker.insist(move |tx| outcome::give_up(tx, call, None))),
+            Stage::Ended => {}
+        }
+        // The outcome is queued by now, so a repeat that wakes up will read it.
+        let waiters = self.worker.leases().0.lock().remove(&call);
+        if let Some(Some(waiters)) = waiters {
+            waiters.cancel();
+        }
+    }
+}
+
+/// The calls that this process has in flight, each with a signal if a repeat waits for it.
+#[derive(Default)]
+pub(super) struct Leases(Mutex<HashMap<CallId, Option<CancellationToken>>>);
+
+impl Leases {
+    /// Fires when the call ends. `None` if it is not in flight here.
+    pub fn ending(&self, call: CallId) -> Option<CancellationToken> {
+        self.0.lock().get_mut(&call).map(|signal| signal.get_or_insert_default().clone())
+    }
+
+    pub fn renewal(&self) -> Option<impl FnMut(&mut Transaction<'_>) -> Result<(), Fault> + use<>> {
+        let sql = "UPDATE calls SET held_until = ?2 WHERE id = ?1 AND state = 'running'";
+        let calls: Vec<CallId> = self.0.lock().keys().copied().collect();
+        (!calls.is_empty()).then_some(move |tx: &mut Transaction<'_>| {
+            calls.iter().try_for_each(|call| tx.execute(sql, params![*call, tx.now + LEASE]))
+        })
+    }
+}
