@@ -1,8 +1,145 @@
-use super::outcome::{Failure, Outcome};
+//! `pinwall approvals`: calls that wait for a person, and that person's decision.
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::{
+    calls::say_calls,
+    operator::{self, Listing},
+    outcome::{Format, Outcome, Verdict, say, say_json, say_table},
+};
+use crate::{
+    config::Folder,
+    json,
+    model::text,
+    store::{Approval, ApprovalId, ApprovalState, Call, Decider, Decision, DecisionError},
+};
+
+/// How many identical calls `show` lists.
+const IDENTICAL_CALLS: usize = 10;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
 
-pub fn run(_: Args, _: &crate::config::Folder) -> Outcome {
-    Err(Failure::new("`approvals` is not built yet"))
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the approvals that wait for a decision
+    List(Listing),
+    /// Show an approval's exact arguments, and any identical recent call
+    Show {
+        id: ApprovalId,
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Allow one execution of exactly these arguments
+    Grant(Ruling),
+    /// Refuse the call, or withdraw a grant that has not been used
+    Deny(Ruling),
+}
+
+#[derive(clap::Args)]
+struct Ruling {
+    id: ApprovalId,
+    /// Who decides; never the principal that asked
+    #[arg(long, value_name = "NAME", value_parser = operator::name)]
+    by: String,
+    /// Why, for the audit log
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Details {
+    #[serde(flatten)]
+    approval: Approval,
+    arguments: Box<RawValue>,
+    identical_calls: Vec<Call>,
+}
+
+pub fn run(args: Args, folder: &Folder) -> Outcome {
+    match args.action {
+        Action::List(listing) => list(&listing, folder),
+        Action::Show { id, format } => show(id, format, folder),
+        Action::Grant(ruling) => decide(ruling, Decision::Grant, folder),
+        Action::Deny(ruling) => decide(ruling, Decision::Deny, folder),
+    }
+}
+
+fn list(listing: &Listing, folder: &Folder) -> Outcome {
+    let approvals = operator::ask(folder, async |store| store.approvals(listing.all, listing.rows()).await)?;
+    let row = |approval: &Approval| {
+        [
+            approval.id.to_string(),
+            approval.state.to_string(),
+            operator::time(approval.expires),
+            operator::asker(&approval.origin),
+            approval.origin.item.clone(),
+        ]
+    };
+    listing.say(&approvals.unwrap_or_default(), "No call waits for approval.", |approvals| {
+        say_table(["ID", "STATE", "EXPIRES", "CALLER", "ITEM"], approvals.iter().map(row));
+        say("\nSee what one would send: pinwall approvals show ID");
+    })?;
+    Ok(Verdict::Fine)
+}
+
+fn show(id: ApprovalId, format: Format, folder: &Folder) -> Outcome {
+    let found = operator::ask(folder, async |store| {
+        let Some((approval, arguments)) = store.approval(id).await? else { return Ok(None) };
+        let identical = store.calls_like(approval.origin.clone(), IDENTICAL_CALLS).await?;
+        Ok(Some((approval, arguments, identical)))
+    })?;
+    let Some((approval, arguments, identical_calls)) = found.flatten() else { return no_such(id) };
+    if format == Format::Json {
+        say_json(&Details { approval, arguments: serde_json::from_slice(&arguments)?, identical_calls })?;
+        return Ok(Verdict::Fine);
+    }
+    let origin = &approval.origin;
+    for (label, value) in [
+        ("approval", Some(format!("{id} ({})", approval.state))),
+        ("item", Some(format!("{} {}", origin.item, origin.version))),
+        ("caller", Some(operator::asker(origin))),
+        ("tenant", origin.tenant.clone()),
+        ("opened", Some(operator::time(approval.opened))),
+        ("expires", Some(operator::time(approval.expires))),
+        ("decided by", approval.decided_by.clone()),
+        ("reason", approval.reason.clone()),
+    ] {
+        value.inspect(|value| say(format_args!("{label:12}{}", text::one_line(value))));
+    }
+    let arguments = json::Value::from_raw(json::Text::parse(arguments, 1024)?.raw())?;
+    say(format_args!("\n{}", arguments.pretty(text::is_hidden).trim_end()));
+    if !identical_calls.is_empty() {
+        say("\nThis caller has already made the identical call:");
+        say_calls(&identical_calls);
+    }
+    if approval.state == ApprovalState::Pending {
+        say(format_args!("\nDecide: pinwall approvals grant|deny {id} --by NAME"));
+    }
+    Ok(Verdict::Fine)
+}
+
+fn decide(Ruling { id, by, reason }: Ruling, decision: Decision, folder: &Folder) -> Outcome {
+    let decided =
+        operator::ask(folder, async |store| store.decide(id, decision, Decider { name: by, reason }).await)?;
+    match (decided.unwrap_or(Err(DecisionError::NoSuchApproval)), decision) {
+        (Ok(()), Decision::Grant) => {
+            operator::done(format_args!("Granted {id}: the call runs once, when its caller repeats it."))
+        }
+        (Ok(()), Decision::Deny) => operator::done(format_args!("Denied {id}.")),
+        (Err(DecisionError::NoSuchApproval), _) => no_such(id),
+        (Err(DecisionError::OwnRequest), _) => operator::refuse(format_args!(
+            "nobody may approve their own call; have someone else run `pinwall approvals grant {id} --by NAME`"
+        )),
+        (Err(DecisionError::Closed(state)), _) => operator::refuse(format_args!(
+            "approval {id} is already {state}; run `pinwall approvals show {id}`"
+        )),
+    }
+}
+
+fn no_such(id: ApprovalId) -> Outcome {
+    operator::refuse(format_args!("there is no approval {id}; run `pinwall approvals list`"))
 }

@@ -1,8 +1,85 @@
-use super::outcome::{Failure, Outcome};
+//! `pinwall calls`: the ledger's open calls, and an operator's word on those that are unknown.
+
+use super::{
+    operator::{self, Listing, Signature},
+    outcome::{Outcome, Verdict, say, say_table},
+};
+use crate::{
+    config::Folder,
+    store::{Call, CallId, CallState, Resolution, ResolutionError},
+};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
 
-pub fn run(_: Args, _: &crate::config::Folder) -> Outcome {
-    Err(Failure::new("`calls` is not built yet"))
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List calls that are running or whose outcome is unknown; exits 1 if any is unknown
+    List(Listing),
+    /// Record what the vendor says became of an unknown call
+    Resolve {
+        id: CallId,
+        /// `done`: repeats hear that it ran. `not-done`: one repeat may run
+        #[arg(long, value_name = "done|not-done")]
+        outcome: Resolution,
+        #[command(flatten)]
+        signature: Signature,
+    },
+}
+
+pub fn run(args: Args, folder: &Folder) -> Outcome {
+    match args.action {
+        Action::List(listing) => list(&listing, folder),
+        Action::Resolve { id, outcome, signature } => resolve(id, outcome, signature, folder),
+    }
+}
+
+pub(super) fn say_calls(calls: &[Call]) {
+    let row = |call: &Call| {
+        [
+            call.id.to_string(),
+            call.state.to_string(),
+            operator::time(call.started),
+            operator::asker(&call.origin),
+            call.origin.item.clone(),
+            call.key.clone().unwrap_or_default(),
+        ]
+    };
+    say_table(["ID", "STATE", "STARTED", "CALLER", "ITEM", "KEY"], calls.iter().map(row));
+}
+
+fn list(listing: &Listing, folder: &Folder) -> Outcome {
+    let calls = operator::ask(folder, async |store| store.calls(listing.all, listing.rows()).await)?;
+    let calls = calls.unwrap_or_default();
+    let unknown = calls.iter().any(|call| call.state == CallState::Unknown);
+    let none = if listing.all { "The ledger is empty." } else { "No call is running or unknown." };
+    listing.say(&calls, none, |calls| {
+        say_calls(calls);
+        if unknown {
+            say("\nAsk the vendor whether an unknown call ran, then: pinwall calls resolve ID --outcome done|not-done");
+        }
+    })?;
+    Ok(Verdict::fine_if(!unknown))
+}
+
+fn resolve(id: CallId, outcome: Resolution, signature: Signature, folder: &Folder) -> Outcome {
+    let decider = signature.decider();
+    let resolved = operator::ask(folder, async |store| store.resolve(id, outcome, decider).await)?;
+    match (resolved.unwrap_or(Err(ResolutionError::NoSuchCall)), outcome) {
+        (Ok(()), Resolution::Done) => {
+            operator::done(format_args!("Call {id} is done: repeats hear that it ran."))
+        }
+        (Ok(()), Resolution::NotDone) => {
+            operator::done(format_args!("Call {id} is not done: one repeat may run."))
+        }
+        (Err(ResolutionError::NoSuchCall), _) => {
+            operator::refuse(format_args!("there is no call {id}; run `pinwall calls list`"))
+        }
+        (Err(ResolutionError::NotUnknown(state)), _) => operator::refuse(format_args!(
+            "call {id} is {state}, and only an unknown call can be resolved; run `pinwall calls list`"
+        )),
+    }
 }

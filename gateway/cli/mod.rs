@@ -12,6 +12,7 @@ mod fetch;
 mod impact;
 mod init;
 mod keys;
+mod operator;
 mod outcome;
 mod publish;
 mod resume;

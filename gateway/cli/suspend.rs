@@ -1,8 +1,75 @@
-use super::outcome::{Failure, Outcome};
+//! `pinwall suspend`: withholds an item on every replica, without a commit.
+
+use super::{
+    operator::{self, Signature},
+    outcome::{Format, Outcome, Verdict, block_on, note, say, say_json, say_table},
+};
+use crate::{
+    config::{Config, Folder},
+    model::{ItemPattern, is_upstream_name, text},
+    pins::Pins,
+    store::{Store, Suspension},
+};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// An item, or an upstream as NAME or NAME/*. Without one, lists what is suspended
+    #[arg(value_parser = pattern)]
+    item: Option<ItemPattern>,
+    #[command(flatten)]
+    signature: Signature,
+    /// Of the list
+    #[arg(long, value_enum, default_value_t, conflicts_with = "item")]
+    format: Format,
+}
 
-pub fn run(_: Args, _: &crate::config::Folder) -> Outcome {
-    Err(Failure::new("`suspend` is not built yet"))
+pub fn run(args: Args, folder: &Folder) -> Outcome {
+    let Some(pattern) = args.item else { return list(args.format, folder) };
+    let settings = Config::load(folder)?.settings;
+    // A typing error must not pass for an emergency stop.
+    let known: Vec<String> = match (&pattern, Pins::load(folder)) {
+        (ItemPattern::Item(_), Ok(pins)) => pins.items().map(|item| item.id.to_string()).collect(),
+        (ItemPattern::Item(item), Err(_)) if settings.upstreams.contains_key(&item.upstream) => {
+            note("warning: the pins do not load, so the name was not checked; run `pinwall check`");
+            vec![item.to_string()]
+        }
+        _ => settings.upstreams.keys().map(|name| format!("{name}/*")).collect(),
+    };
+    let name = pattern.to_string();
+    if !known.contains(&name) {
+        return operator::refuse(match text::nearest(&name, known.iter().map(String::as_str)) {
+            Some(nearest) => format!(
+                "`{name}` is not served; did you mean `pinwall suspend {}`?",
+                text::shell_word(nearest)
+            ),
+            None => format!("`{name}` is not served; `pinwall tools --caller NAME` lists what is"),
+        });
+    }
+    let store = Store::open(folder, &settings)?;
+    let added = block_on(async { Ok(store.suspend(&pattern, args.signature.decider()).await?) })?;
+    let state = if added { "now" } else { "already" };
+    operator::done(format_args!(
+        "{name} is {state} suspended. To lift that: pinwall resume {}",
+        text::shell_word(&name)
+    ))
+}
+
+pub(super) fn pattern(text: &str) -> Result<ItemPattern, String> {
+    if is_upstream_name(text) {
+        return Ok(ItemPattern::Upstream(text.to_owned()));
+    }
+    text.parse::<ItemPattern>().map_err(|error| error.to_string())
+}
+
+fn list(format: Format, folder: &Folder) -> Outcome {
+    let suspensions = operator::ask(folder, Store::suspensions)?.unwrap_or_default();
+    let row = |Suspension { pattern, by, reason, since }| {
+        [pattern.to_string(), operator::time(since), by, reason.unwrap_or_default()]
+    };
+    match format {
+        Format::Json => say_json(&suspensions)?,
+        Format::Text if suspensions.is_empty() => say("Nothing is suspended."),
+        Format::Text => say_table(["ITEM", "SINCE", "BY", "REASON"], suspensions.into_iter().map(row)),
+    }
+    Ok(Verdict::Fine)
 }
