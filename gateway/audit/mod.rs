@@ -1,1 +1,37 @@
-//! The chained audit log.
+//! The audit log: one JSON line per event, hash-chained per process and signed at intervals.
+//!
+//! A request serializes its [`Record`] into the queue and moves on. One thread takes the queue a batch
+//! at a time, links the lines into the chain and hands them to the sinks. A courier task feeds the same
+//! queue from the store's outbox, so a slow store holds up neither.
+
+mod chain;
+mod checkpoint;
+mod courier;
+mod error;
+mod keys;
+mod log;
+mod queue;
+pub mod read;
+mod record;
+mod segments;
+mod sinks;
+mod spelling;
+mod strangers;
+mod usage;
+mod writer;
+
+use std::path::PathBuf;
+
+pub use error::{Error, Unwritable};
+pub use log::{Audit, spare_stdout};
+pub use record::{Event, Record, Shown};
+
+use crate::config::Folder;
+
+/// The version of records and checkpoints, stored in each as `v`.
+const FORMAT: u32 = 1;
+
+/// Every `*.jsonl` directly in this folder holds records; keys and checkpoints are named otherwise.
+fn directory(folder: &Folder) -> PathBuf {
+    folder.state.join("audit")
+}

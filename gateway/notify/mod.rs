@@ -1,1 +1,62 @@
-//! Webhook messages for operators.
+//! Webhook messages for operators: a call awaits approval, an item drifted, an outcome is unknown.
+
+mod notice;
+mod webhook;
+
+use std::time::Duration;
+
+pub use notice::Notice;
+use tokio::sync::{mpsc, oneshot};
+pub use webhook::Error;
+use webhook::{Message, Webhook};
+
+use crate::config::{Folder, NotifySettings};
+
+const MAX_QUEUED: usize = 1000;
+const CLOSING_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Does nothing unless a webhook is configured.
+#[derive(Clone)]
+pub struct Notifier(Option<mpsc::Sender<Job>>);
+
+enum Job {
+    Post(Message),
+    Flush(oneshot::Sender<()>),
+}
+
+impl Notifier {
+    pub fn start(settings: Option<&NotifySettings>, folder: &Folder) -> Result<Self, Error> {
+        let Some(settings) = settings else { return Ok(Self(None)) };
+        let webhook = Webhook::new(settings, &folder.root)?;
+        let (queue, mut jobs) = mpsc::channel(MAX_QUEUED);
+        tokio::spawn(async move {
+            while let Some(job) = jobs.recv().await {
+                match job {
+                    Job::Post(message) => webhook.deliver(&message).await,
+                    Job::Flush(done) => drop(done),
+                }
+            }
+        });
+        Ok(Self(Some(queue)))
+    }
+
+    /// Never waits: a message that finds the queue full is dropped. The audit log is the record.
+    pub fn post(&self, notice: Notice) {
+        if let Some(queue) = &self.0
+            && queue.try_send(Job::Post(Message::new(notice.to_json()))).is_err()
+        {
+            tracing::warn!("the webhook is {MAX_QUEUED} messages behind, so one was dropped");
+        }
+    }
+
+    /// Gives what is queued a moment to leave.
+    pub async fn close(&self) {
+        let Some(queue) = &self.0 else { return };
+        let (done, flushed) = oneshot::channel();
+        if queue.try_send(Job::Flush(done)).is_err()
+            || tokio::time::timeout(CLOSING_PATIENCE, flushed).await.is_err()
+        {
+            tracing::warn!("stopping with webhook messages unsent");
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The log's dealings with the store: records come out of its outbox, and usage goes in.
+//!
+//! A record is acknowledged only once it is durable in the chain, so a crash can repeat one but not
+//! lose it. The copies share an `outbox_id`.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::{Error, Unwritable, log::Shared, spelling::write_delivered, writer::Flush};
+use crate::store::{RecordId, Store};
+
+const PAUSE: Duration = Duration::from_millis(500);
+const PAGE: usize = 1000;
+
+/// A way to wait for the writer.
+#[derive(Clone)]
+pub struct Flusher {
+    pub shared: Arc<Shared>,
+    pub requests: mpsc::Sender<Flush>,
+}
+
+pub struct Courier {
+    store: Store,
+    flusher: Flusher,
+    /// Queued for the writer, and not yet acknowledged.
+    carrying: Vec<RecordId>,
+}
+
+impl Flusher {
+    pub async fn flush(&self, closing: bool) -> Result<(), Unwritable> {
+        let (done, answer) = oneshot::channel();
+        let _ = self.requests.send(Flush { closing, done }).await;
+        self.shared.queue.ring();
+        answer.await.unwrap_or_else(|_| Err(Unwritable::because("it is closed")))
+    }
+}
+
+impl Courier {
+    pub fn new(store: Store, flusher: Flusher) -> Self {
+        Self { store, flusher, carrying: Vec::new() }
+    }
+
+    /// Makes one last round after `stop`.
+    pub async fn run(mut self, stop: CancellationToken) {
+        let mut failing = false;
+        loop {
+            let last = stop.run_until_cancelled(tokio::time::sleep(PAUSE)).await.is_none();
+            let round = self.round(last).await;
+            if let (Err(error), false) = (&round, failing) {
+                tracing::warn!("{error}; records in the store's outbox stay there until this is mended");
+            }
+            failing = round.is_err();
+            if last {
+                return;
+            }
+        }
+    }
+
+    async fn round(&mut self, last: bool) -> Result<(), Error> {
+        while self.carry_page().await? == PAGE {}
+        // Usage is counted as the writer takes each record. A failure here is the writer's to report.
+        if last {
+            let _ = self.flusher.flush(false).await;
+        }
+        self.flusher.shared.usage.flush(&self.store).await.map_err(Error::store)
+    }
+
+    async fn carry_page(&mut self) -> Result<usize, Error> {
+        if self.carrying.is_empty() {
+            for record in self.store.outbox(PAGE).await.map_err(Error::store)? {
+                self.flusher
+                    .shared
+                    .queue
+                    .push(|out| write_delivered(out, &record.id.to_string(), &record.json));
+                self.carrying.push(record.id);
+            }
+        }
+        if self.carrying.is_empty() || self.flusher.flush(false).await.is_err() {
+            return Ok(0);
+        }
+        self.store.acknowledge(self.carrying.clone()).await.map_err(Error::store)?;
+        Ok(std::mem::take(&mut self.carrying).len())
+    }
+}

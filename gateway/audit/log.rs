@@ -1,0 +1,142 @@
+//! The handle through which the gateway writes its log.
+
+use std::{io, net::IpAddr, sync::Arc, time::Duration};
+
+use foldhash::HashSet;
+use parking_lot::{Mutex, RwLock};
+use tokio::{
+    sync::{mpsc, oneshot},
+    task::JoinHandle,
+    time::timeout,
+};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::{
+    Error, Event, Record, Shown, Unwritable,
+    courier::{Courier, Flusher},
+    queue::Queue,
+    record::Bodies,
+    spelling::write_view,
+    strangers::Strangers,
+    usage::Tallies,
+    writer::Writer,
+};
+use crate::{
+    config::{AuditSettings, AuditSink, Folder},
+    json::Text,
+    model::{Digest, Principal},
+    store::Store,
+};
+
+/// Beyond this many, views are forgotten and recorded afresh.
+const MAX_KNOWN_VIEWS: usize = 100_000;
+/// For each of the two steps of closing.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct Audit(Arc<Open>);
+
+struct Open {
+    flusher: Flusher,
+    known_views: RwLock<HashSet<Digest>>,
+    courier: Mutex<Option<(JoinHandle<()>, DropGuard)>>,
+}
+
+/// What requests, the writer and the courier all touch.
+pub(super) struct Shared {
+    pub queue: Queue,
+    pub strangers: Strangers,
+    pub usage: Tallies,
+}
+
+/// For commands whose standard output is the protocol, or their answer.
+pub fn spare_stdout(settings: &AuditSettings) -> Result<(), Error> {
+    if settings.sinks.contains(&AuditSink::Stdout) { Err(Error::StdoutTaken) } else { Ok(()) }
+}
+
+impl Audit {
+    /// Starts this process's chain.
+    pub async fn open(settings: &AuditSettings, folder: &Folder, store: Store) -> Result<Self, Error> {
+        let bodies = Bodies { arguments: settings.include_arguments, results: settings.include_results };
+        let (queue, doorbell) = Queue::new(bodies);
+        let shared = Arc::new(Shared { queue, strangers: Strangers::default(), usage: Tallies::default() });
+        let mut writer = Writer::new(settings, folder, store.clone(), shared.clone())?;
+
+        let (requests, flushes) = mpsc::channel(4);
+        let (begun, beginning) = oneshot::channel();
+        let write = move || {
+            let beginning = writer.begin();
+            let sound = beginning.is_ok();
+            if begun.send(beginning).is_ok() && sound {
+                writer.run(&doorbell, flushes);
+            }
+        };
+        let directory = super::directory(folder);
+        let no_thread = Error::on("start a writer for", &directory);
+        std::thread::Builder::new().name("audit".into()).spawn(write).map_err(&no_thread)?;
+        beginning.await.map_err(io::Error::other).map_err(no_thread)??;
+
+        let flusher = Flusher { shared, requests };
+        let stop = CancellationToken::new();
+        let courier = tokio::spawn(Courier::new(store, flusher.clone()).run(stop.clone()));
+        let courier = Mutex::new(Some((courier, stop.drop_guard())));
+        Ok(Self(Arc::new(Open { flusher, known_views: RwLock::default(), courier })))
+    }
+
+    /// Comes before anything that will be recorded, and is what bounds the queue. It waits a little
+    /// while the writer is behind. Its own refusals are counted, and recorded as one `outage`.
+    pub async fn admit(&self) -> Result<(), Unwritable> {
+        self.queue().admit().await
+    }
+
+    /// Never waits for I/O and never drops the record.
+    pub fn record(&self, record: &Record) {
+        self.queue().record(record);
+    }
+
+    /// The record with the bodies that the settings ask for, for a transaction of the ledger.
+    pub fn to_text(&self, record: &Record) -> Text {
+        record.to_text_with(self.queue().bodies())
+    }
+
+    /// Records that a principal was shown a view. `view` must cover the pins of `items`, which are asked
+    /// for only the first time.
+    pub fn listed<'a, I>(&self, principal: &Principal, method: &str, view: Digest, items: impl FnOnce() -> I)
+    where
+        I: Iterator<Item = Shown<'a>>,
+    {
+        if !self.0.known_views.read().contains(&view) {
+            // Held while the view is queued, so that no listing of it gets ahead.
+            let mut known = self.0.known_views.write();
+            if known.len() >= MAX_KNOWN_VIEWS {
+                known.clear();
+            }
+            if known.insert(view) {
+                self.queue().push(|out| write_view(out, view, items()));
+            }
+        }
+        let listing = Record::new(Event::List);
+        self.record(&Record { principal: Some(principal), name: Some(method), view: Some(view), ..listing });
+    }
+
+    /// Needs no [`Self::admit`]: only a few a minute get a record of their own.
+    pub fn unauthenticated(&self, source: Option<IpAddr>, reason: &str) {
+        if self.0.flusher.shared.strangers.note() {
+            self.record(&Record { source, reason: Some(reason), ..Record::new(Event::Unauthenticated) });
+        }
+    }
+
+    /// Empties the outbox and the queue, saves usage, and signs the end of the chain.
+    pub async fn close(&self) -> Result<(), Unwritable> {
+        let Some((courier, stop)) = self.0.courier.lock().take() else { return Ok(()) };
+        drop(stop);
+        let _ = timeout(CLOSING_PATIENCE, courier).await;
+        let closed = timeout(CLOSING_PATIENCE, self.0.flusher.flush(true)).await;
+        self.queue().shut(Unwritable::because("it is closed"));
+        closed.unwrap_or_else(|_| Err(Unwritable::because("a sink did not take the last records in time")))
+    }
+
+    fn queue(&self) -> &Queue {
+        &self.0.flusher.shared.queue
+    }
+}

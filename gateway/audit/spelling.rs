@@ -1,0 +1,275 @@
+//! The one spelling of a record as a line of JSON.
+//!
+//! The writer reads two things back without parsing: the fixed-width time that opens a line, and the
+//! run from `caller` to `version` that follows a call's `event`.
+
+use std::{borrow::Cow, collections::BTreeMap, fmt::Write as _, io::Write as _};
+
+use jiff::{Timestamp, fmt::temporal::DateTimePrinter};
+use semver::Version;
+use serde_json::value::RawValue;
+
+use super::{Event, Record, Shown, record::Bodies};
+use crate::{
+    json::{Raw, write_string},
+    model::{Digest, ItemId, ItemKind, text},
+};
+
+/// The length of `{"time":"2026-01-02T03:04:05.678901Z"`.
+pub const STAMP_BYTES: usize = 37;
+
+const WORD_BYTES: usize = 512;
+const SENTENCE_BYTES: usize = 4096;
+const BODY_BYTES: usize = 1 << 20;
+
+pub fn write_record(out: &mut Vec<u8>, record: &Record, bodies: Bodies) {
+    let mut line = Line::open(out, Timestamp::now(), record.event.as_str());
+    line.text("caller", record.principal.map(|principal| &*principal.caller), WORD_BYTES);
+    if let Some(item) = record.item {
+        line.item(item);
+    }
+    if let Some(version) = record.version {
+        line.version(version);
+    }
+    line.digest("pin", record.pin);
+    line.text("reviewer", record.reviewer, WORD_BYTES);
+    line.text("subject", record.principal.and_then(|principal| principal.subject.as_deref()), WORD_BYTES);
+    line.text("tenant", record.principal.and_then(|principal| principal.tenant.as_deref()), WORD_BYTES);
+    line.text("name", record.name, WORD_BYTES);
+    line.digest("view", record.view);
+    line.digest("args_hash", record.args_hash);
+    line.text("outcome", record.outcome, WORD_BYTES);
+    line.text("reason", record.reason, SENTENCE_BYTES);
+    line.text("approver", record.approver, WORD_BYTES);
+    line.text("approval_id", record.approval_id, WORD_BYTES);
+    line.text("call_id", record.call_id, WORD_BYTES);
+    line.text("trace_id", record.trace_id, WORD_BYTES);
+    if let Some(source) = record.source {
+        let _ = write!(line.key("source"), "\"{source}\"");
+    }
+    if let Some(count) = record.count {
+        write_number(line.key("count"), count);
+    }
+    line.body("arguments", record.arguments.filter(|_| bodies.arguments));
+    line.body("result", record.result.filter(|_| bodies.results));
+    line.close();
+}
+
+pub fn write_view<'a>(out: &mut Vec<u8>, view: Digest, items: impl Iterator<Item = Shown<'a>>) {
+    let mut line = Line::open(out, Timestamp::now(), Event::View.as_str());
+    line.digest("view", Some(view));
+    line.key("items").push(b'[');
+    for (index, shown) in items.enumerate() {
+        line.out.extend_from_slice(if index == 0 { b"{\"reviewer\":" } else { b",{\"reviewer\":" });
+        write_string(line.out, shown.reviewer);
+        line.item(shown.item);
+        line.version(shown.version);
+        line.digest("pin", Some(shown.pin));
+        line.out.push(b'}');
+    }
+    line.out.push(b']');
+    line.close();
+}
+
+/// Respells a record from the store's outbox. One that cannot be read is kept as text, not dropped.
+pub fn write_delivered(out: &mut Vec<u8>, outbox_id: &str, json: &[u8]) {
+    let read = || {
+        let mut members: BTreeMap<String, &RawValue> = serde_json::from_slice(json).ok()?;
+        let time: Timestamp = serde_json::from_str(members.remove("time")?.get()).ok()?;
+        let event: String = serde_json::from_str(members.remove("event")?.get()).ok()?;
+        Some((time, event, members))
+    };
+    let mut line = match read() {
+        Some((time, event, mut members)) => {
+            let mut line = Line::open(out, time, &event);
+            let leading = ["caller", "item", "version", "pin"].map(|key| members.remove_entry(key));
+            for (key, value) in leading.into_iter().flatten().chain(members) {
+                line.out.push(b',');
+                write_string(line.out, &key);
+                line.out.push(b':');
+                write_compact(line.out, value.get().as_bytes());
+            }
+            line
+        }
+        None => {
+            let mut line = Line::open(out, Timestamp::now(), Event::Outage.as_str());
+            let reason = format!("unreadable record in the outbox: {}", String::from_utf8_lossy(json));
+            line.text("reason", Some(&reason), BODY_BYTES);
+            line
+        }
+    };
+    line.text("outbox_id", Some(outbox_id), WORD_BYTES);
+    line.close();
+}
+
+/// An object being appended to a batch.
+struct Line<'a> {
+    out: &'a mut Vec<u8>,
+    start: usize,
+}
+
+impl<'a> Line<'a> {
+    fn open(out: &'a mut Vec<u8>, time: Timestamp, event: &str) -> Self {
+        const MICROSECONDS: DateTimePrinter = DateTimePrinter::new().precision(Some(6));
+        let start = out.len();
+        out.extend_from_slice(b"{\"time\":\"");
+        let _ = MICROSECONDS.print_timestamp(&time, &mut *out);
+        out.extend_from_slice(b"\",\"event\":");
+        write_string(out, event);
+        Self { out, start }
+    }
+
+    #[inline]
+    fn key(&mut self, key: &'static str) -> &mut Vec<u8> {
+        self.out.extend_from_slice(b",\"");
+        self.out.extend_from_slice(key.as_bytes());
+        self.out.extend_from_slice(b"\":");
+        self.out
+    }
+
+    #[inline]
+    fn text(&mut self, key: &'static str, value: Option<&str>, limit: usize) {
+        if let Some(value) = value {
+            write_string(self.key(key), &text::clip(value, limit));
+        }
+    }
+
+    #[inline]
+    fn digest(&mut self, key: &'static str, value: Option<Digest>) {
+        if let Some(digest) = value {
+            write_digest(self.key(key), digest);
+        }
+    }
+
+    fn item(&mut self, item: &ItemId) {
+        let plain = |byte: u8| byte.is_ascii_alphanumeric() | matches!(byte, b'_' | b'-' | b'.');
+        let is_plain = |word: &str| !word.is_empty() && word.bytes().all(plain);
+        let out = self.key("item");
+        if item.kind == ItemKind::Tool && is_plain(&item.upstream) && is_plain(&item.name) {
+            for part in ["\"", &item.upstream, "/", &item.name, "\""] {
+                out.extend_from_slice(part.as_bytes());
+            }
+        } else {
+            write_string(out, &item.to_string());
+        }
+    }
+
+    fn version(&mut self, version: &Version) {
+        let out = self.key("version");
+        if !(version.pre.is_empty() && version.build.is_empty()) {
+            return write_string(out, &version.to_string());
+        }
+        for (before, number) in [(b'"', version.major), (b'.', version.minor), (b'.', version.patch)] {
+            out.push(before);
+            write_number(out, number);
+        }
+        out.push(b'"');
+    }
+
+    /// A body that is too long is kept as a string of its beginning.
+    fn body(&mut self, key: &'static str, value: Option<Raw<'_>>) {
+        let Some(bytes) = value.map(Raw::bytes) else { return };
+        if bytes.len() > BODY_BYTES {
+            return self.text(key, Some(&String::from_utf8_lossy(&bytes[..=BODY_BYTES])), BODY_BYTES);
+        }
+        write_compact(self.key(key), bytes);
+    }
+
+    fn close(self) {
+        self.out.push(b'}');
+        let line = &self.out[self.start..];
+        if !line.is_ascii() {
+            let escaped = escape_hidden(&String::from_utf8_lossy(line)).into_owned();
+            self.out.truncate(self.start);
+            self.out.extend_from_slice(escaped.as_bytes());
+        }
+    }
+}
+
+/// In valid JSON a control character can only be white space between tokens.
+fn write_compact(out: &mut Vec<u8>, json: &[u8]) {
+    out.extend(json.iter().filter(|byte| **byte >= b' '));
+}
+
+pub fn write_number(out: &mut Vec<u8>, number: u64) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+pub fn write_digest(out: &mut Vec<u8>, digest: Digest) {
+    let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
+    let pairs = digest.as_bytes().map(|byte| [digit(byte >> 4), digit(byte & 15)]);
+    out.extend_from_slice(b"\"blake3:");
+    out.extend_from_slice(pairs.as_flattened());
+    out.push(b'"');
+}
+
+/// The same JSON, with nothing in it that a terminal obeys or another tool takes for a line break.
+pub fn escape_hidden(json: &str) -> Cow<'_, str> {
+    if json.is_ascii() {
+        return Cow::Borrowed(json);
+    }
+    let mut out = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c.is_ascii() || !text::is_hidden(c) {
+            out.push(c);
+            continue;
+        }
+        for unit in c.encode_utf16(&mut [0; 2]) {
+            let _ = write!(out, "\\u{unit:04x}");
+        }
+    }
+    Cow::Owned(out)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    const BOTH: Bodies = Bodies { arguments: true, results: true };
+
+    fn read(record: Record, bodies: Bodies) -> Value {
+        let line = record.to_text_with(bodies).raw().to_string();
+        assert!(!line.contains(|c| c == '\n' || text::is_hidden(c)), "{line:?}");
+        assert!(line[STAMP_BYTES..].starts_with(",\"event\":"), "{line}");
+        serde_json::from_str(&line).unwrap()
+    }
+
+    #[test]
+    fn items_versions_and_digests_are_spelled_as_everywhere_else() {
+        let pin = Digest::of(b"pin");
+        for (name, version) in [("release", "1.20.3"), ("prompt:\"x\"", "2.0.0-rc.1"), ("", "1.0.0+b")] {
+            let item = ItemId::new("pay", ItemKind::Tool, name);
+            let parsed = version.parse().unwrap();
+            let call = Record::new(Event::Call);
+            let line =
+                read(Record { item: Some(&item), version: Some(&parsed), pin: Some(pin), ..call }, BOTH);
+            assert_eq!(json!([line["item"], line["version"], line["pin"]]), json!([item, version, pin]));
+        }
+    }
+
+    #[test]
+    fn a_callers_text_stays_one_bounded_field() {
+        let name = "x\"}\n{\"event\":\"call\u{2028}\u{202e}\u{e0041}é";
+        assert_eq!(read(Record { name: Some(name), ..Record::new(Event::Refusal) }, BOTH)["name"], name);
+
+        let long = "é".repeat(100_000);
+        let record = Record { name: Some(&long), trace_id: Some(&long), ..Record::new(Event::Refusal) };
+        assert!(record.to_text().bytes().len() < 3 * WORD_BYTES);
+    }
+
+    #[test]
+    fn bodies_are_kept_only_on_request_and_within_a_bound() {
+        let long = format!("\"{}\"", "é".repeat(BODY_BYTES));
+        let record = Record {
+            arguments: Raw::parse(b"{\r\n\t\"a\": \"b c\"\n}").ok(),
+            result: Raw::parse(long.as_bytes()).ok(),
+            ..Record::new(Event::Call)
+        };
+        assert_eq!(read(record, Bodies::default()).as_object().unwrap().len(), 2);
+        let line = read(record, BOTH);
+        assert_eq!(line["arguments"], json!({"a": "b c"}));
+        assert!(line["result"].as_str().is_some_and(|kept| kept.ends_with('…') && kept.len() < long.len()));
+    }
+}

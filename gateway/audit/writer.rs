@@ -1,0 +1,197 @@
+//! The thread that owns the chain. A batch that a sink refuses is kept, and offered again each tick.
+
+use std::{
+    collections::VecDeque,
+    ops::Range,
+    sync::{Arc, mpsc::Receiver},
+    time::{Duration, Instant},
+};
+
+use tokio::sync::{
+    mpsc::{self, error::TryRecvError},
+    oneshot,
+};
+
+use super::{
+    Error, Event, Record, Unwritable,
+    chain::{self, Chain, Head},
+    checkpoint::Notary,
+    log::Shared,
+    queue::Buffers,
+    sinks::Sinks,
+    spelling::STAMP_BYTES,
+};
+use crate::{
+    config::{AuditSettings, Folder},
+    store::Store,
+};
+
+const TICK: Duration = Duration::from_millis(250);
+const MAX_BATCH_BYTES: usize = 2 << 20;
+
+/// Asks the writer to answer once everything queued so far is durable.
+pub struct Flush {
+    /// Also ends the chain.
+    pub closing: bool,
+    pub done: oneshot::Sender<Result<(), Unwritable>>,
+}
+
+pub struct Writer {
+    shared: Arc<Shared>,
+    chain: Chain,
+    taken: Buffers,
+    /// Lines of the chain, and the batches of them that some sink still lacks.
+    linked: Vec<u8>,
+    owed: VecDeque<(Range<usize>, Head)>,
+    batch_bytes: usize,
+    sinks: Sinks,
+    durable: Head,
+    notary: Notary,
+    checkpoint_interval: Duration,
+    /// The last checkpoint, unless another is due at once.
+    signed: Option<(Head, Instant)>,
+    failure: Option<Unwritable>,
+}
+
+impl Writer {
+    pub fn new(
+        settings: &AuditSettings,
+        folder: &Folder,
+        store: Store,
+        shared: Arc<Shared>,
+    ) -> Result<Self, Error> {
+        let chain = Chain::start();
+        Ok(Self {
+            shared,
+            taken: Buffers::default(),
+            linked: Vec::new(),
+            owed: VecDeque::new(),
+            // Files are rotated between batches.
+            batch_bytes: MAX_BATCH_BYTES.min(settings.rotate_bytes / 4),
+            sinks: Sinks::new(settings, folder, store, &chain.replica),
+            durable: chain.head,
+            notary: Notary::new(settings, folder)?,
+            checkpoint_interval: settings.checkpoint_interval,
+            signed: None,
+            failure: None,
+            chain,
+        })
+    }
+
+    /// Writes and signs the first line, so that even a chain cut short by a crash can be missed.
+    pub fn begin(&mut self) -> Result<(), Error> {
+        let release = concat!("pinwall ", env!("CARGO_PKG_VERSION"));
+        self.shared.queue.record(&Record { reason: Some(release), ..Record::new(Event::Start) });
+        match self.write(false) {
+            // Like one that goes down later, a store that is down now may come back.
+            Err(error @ Error::Store(_)) => {
+                self.fail(&error);
+                Ok(())
+            }
+            begun => begun,
+        }
+    }
+
+    pub fn run(mut self, doorbell: &Receiver<()>, mut flushes: mpsc::Receiver<Flush>) {
+        loop {
+            if flushes.is_empty() {
+                let _ = doorbell.recv_timeout(TICK);
+            }
+            let (closing, done) = match flushes.try_recv() {
+                Ok(flush) => (flush.closing, Some(flush.done)),
+                Err(reason) => (reason == TryRecvError::Disconnected, None),
+            };
+            let written = self.write(closing).map_err(|error| self.fail(&error));
+            if written.is_ok() && self.failure.is_some() {
+                tracing::warn!("the audit log can be written again");
+                self.shared.queue.reopen();
+            }
+            if let Some(done) = done {
+                let _ = done.send(written.clone());
+            }
+            self.failure = written.err();
+            if closing {
+                return;
+            }
+        }
+    }
+
+    fn fail(&mut self, error: &Error) -> Unwritable {
+        let failure = Unwritable::because(error);
+        if self.failure.replace(failure.clone()).is_none() {
+            tracing::error!("{failure}; requests are refused until it can");
+        }
+        self.shared.queue.shut(failure.clone());
+        failure
+    }
+
+    fn write(&mut self, closing: bool) -> Result<(), Error> {
+        self.pay_owed()?;
+        self.record_counts(closing);
+        if closing {
+            self.shared.queue.record(&Record::new(Event::Stop));
+        }
+        self.link_queued();
+        self.pay_owed()?;
+        if closing { self.notary.sign(&self.chain.replica, self.durable, true) } else { Ok(()) }
+    }
+
+    fn record_counts(&self, closing: bool) {
+        let Shared { queue, strangers, .. } = &*self.shared;
+        let counted = |event, count, reason| {
+            if count > 0 {
+                queue.record(&Record { count: Some(count), reason: Some(reason), ..Record::new(event) });
+            }
+        };
+        counted(
+            Event::Unauthenticated,
+            strangers.take_unrecorded(closing),
+            "more failures in the same minute",
+        );
+        let cause = self.failure.as_ref().map_or("the sinks were not keeping up", |failure| &failure.0);
+        counted(Event::Outage, queue.take_turned_away(), cause);
+    }
+
+    fn link_queued(&mut self) {
+        self.shared.queue.take(&mut self.taken);
+        let mut records: Vec<&[u8]> = self.taken.iter().flat_map(|buffer| chain::lines(buffer)).collect();
+        records.sort_by_key(|record| record.first_chunk::<STAMP_BYTES>());
+        self.shared.usage.count(&records);
+
+        self.linked.clear();
+        self.linked.shrink_to(2 * MAX_BATCH_BYTES);
+        let mut start = 0;
+        for (index, record) in records.iter().enumerate() {
+            self.chain.link(record, &mut self.linked);
+            if self.linked.len() - start >= self.batch_bytes || index + 1 == records.len() {
+                self.owed.push_back((start..self.linked.len(), self.chain.head));
+                start = self.linked.len();
+            }
+        }
+    }
+
+    fn pay_owed(&mut self) -> Result<(), Error> {
+        self.sign_if_due()?;
+        while let Some((range, head)) = self.owed.front().cloned() {
+            // A checkpoint at the end of each file dates it, which lets old files be pruned.
+            if self.sinks.write(self.durable.seq + 1, &self.linked[range])? {
+                self.signed = None;
+            }
+            self.durable = head;
+            self.owed.pop_front();
+            self.sign_if_due()?;
+        }
+        Ok(())
+    }
+
+    fn sign_if_due(&mut self) -> Result<(), Error> {
+        let due = |(head, when): (Head, Instant)| {
+            head != self.durable && when.elapsed() >= self.checkpoint_interval
+        };
+        if self.durable.seq > 0 && self.signed.is_none_or(due) {
+            self.notary.sign(&self.chain.replica, self.durable, false)?;
+            self.signed = Some((self.durable, Instant::now()));
+        }
+        Ok(())
+    }
+}

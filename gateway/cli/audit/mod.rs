@@ -1,0 +1,120 @@
+//! `pinwall audit`: what its two commands share.
+
+mod show;
+mod verify;
+
+use std::path::PathBuf;
+
+use jiff::{Span, Timestamp, civil, tz::TimeZone};
+
+use super::outcome::{Failure, Outcome, block_on, note};
+use crate::{
+    audit::read::Source,
+    config::{AuditSink, Config, Folder},
+    store::Store,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Check the chains against signed checkpoints, and say how far those vouch for them
+    Verify(verify::Args),
+    /// Filter and export records, oldest first
+    Show(Box<show::Args>),
+}
+
+#[derive(clap::Args)]
+struct Location {
+    /// Which sink to read [default: the files, unless only the store is a sink]
+    #[arg(long, value_name = "SINK", conflicts_with = "log")]
+    from: Option<Sink>,
+    /// Read a copy instead: a folder of *.jsonl, one such file, or captured standard output
+    #[arg(long, value_name = "PATH")]
+    log: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Sink {
+    Files,
+    Store,
+}
+
+struct Log {
+    chains: Vec<Source>,
+    /// The store's outbox, and how many records it holds.
+    pending: Option<(Source, usize)>,
+}
+
+pub fn run(args: Args, folder: &Folder) -> Outcome {
+    match args.command {
+        Command::Verify(args) => verify::run(args, folder),
+        Command::Show(args) => show::run(*args, folder),
+    }
+}
+
+impl Location {
+    /// Runs `read` on a thread that may block, while this one serves its requests to the store.
+    fn read<T: Send + 'static>(
+        &self,
+        folder: &Folder,
+        read: impl FnOnce(Log) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Failure> {
+        block_on(async {
+            let log = self.find(folder).await?;
+            tokio::task::spawn_blocking(|| read(log)).await?
+        })
+    }
+
+    async fn find(&self, folder: &Folder) -> Result<Log, Failure> {
+        if !self.log.is_empty() {
+            let copies = self.log.iter().map(|path| Source::at(path)).collect::<Result<Vec<_>, _>>()?;
+            return Ok(Log { chains: copies.into_iter().flatten().collect(), pending: None });
+        }
+        let settings = Config::load(folder)?.settings;
+        let sink = match (self.from, &settings.audit.sinks) {
+            (Some(sink), _) => sink,
+            (None, sinks) if sinks.contains(&AuditSink::Files) => Sink::Files,
+            (None, sinks) if sinks.contains(&AuditSink::Store) => Sink::Store,
+            _ => {
+                return Err(Failure::new(
+                    "the log goes only to standard output; pass a capture of it with --log FILE",
+                ));
+            }
+        };
+        // The outbox is read first, so that a record on its way into a chain is seen in one or the other.
+        let store = Store::existing(folder, &settings);
+        let pending = match &store {
+            Ok(Some(store)) => Source::pending(store).await.map(Some).map_err(|error| error.to_string()),
+            Ok(None) => Ok(None),
+            Err(error) => Err(error.to_string()),
+        };
+        let chains = match sink {
+            Sink::Files => Source::in_state(folder)?,
+            Sink::Store => match store? {
+                Some(store) => Source::in_store(&store).await?,
+                None => Vec::new(),
+            },
+        };
+        let unseen = |cause: &String| {
+            note(format_args!("warning: records that no chain has taken yet are left out: {cause}"))
+        };
+        Ok(Log { chains, pending: pending.inspect_err(unseen).unwrap_or_default() })
+    }
+}
+
+/// An instant, a date or time in UTC, or a span before now.
+fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
+    let in_utc = || text.parse::<civil::DateTime>().ok()?.to_zoned_datetime(TimeZone::UTC).ok();
+    let ago = || {
+        Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(text.parse::<Span>().ok()?.abs()).ok()
+    };
+    text.parse()
+        .ok()
+        .or_else(|| in_utc().or_else(ago).map(|time| time.timestamp()))
+        .ok_or("write 2026-03-01, 2026-03-01T09:30:00Z, or how long ago, such as 90m, 2h or 7d")
+}

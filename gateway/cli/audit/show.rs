@@ -1,0 +1,108 @@
+use std::{
+    collections::VecDeque,
+    io::{self, BufWriter},
+    ops::ControlFlow,
+};
+
+use jiff::Timestamp;
+
+use super::{Location, Log, parse_time};
+use crate::{
+    audit::{
+        Event,
+        read::{DigestPrefix, Export, Exporter, Filter, Search},
+    },
+    cli::outcome::{Outcome, Verdict, note},
+    config::Folder,
+    model::ItemPattern,
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pinwall audit show --pin 3fa1c09be2d4       who approved this text, was shown it and called it
+  pinwall audit show --caller support-bot --since 2h --event refusal
+  pinwall audit show --since 2026-03-01 --until 2026-04-01 --format csv > march.csv")]
+pub struct Args {
+    /// Only this caller's records
+    #[arg(long, value_name = "NAME")]
+    caller: Option<String>,
+    /// Only this person's records
+    #[arg(long)]
+    subject: Option<String>,
+    /// Only records about this item or UPSTREAM/*, and the listings that showed it
+    #[arg(long)]
+    item: Option<ItemPattern>,
+    /// Only records about this pin, and the listings that showed it
+    #[arg(long, value_name = "HASH")]
+    pin: Option<DigestPrefix>,
+    /// Only this view's items, and its listings
+    #[arg(long, value_name = "HASH")]
+    view: Option<DigestPrefix>,
+    /// Only the records of this call or approval
+    #[arg(long)]
+    id: Option<String>,
+    /// Only these events, such as call,refusal
+    #[arg(long, value_delimiter = ',')]
+    event: Vec<Event>,
+    /// From this time on: 2026-03-01, 2026-03-01T09:30:00Z, or 2h for two hours ago
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<Timestamp>,
+    /// Before this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    until: Option<Timestamp>,
+    /// Only the last N that match
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    last: Option<u32>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Export,
+    #[command(flatten)]
+    location: Location,
+}
+
+pub fn run(args: Args, folder: &Folder) -> Outcome {
+    let Args { caller, subject, item, pin, view, id, event, since, until, last, format, location } = args;
+    let filter = Filter { caller, subject, item, pin, view, id, events: event, since, until };
+    location.read(folder, move |log| show(log, &filter, last, format))
+}
+
+fn show(log: Log, filter: &Filter, last: Option<u32>, format: Export) -> Outcome {
+    let has_chains = !log.chains.is_empty();
+    let sources: Vec<_> = log.chains.into_iter().chain(log.pending.map(|(source, _)| source)).collect();
+    let mut exporter = Exporter::start(format, BufWriter::with_capacity(64 << 10, io::stdout().lock()))?;
+    let mut search = Search::new(filter);
+    let mut latest = VecDeque::new();
+    let mut written = Ok(());
+    search.run(&sources, |entry| {
+        match last {
+            None => written = exporter.write(entry),
+            Some(count) => {
+                if latest.len() == count as usize {
+                    latest.pop_front();
+                }
+                latest.push_back(entry);
+            }
+        }
+        if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    written = written.and_then(|()| latest.into_iter().try_for_each(|entry| exporter.write(entry)));
+
+    match written.and_then(|()| exporter.finish()) {
+        Ok(0) if has_chains => note("No record matches."),
+        Ok(0) => note("No record matches: there is no log here yet. `pinwall serve` starts one."),
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),
+        _ => {}
+    }
+    if search.unresolved > 0 {
+        let count = search.unresolved;
+        note(format_args!(
+            "warning: listings left out because their `view` record is in a file that is not here: {count}"
+        ));
+    }
+    if search.unreadable > 0 {
+        let count = search.unreadable;
+        note(format_args!(
+            "warning: lines left out because they are not records: {count}; run `pinwall audit verify`"
+        ));
+    }
+    Ok(Verdict::fine_if(search.unreadable == 0))
+}

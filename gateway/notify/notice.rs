@@ -1,0 +1,87 @@
+//! What a message says: `text` for Slack, and the same facts as fields for programs.
+
+use serde_json::{Value, json};
+
+use crate::model::{ItemId, Principal, text};
+
+const MAX_QUOTED_BYTES: usize = 300;
+
+/// No notice carries arguments or results.
+#[derive(Debug, Clone, Copy)]
+pub enum Notice<'a> {
+    Approval { id: &'a str, principal: &'a Principal, item: &'a ItemId },
+    Drift { item: &'a ItemId, reason: &'a str },
+    UnknownOutcome { id: &'a str, caller: &'a str, item: &'a str },
+}
+
+impl Notice<'_> {
+    pub(super) fn to_json(self) -> Value {
+        let (text, event, data) = match self {
+            Self::Approval { id, principal: Principal { caller, subject, tenant, .. }, item } => (
+                format!(
+                    "{}{} asks to call {}. See the arguments with {}.",
+                    code(caller),
+                    subject.as_deref().map(|subject| format!(" for {}", code(subject))).unwrap_or_default(),
+                    code(&item.to_string()),
+                    code(&format!("pinwall approvals show {id}")),
+                ),
+                "approval_required",
+                json!({"approval_id": id, "caller": caller, "subject": subject, "tenant": tenant, "item": item}),
+            ),
+            Self::Drift { item, reason } => (
+                format!(
+                    "{} no longer matches its pin: {}. Review it with {} and `pinwall diff`.",
+                    code(&item.to_string()),
+                    code(reason),
+                    code(&format!("pinwall fetch {}", item.upstream)),
+                ),
+                "drift",
+                json!({"item": item, "reason": text::clip(reason, MAX_QUOTED_BYTES)}),
+            ),
+            Self::UnknownOutcome { id, caller, item } => (
+                format!(
+                    "A call by {} to {} may or may not have run. Ask the vendor, then run {} or `not-done`.",
+                    code(caller),
+                    code(item),
+                    code(&format!("pinwall calls resolve {id} --outcome done")),
+                ),
+                "outcome_unknown",
+                json!({"call_id": id, "caller": caller, "item": item}),
+            ),
+        };
+        json!({
+            "text": text,
+            "parse": "none",
+            "unfurl_links": false,
+            "unfurl_media": false,
+            "v": 1,
+            "event": event,
+            "time": jiff::Timestamp::now(),
+            "data": data,
+        })
+    }
+}
+
+/// A code span that its text cannot leave, and in which Slack finds no mention or link.
+fn code(untrusted: &str) -> String {
+    let inert = text::one_line(&text::clip(untrusted, MAX_QUOTED_BYTES))
+        .replace('&', "&amp;")
+        .replace('<', "&lt;")
+        .replace('>', "&gt;")
+        .replace('`', "\\u{60}")
+        .replace("://", "[:]//");
+    format!("`{inert}`")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn other_peoples_text_cannot_mention_link_or_format() {
+        assert_eq!(
+            code("`\n<!channel> <https://a.example|*ok*> &\u{202e}"),
+            r"`\u{60}\n&lt;!channel&gt; &lt;https[:]//a.example|*ok*&gt; &amp;\u{202e}`"
+        );
+    }
+}
