@@ -2,17 +2,24 @@
 //!
 //! Everything here is a pure function of its arguments.
 
+mod arguments;
 mod classify;
 mod definition;
 mod faults;
+mod headers;
 mod lint;
 mod schema;
 mod served;
 mod terms;
+mod uri_template;
 mod volatile;
 
+pub use arguments::{Selector, ToolRules, ValidArguments, Violation};
 pub use classify::{Change, Classification, classify, rides_out};
 pub use definition::{Contract, definition_hash};
+pub use headers::HeaderParam;
 pub use lint::{Draft, Finding, Neighbours, Rule, Severity, lint};
+pub use schema::SchemaError;
 pub use terms::{Binding, Terms, TermsError};
+pub use uri_template::{UriTemplate, Vars};
 pub use volatile::suggest_ignores;

@@ -1,6 +1,9 @@
 //! A definition as a model is shown it.
 
-use super::{Contract, schema};
+use super::{
+    Contract,
+    schema::{self, Normal},
+};
 use crate::{
     json::{Object, Value},
     model::{ItemKind, SideEffect},
@@ -29,7 +32,7 @@ impl Contract<'_> {
         Value::Object(fields)
     }
 
-    pub(super) fn served_schema(self, newest: Self) -> Value {
+    fn served_schema(self, newest: Self) -> Value {
         let mut shown = self.input_schema().clone();
         for narrowing in self.narrowings(newest) {
             schema::fold_in(&mut shown, narrowing);
@@ -50,7 +53,8 @@ impl Contract<'_> {
     /// The key argument, if the vendor does not know it.
     pub(super) fn added_key_argument(&self) -> Option<&str> {
         let argument = self.terms.key_argument.as_deref()?;
-        (!schema::declared(self.input_schema()).contains(argument)).then_some(argument)
+        let normal = Normal::of(self.input_schema()).ok()?;
+        (!normal.top().names().contains(argument)).then_some(argument)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Edits that show a model what the terms enforce. Calls are never checked against the edited schema.
 
-use super::{in_place, visit};
+use super::{double, visit, walk::in_place};
 use crate::{
     json::{Object, Value},
     model::Digest,
@@ -25,7 +25,7 @@ pub fn fold_in(schema: &mut Value, narrowing: &Value) {
 
 /// Removes every mention of a top-level argument.
 pub fn hide(schema: &mut Value, argument: &str) {
-    let pointers: Vec<String> = in_place(schema, "", schema).into_iter().map(|(at, _)| at).collect();
+    let pointers: Vec<String> = in_place(schema).into_iter().map(|(at, _)| at).collect();
     let unlist = |names: &mut Value| {
         if let Value::Array(names) = names {
             names.retain(|name| name.as_str() != Some(argument));
@@ -102,7 +102,6 @@ fn keep_only(keywords: &mut Object, allowed: &Value) {
 
 /// Combines two values of one keyword, if one value can say both.
 fn tighten(keyword: &str, own: &mut Value, limit: &Value) -> bool {
-    let number = |value: &Value| value.to_serde().as_f64();
     match (keyword, &mut *own, limit) {
         (_, own, _) if own == limit => {}
         ("required", Value::Array(names), Value::Array(more)) => {
@@ -115,7 +114,7 @@ fn tighten(keyword: &str, own: &mut Value, limit: &Value) -> bool {
         ("title" | "default" | "examples", ..) => {}
         (_, Value::Number(_), Value::Number(_)) if keyword != "multipleOf" && keyword != "const" => {
             let is_ceiling = keyword.starts_with("max") || keyword.ends_with("Maximum");
-            if (number(limit) < number(own)) == is_ceiling {
+            if (double(limit) < double(own)) == is_ceiling {
                 own.clone_from(limit);
             }
         }

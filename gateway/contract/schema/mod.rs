@@ -1,7 +1,49 @@
 //! Reading, editing and compiling JSON Schemas.
+//!
+//! `walk` and `edit` work on schemas as they were written. All else works on the [`Normal`] form.
 
+mod bounds;
+mod compiled;
+mod dialect;
 mod edit;
+mod mismatch;
+mod normal;
+mod numbers;
+mod place;
+mod references;
 mod walk;
 
+pub use compiled::{Formats, Schema};
 pub use edit::{fold_in, hide};
-pub use walk::{children, declared, in_place, required, resolve, visit};
+pub use mismatch::{Mismatch, Problem};
+pub use normal::Normal;
+pub use numbers::{double, is_exact};
+pub use place::{Place, Step};
+pub use walk::{
+    children, entries, holds_named_schemas, holds_schemas, items, options, required, types, visit,
+};
+
+/// Quoted parts are clipped, and their hidden characters spelled out.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum SchemaError {
+    #[error("its `$schema`, {0}, is not draft 4, 6, 7, 2019-09 or 2020-12")]
+    UnknownDialect(String),
+    #[error("its `$ref` {0} leads outside the schema, and nothing is ever fetched")]
+    RemoteReference(String),
+    #[error("its `$ref` {0} leads to no schema")]
+    DanglingReference(String),
+    #[error("it uses `{0}`, which is not supported")]
+    Unsupported(&'static str),
+    #[error("its references form a loop that never steps into the value")]
+    Loop,
+    #[error("it has more than {0} {1}")]
+    TooComplex(usize, &'static str),
+    #[error("{0}")]
+    Invalid(String),
+}
+
+/// Someone else's text, made fit for one line of a message.
+pub fn quoted(text: impl std::fmt::Display) -> String {
+    use crate::model::text::{clip, one_line};
+    format!("`{}`", one_line(&clip(&text.to_string(), 120)))
+}

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use indexmap::IndexSet;
 use percent_encoding::percent_decode_str;
 
 use crate::json::{Value, pointer_token};
@@ -10,11 +9,11 @@ use crate::json::{Value, pointer_token};
 /// A schema directly inside another.
 pub struct Child<'a> {
     pub keyword: &'a str,
-    place: Place<'a>,
+    slot: Slot<'a>,
     pub schema: &'a Value,
 }
 
-enum Place<'a> {
+enum Slot<'a> {
     Only,
     Index(usize),
     Key(&'a str),
@@ -22,10 +21,10 @@ enum Place<'a> {
 
 impl Child<'_> {
     pub fn pointer(&self, parent: &str) -> String {
-        match self.place {
-            Place::Only => format!("{parent}/{}", self.keyword),
-            Place::Index(index) => format!("{parent}/{}/{index}", self.keyword),
-            Place::Key(key) => format!("{parent}/{}/{}", self.keyword, pointer_token(key)),
+        match self.slot {
+            Slot::Only => format!("{parent}/{}", self.keyword),
+            Slot::Index(index) => format!("{parent}/{}/{index}", self.keyword),
+            Slot::Key(key) => format!("{parent}/{}/{}", self.keyword, pointer_token(key)),
         }
     }
 
@@ -64,15 +63,15 @@ pub fn holds_schemas(keyword: &str) -> bool {
 pub fn children(schema: &Value) -> Vec<Child<'_>> {
     let mut found = Vec::new();
     for (keyword, value) in schema.as_object().into_iter().flatten() {
-        let child = |place, schema| Child { keyword, place, schema };
+        let child = |slot, schema| Child { keyword, slot, schema };
         match value {
             Value::Object(members) if holds_named_schemas(keyword) => {
-                found.extend(members.iter().map(|(key, schema)| child(Place::Key(key), schema)));
+                found.extend(members.iter().map(|(key, schema)| child(Slot::Key(key), schema)));
             }
             Value::Array(items) if holds_schemas(keyword) => {
-                found.extend(items.iter().enumerate().map(|(at, schema)| child(Place::Index(at), schema)));
+                found.extend(items.iter().enumerate().map(|(at, schema)| child(Slot::Index(at), schema)));
             }
-            _ if holds_schemas(keyword) => found.push(child(Place::Only, value)),
+            _ if holds_schemas(keyword) => found.push(child(Slot::Only, value)),
             _ => {}
         }
     }
@@ -89,18 +88,18 @@ pub fn visit<'a>(schema: &'a Value, pointer: &str, each: &mut impl FnMut(&str, &
 }
 
 /// Where the `$ref` of `schema` leads, if it is a JSON Pointer into `root`.
-pub fn resolve<'a>(root: &'a Value, schema: &Value) -> Option<(String, &'a Value)> {
+fn resolve<'a>(root: &'a Value, schema: &Value) -> Option<(String, &'a Value)> {
     let fragment = schema.get("$ref")?.as_str()?.strip_prefix('#')?;
     let pointer = percent_decode_str(fragment).decode_utf8().ok()?.into_owned();
     let target = root.pointer(&pointer)?;
     Some((pointer, target))
 }
 
-/// `schema` and every schema that may describe the same value through references, unions and conditions,
+/// `root` and every schema that may describe the same value through references, unions and conditions,
 /// each with its pointer. What a `not` describes is left out.
-pub fn in_place<'a>(root: &'a Value, pointer: &str, schema: &'a Value) -> Vec<(String, &'a Value)> {
-    let mut found = vec![(pointer.to_owned(), schema)];
-    let mut followed = HashSet::from([std::ptr::from_ref(schema)]);
+pub fn in_place(root: &Value) -> Vec<(String, &Value)> {
+    let mut found = vec![(String::new(), root)];
+    let mut followed = HashSet::from([std::ptr::from_ref(root)]);
     let mut next = 0;
     while let Some((pointer, schema)) = found.get(next) {
         let inner =
@@ -113,17 +112,27 @@ pub fn in_place<'a>(root: &'a Value, pointer: &str, schema: &'a Value) -> Vec<(S
     found
 }
 
-pub fn required(schema: &Value) -> impl Iterator<Item = &str> {
-    schema.get("required").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str)
+/// The members of a keyword's object; nothing if it has none.
+pub fn entries<'a>(schema: &'a Value, keyword: &str) -> impl Iterator<Item = (&'a str, &'a Value)> + use<'a> {
+    let members = schema.get(keyword).and_then(Value::as_object);
+    members.into_iter().flatten().map(|(key, value)| (key.as_str(), value))
 }
 
-/// The top-level arguments that an input schema names.
-pub fn declared(root: &Value) -> IndexSet<&str> {
-    let mut names = IndexSet::new();
-    for (_, schema) in in_place(root, "", root) {
-        let properties = schema.get("properties").and_then(Value::as_object);
-        names.extend(properties.into_iter().flatten().map(|(name, _)| name.as_str()));
-        names.extend(required(schema));
-    }
-    names
+/// The elements of a keyword's array; nothing if it has none.
+pub fn items<'a>(schema: &'a Value, keyword: &str) -> &'a [Value] {
+    schema.get(keyword).and_then(Value::as_array).unwrap_or_default()
+}
+
+pub fn required(schema: &Value) -> impl Iterator<Item = &str> {
+    items(schema, "required").iter().filter_map(Value::as_str)
+}
+
+/// The names in the schema's `type`, whether it is one or a list.
+pub fn types(schema: &Value) -> impl Iterator<Item = &str> {
+    items(schema, "type").iter().chain(schema.get("type")).filter_map(Value::as_str)
+}
+
+/// The values in the schema's `enum` and `const`.
+pub fn options(schema: &Value) -> impl Iterator<Item = &Value> {
+    items(schema, "enum").iter().chain(schema.get("const"))
 }

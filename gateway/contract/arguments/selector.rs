@@ -1,0 +1,26 @@
+//! Picking calls by a schema, for approvals.
+
+use super::ValidArguments;
+use crate::{
+    contract::{
+        SchemaError,
+        schema::{Formats, Schema},
+    },
+    json::Value,
+};
+
+/// Holds the schema's negation, so that a call is passed over only when it is certain not to match.
+#[derive(Debug)]
+pub struct Selector(Schema);
+
+impl Selector {
+    pub fn compile(schema: &Value) -> Result<Self, SchemaError> {
+        let normal = Schema::verified(schema, Formats::Ignored)?.normal().clone();
+        Ok(Self(Schema::from_normal(normal.negated(), Formats::Ignored)))
+    }
+
+    /// Also true when it cannot be decided.
+    pub fn matches(&self, arguments: &ValidArguments) -> bool {
+        !self.0.accepts(arguments.text().raw())
+    }
+}

@@ -1,0 +1,127 @@
+//! Keeping the validator's time and stack in bounds, whatever the schema and the value.
+
+use std::collections::HashMap;
+
+use super::{Normal, SchemaError, Step, children};
+use crate::json::{Raw, Value};
+
+const MAX_CHAIN: usize = 48;
+const MAX_BRANCHES: usize = 20_000;
+
+/// The most schemas that lead one to another without stepping into the value. Refuses loops, and
+/// unions that multiply through references.
+pub fn longest_chain(normal: &Normal) -> Result<usize, SchemaError> {
+    let mut known = HashMap::new();
+    normal
+        .schemas()
+        .try_fold(0, |longest, schema| Ok(longest.max(spread(normal, schema, 1, &mut known)?.chain)))
+}
+
+#[derive(Clone, Copy)]
+struct Spread {
+    chain: usize,
+    branches: usize,
+}
+
+/// `known` holds `None` for the schemas that are being measured.
+fn spread(
+    normal: &Normal,
+    schema: &Value,
+    depth: usize,
+    known: &mut HashMap<*const Value, Option<Spread>>,
+) -> Result<Spread, SchemaError> {
+    let too_long = SchemaError::TooComplex(MAX_CHAIN, "references and unions inside one another");
+    let mut total = Spread { chain: 1, branches: 1 };
+    let inner = same_value(normal, schema);
+    if inner.is_empty() {
+        return Ok(total);
+    }
+    if let Some(known) = known.get(&std::ptr::from_ref(schema)) {
+        return known.ok_or(SchemaError::Loop);
+    }
+    if depth > MAX_CHAIN {
+        return Err(too_long);
+    }
+    known.insert(schema, None);
+    for inner in inner {
+        let Spread { chain, branches } = spread(normal, inner, depth + 1, known)?;
+        total = Spread { chain: total.chain.max(chain + 1), branches: total.branches + branches };
+    }
+    known.insert(schema, Some(total));
+    match total {
+        Spread { chain, .. } if chain > MAX_CHAIN => Err(too_long),
+        Spread { branches, .. } if branches > MAX_BRANCHES => {
+            Err(SchemaError::TooComplex(MAX_BRANCHES, "alternatives for one value"))
+        }
+        _ => Ok(total),
+    }
+}
+
+fn same_value<'a>(normal: &'a Normal, schema: &'a Value) -> Vec<&'a Value> {
+    let inner = children(schema).into_iter().filter(|child| child.is_in_place());
+    inner.map(|child| child.schema).chain(normal.target(schema)).collect()
+}
+
+/// Whether listing every error is affordable. The validator then tries each branch of each union on
+/// each part of the value, and keeps what it finds.
+pub fn can_explain(normal: &Normal, value: Raw<'_>) -> bool {
+    const VISIT: usize = 8;
+    const BYTES_PER_UNIT: usize = 64;
+    let mut budget: usize = 500_000;
+    let mut pending = vec![(&normal.body, value)];
+    while let Some((schema, value)) = pending.pop() {
+        let before = pending.len();
+        pending.extend(same_value(normal, schema).into_iter().map(|inner| (inner, value)));
+        for (name, part) in value.members() {
+            pending.extend(Step::Member(&name).from(schema).map(|(inner, _)| (inner, part)));
+        }
+        for (index, part) in value.elements().enumerate() {
+            pending.extend(Step::Element(index).from(schema).map(|(inner, _)| (inner, part)));
+        }
+        let cost = (pending.len() - before) * VISIT + value.bytes().len() / BYTES_PER_UNIT;
+        let Some(left) = budget.checked_sub(cost) else { return false };
+        budget = left;
+    }
+    true
+}
+
+/// What one pass over a JSON text tells about it.
+#[derive(Default)]
+pub struct Survey {
+    pub values: usize,
+    pub depth: usize,
+    /// Whether some number may have more precision than a double.
+    pub has_long_number: bool,
+}
+
+impl Survey {
+    pub fn of(value: Raw<'_>) -> Self {
+        let (mut survey, mut depth, mut digits) = (Self::default(), 0, 0);
+        let mut rest = value.bytes();
+        while let Some((byte, after)) = rest.split_first() {
+            rest = after;
+            match byte {
+                b'"' => rest = after_string(rest),
+                b'{' | b'[' => (depth, survey.values) = (depth + 1, survey.values + 1),
+                b'}' | b']' => depth -= 1,
+                b',' => survey.values += 1,
+                b'e' | b'E' => survey.has_long_number |= digits > 0,
+                _ => {}
+            }
+            digits = if matches!(byte, b'0'..=b'9' | b'.') { digits + 1 } else { 0 };
+            survey.has_long_number |= digits > f64::DIGITS;
+            survey.depth = survey.depth.max(depth);
+        }
+        survey
+    }
+}
+
+fn after_string(mut rest: &[u8]) -> &[u8] {
+    while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
+        if rest[at] == b'"' {
+            return &rest[at + 1..];
+        }
+        rest = rest.get(at + 2..).unwrap_or_default();
+    }
+    &[]
+}

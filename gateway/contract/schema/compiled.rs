@@ -1,0 +1,152 @@
+//! A schema that values can be checked against, in place.
+
+use std::sync::OnceLock;
+
+use jsonschema::{Draft, PatternOptions, Validator, json::JsonText};
+
+use super::{
+    Mismatch, Normal, Problem, SchemaError,
+    bounds::{self, Survey},
+    dialect, entries, is_exact, mismatch, numbers, quoted,
+};
+use crate::json::{Raw, Value};
+
+/// How many schemas the validator may be inside at once: a thread's stack holds several times as many.
+const MAX_NESTING: usize = 640;
+const MAX_BACKTRACKS: usize = 20_000;
+/// Each string may use up the backtrack limit, so their number is bounded too.
+const MAX_VALUES_WITH_BACKTRACKING: usize = 10_000;
+const MAX_VALUES_TO_EXPLAIN: usize = 100_000;
+
+/// The validator is built on first use, so a catalog of tools that nobody calls costs little.
+#[derive(Debug)]
+pub struct Schema {
+    normal: Normal,
+    formats: Formats,
+    engine: OnceLock<Result<Engine, SchemaError>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Formats {
+    /// Vendors label values that they accept with formats that those values break.
+    Ignored,
+    Asserted,
+}
+
+#[derive(Debug)]
+struct Engine {
+    validator: Validator<JsonText>,
+    backtracks: bool,
+    has_long_number: bool,
+}
+
+impl Schema {
+    pub fn new(written: &Value, formats: Formats) -> Result<Self, SchemaError> {
+        Normal::of(written).map(|normal| Self::from_normal(normal, formats))
+    }
+
+    pub fn from_normal(normal: Normal, formats: Formats) -> Self {
+        Self { normal, formats, engine: OnceLock::new() }
+    }
+
+    /// Like [`Self::new`], but finds every fault now.
+    pub fn verified(written: &Value, formats: Formats) -> Result<Self, SchemaError> {
+        dialect::check(written)?;
+        let schema = Self::new(written, formats)?;
+        schema.engine()?;
+        Ok(schema)
+    }
+
+    pub fn normal(&self) -> &Normal {
+        &self.normal
+    }
+
+    /// True only if the value is certain to be valid.
+    pub fn accepts(&self, value: Raw<'_>) -> bool {
+        self.judge(value, true) == Ok(true)
+    }
+
+    /// For values that are only passed on, where a number beyond the validator's precision does no harm.
+    pub fn accepts_rounded(&self, value: Raw<'_>) -> bool {
+        self.judge(value, false) == Ok(true)
+    }
+
+    /// Why the value is not accepted; empty if it is.
+    pub fn mismatches(&self, value: Raw<'_>) -> Vec<Mismatch> {
+        let verdict = self.judge(value, true);
+        if verdict == Ok(true) {
+            return Vec::new();
+        }
+        let mut found = if verdict.as_ref().is_err_and(|why| why.path.is_empty()) {
+            Vec::new()
+        } else {
+            self.list(value)
+        };
+        found.extend(verdict.err());
+        if found.is_empty() {
+            found.push(Mismatch::whole("does not match the schema, and is too large to say where"));
+        }
+        found
+    }
+
+    fn list(&self, value: Raw<'_>) -> Vec<Mismatch> {
+        let is_affordable =
+            Survey::of(value).values <= MAX_VALUES_TO_EXPLAIN && bounds::can_explain(&self.normal, value);
+        let (true, Ok(engine), Ok(document)) = (is_affordable, self.engine(), JsonText::parse(value.bytes()))
+        else {
+            return Vec::new();
+        };
+        engine.validator.iter_errors(document.root()).flat_map(|error| mismatch::describe(&error)).collect()
+    }
+
+    /// `Err` says why there is no verdict.
+    fn judge(&self, value: Raw<'_>, exactly: bool) -> Result<bool, Mismatch> {
+        let engine =
+            self.engine().map_err(|_| Mismatch::whole("cannot be checked, as the schema is broken"))?;
+        let survey = Survey::of(value);
+        if !self.normal.targets.is_empty() && survey.depth * self.normal.chain > MAX_NESTING {
+            let most = MAX_NESTING / self.normal.chain;
+            return Err(Mismatch::whole(format!("must be nested at most {most} levels deep")));
+        }
+        if engine.backtracks && survey.values > MAX_VALUES_WITH_BACKTRACKING {
+            return Err(Mismatch::whole(format!("must hold at most {MAX_VALUES_WITH_BACKTRACKING} values")));
+        }
+        let document = JsonText::parse(value.bytes()).map_err(|_| {
+            Mismatch::whole("holds a number out of range, half of a surrogate pair, or too deep a nesting")
+        })?;
+        let may_round = exactly && (survey.has_long_number || engine.has_long_number);
+        if may_round && let Some(path) = numbers::first_undecidable(&self.normal.top(), value) {
+            let problem = Problem::Other("has too many digits to be compared exactly with its limits".into());
+            return Err(Mismatch { path, problem });
+        }
+        Ok(engine.validator.is_valid(document.root()))
+    }
+
+    fn engine(&self) -> Result<&Engine, SchemaError> {
+        self.engine.get_or_init(|| self.build()).as_ref().map_err(Clone::clone)
+    }
+
+    fn build(&self) -> Result<Engine, SchemaError> {
+        let validator = jsonschema::options_for::<JsonText>()
+            .offline()
+            .with_draft(Draft::Draft202012)
+            .should_validate_formats(self.formats == Formats::Asserted)
+            .should_ignore_unknown_formats(self.formats == Formats::Ignored)
+            .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS))
+            .build(&self.normal.to_serde())
+            .map_err(|error| SchemaError::Invalid(format!("it does not compile: {}", quoted(error))))?;
+        let mut patterns = self.normal.schemas().flat_map(|schema| {
+            let keys = entries(schema, "patternProperties").map(|(pattern, _)| pattern);
+            keys.chain(schema.get("pattern").and_then(Value::as_str))
+        });
+        let backtracks = patterns.any(needs_backtracking);
+        let has_long_number = !self.normal.targets.iter().chain([&self.normal.body]).all(is_exact);
+        Ok(Engine { validator, backtracks, has_long_number })
+    }
+}
+
+/// Look-around and back-references are what no automaton can run.
+fn needs_backtracking(pattern: &str) -> bool {
+    ["(?=", "(?!", "(?<=", "(?<!", "\\k<"].iter().any(|opening| pattern.contains(opening))
+        || pattern.as_bytes().windows(2).any(|pair| matches!(pair, [b'\\', b'1'..=b'9']))
+}

@@ -1,0 +1,55 @@
+//! The five drafts of JSON Schema that servers publish.
+
+use jsonschema::Draft;
+
+use super::{SchemaError, quoted};
+use crate::json::Value;
+
+/// The draft that `$schema` names, however its address is spelled. MCP's default is 2020-12.
+pub fn of(schema: &Value) -> Result<Draft, SchemaError> {
+    let Some(declared) = schema.get("$schema") else { return Ok(Draft::Draft202012) };
+    let path = declared.as_str().and_then(|uri| uri.split_once("://json-schema.org/"));
+    match path.map(|(_, path)| path.trim_end_matches(['#', '/'])) {
+        Some("draft-04/schema") => Ok(Draft::Draft4),
+        Some("draft-06/schema") => Ok(Draft::Draft6),
+        Some("draft-07/schema") => Ok(Draft::Draft7),
+        Some("draft/2019-09/schema") => Ok(Draft::Draft201909),
+        Some("draft/2020-12/schema" | "schema") => Ok(Draft::Draft202012),
+        _ => Err(SchemaError::UnknownDialect(quoted(declared))),
+    }
+}
+
+/// Holds a schema against its draft's meta-schema.
+pub fn check(schema: &Value) -> Result<(), SchemaError> {
+    let written = schema.to_serde();
+    let verdict = match of(schema)? {
+        Draft::Draft4 => jsonschema::draft4::meta::validate(&written),
+        Draft::Draft6 => jsonschema::draft6::meta::validate(&written),
+        Draft::Draft7 => jsonschema::draft7::meta::validate(&written),
+        Draft::Draft201909 => jsonschema::draft201909::meta::validate(&written),
+        _ => jsonschema::draft202012::meta::validate(&written),
+    };
+    verdict.map_err(|error| {
+        let (found, place) = (quoted(error.instance()), quoted(error.instance_path()));
+        SchemaError::Invalid(format!("{found} is not valid JSON Schema at {place}"))
+    })
+}
+
+/// Whether the keyword says anything about values in that draft. `default` and `format` count, as the
+/// repair pass and narrowings use them.
+pub fn knows(draft: Draft, keyword: &str) -> bool {
+    match keyword {
+        "type" | "enum" | "default" | "format" | "$ref" | "allOf" | "anyOf" | "oneOf" | "not" => true,
+        "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf" => true,
+        "minLength" | "maxLength" | "pattern" | "items" | "minItems" | "maxItems" | "uniqueItems" => true,
+        "properties" | "patternProperties" | "additionalProperties" | "required" => true,
+        "minProperties" | "maxProperties" | "dependencies" => true,
+        "additionalItems" => draft < Draft::Draft202012,
+        "const" | "contains" | "propertyNames" => draft >= Draft::Draft6,
+        "if" | "then" | "else" => draft >= Draft::Draft7,
+        "dependentRequired" | "dependentSchemas" | "minContains" | "maxContains" => draft > Draft::Draft7,
+        "unevaluatedProperties" | "unevaluatedItems" => draft > Draft::Draft7,
+        "prefixItems" => draft == Draft::Draft202012,
+        _ => false,
+    }
+}

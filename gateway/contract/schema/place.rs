@@ -1,0 +1,146 @@
+//! Everything that a schema says about one place in a value, however it is spread over references and unions.
+
+use std::collections::HashSet;
+
+use indexmap::IndexSet;
+
+use super::{Normal, children, entries, items, required};
+use crate::json::Value;
+
+#[derive(Clone)]
+pub struct Place<'a> {
+    normal: &'a Normal,
+    schemas: Vec<(&'a Value, Role)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Role {
+    Always,
+    /// In one branch of a union or a condition.
+    Sometimes,
+    Negated,
+}
+
+/// From a value to one of its parts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Step<'n> {
+    Member(&'n str),
+    /// A member that no `properties` names.
+    Extra,
+    Element(usize),
+}
+
+impl Step<'_> {
+    /// The schemas directly in `schema` that may apply to the part, and whether each is sure to.
+    pub fn from(self, schema: &Value) -> impl Iterator<Item = (&Value, bool)> + use<'_> {
+        let is_element = matches!(self, Self::Element(_));
+        let (own, rest, unsure): (_, _, &[&str]) = match self {
+            Self::Element(at) => {
+                (items(schema, "prefixItems").get(at), "items", &["contains", "unevaluatedItems"])
+            }
+            Self::Member(name) => {
+                (schema.get("properties").and_then(|all| all.get(name)), ADDITIONAL, UNEVALUATED)
+            }
+            Self::Extra => (None, ADDITIONAL, UNEVALUATED),
+        };
+        let is_sure = own.is_some() || is_element || schema.get("patternProperties").is_none();
+        let patterned =
+            entries(schema, "patternProperties").filter(move |_| !is_element).map(|(_, inner)| inner);
+        let unsure = unsure.iter().filter_map(|keyword| schema.get(keyword)).chain(patterned);
+        let main = own.or_else(|| schema.get(rest)).map(|inner| (inner, is_sure));
+        main.into_iter().chain(unsure.map(|inner| (inner, false)))
+    }
+}
+
+const ADDITIONAL: &str = "additionalProperties";
+const UNEVALUATED: &[&str] = &["unevaluatedProperties"];
+
+impl<'a> Place<'a> {
+    pub(super) fn top(normal: &'a Normal) -> Self {
+        Self::spread(normal, vec![(&normal.body, Role::Always)])
+    }
+
+    pub fn step(&self, step: Step<'_>) -> Self {
+        let mut seeds = Vec::new();
+        for &(schema, role) in &self.schemas {
+            let role = |is_sure| if is_sure { role } else { role.max(Role::Sometimes) };
+            seeds.extend(step.from(schema).map(|(inner, is_sure)| (inner, role(is_sure))));
+        }
+        Self::spread(self.normal, seeds)
+    }
+
+    fn spread(normal: &'a Normal, mut pending: Vec<(&'a Value, Role)>) -> Self {
+        let (mut schemas, mut seen) = (Vec::new(), HashSet::new());
+        pending.reverse();
+        while let Some((schema, role)) = pending.pop() {
+            if !seen.insert((std::ptr::from_ref(schema), role)) {
+                continue;
+            }
+            schemas.push((schema, role));
+            pending.extend(normal.target(schema).map(|target| (target, role)));
+            for child in children(schema).iter().rev().filter(|child| child.is_in_place()) {
+                let inner = match child.keyword {
+                    "allOf" => Role::Always,
+                    "not" => Role::Negated,
+                    _ => Role::Sometimes,
+                };
+                pending.push((child.schema, role.max(inner)));
+            }
+        }
+        Self { normal, schemas }
+    }
+
+    /// The schemas that may have a say here, negated ones too.
+    pub fn all(&self) -> impl Iterator<Item = &'a Value> {
+        self.up_to(Role::Negated)
+    }
+
+    /// The schemas that may describe the value.
+    pub fn possible(&self) -> impl Iterator<Item = &'a Value> {
+        self.up_to(Role::Sometimes)
+    }
+
+    /// The schemas that every valid value satisfies.
+    pub fn certain(&self) -> impl Iterator<Item = &'a Value> {
+        self.up_to(Role::Always)
+    }
+
+    fn up_to(&self, weakest: Role) -> impl Iterator<Item = &'a Value> {
+        self.schemas.iter().filter(move |(_, role)| *role <= weakest).map(|(schema, _)| *schema)
+    }
+
+    /// Equal for two places that have the same schemas, so that a walk through a recursive schema can end.
+    pub fn identity(&self) -> Vec<*const Value> {
+        let mut addresses: Vec<_> = self.all().map(std::ptr::from_ref).collect();
+        addresses.sort_unstable();
+        addresses.dedup();
+        addresses
+    }
+
+    /// The distinct values that a keyword has in the possible schemas.
+    pub fn values(&self, keyword: &str) -> Vec<&'a Value> {
+        let mut seen = HashSet::new();
+        self.possible()
+            .filter_map(|schema| schema.get(keyword))
+            .filter(|v| seen.insert(v.canonical()))
+            .collect()
+    }
+
+    /// The members that are declared here.
+    pub fn names(&self) -> IndexSet<&'a str> {
+        let names = |schema| entries(schema, "properties").map(|(name, _)| name).chain(required(schema));
+        self.possible().flat_map(names).collect()
+    }
+
+    /// The patterns by which members are declared here.
+    pub fn name_patterns(&self) -> IndexSet<&'a str> {
+        self.possible().flat_map(|schema| entries(schema, "patternProperties")).map(|(key, _)| key).collect()
+    }
+
+    /// Whether undeclared members are allowed in so many words.
+    pub fn invites_extras(&self) -> bool {
+        let rules =
+            self.possible().flat_map(|schema| [ADDITIONAL, UNEVALUATED[0]].map(|key| schema.get(key)));
+        rules.flatten().any(|rule| *rule != Value::Bool(false))
+    }
+}
