@@ -3,12 +3,14 @@
 //! [`Raw`] and [`Text`] are bytes that passed the strict scan, for forwarding without a tree.
 //! [`Value`] is a tree that keeps key order and every digit, for hashing and editing.
 
+mod members;
 mod raw;
 mod scan;
 mod value;
 mod write;
 
-pub use raw::{Kind, Raw, Text};
+pub use members::{Members, Rope};
+pub use raw::{Damaged, Kind, Raw, Text};
 pub use scan::{DEFAULT_DEPTH, Error, Fault};
 pub use value::{Number, Object, Value, pointer_token};
 pub use write::{ObjectWriter, write_string};

@@ -14,6 +14,10 @@ pub struct Raw<'a>(&'a [u8]);
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Text(Bytes);
 
+/// Part of a text that failed the scan, from which the sound parts can still be picked.
+#[derive(Clone, Copy)]
+pub struct Damaged<'a>(Raw<'a>);
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Null,
@@ -32,9 +36,9 @@ impl<'a> Raw<'a> {
         scan::scan(bytes, DEFAULT_DEPTH).map(Self)
     }
 
-    /// One top-level member of a text that failed the scan, so that its sender can still be answered.
+    /// One top-level member of a text that may fail the scan as a whole.
     pub fn salvage(bytes: &'a [u8], key: &str) -> Option<Self> {
-        Self::parse(Self(bytes.trim_ascii()).get(key)?.0).ok()
+        Damaged::new(bytes).sound(key)
     }
 
     pub fn bytes(self) -> &'a [u8] {
@@ -73,6 +77,11 @@ impl<'a> Raw<'a> {
         self.members().find_map(|(name, value)| (name == key).then_some(value))
     }
 
+    /// The member, if it is a string.
+    pub fn text_of(self, key: &str) -> Option<Cow<'a, str>> {
+        self.get(key)?.as_str()
+    }
+
     /// An object's members in order; nothing for other kinds.
     pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Raw<'a>)> {
         let mut rest = self.0.strip_prefix(b"{").unwrap_or_default();
@@ -95,6 +104,24 @@ impl Text {
         scan::scan(&bytes, max_depth).map(|value| Self(bytes.slice_ref(value)))
     }
 
+    pub const EMPTY_OBJECT: Self = Self(Bytes::from_static(b"{}"));
+    pub const TRUE: Self = Self(Bytes::from_static(b"true"));
+
+    pub fn string(text: &str) -> Self {
+        let mut out = Vec::with_capacity(text.len() + 2);
+        super::write_string(&mut out, text);
+        Self::written(out)
+    }
+
+    pub fn array<'a>(items: impl IntoIterator<Item = Raw<'a>>) -> Self {
+        let items: Vec<_> = items.into_iter().map(Raw::bytes).collect();
+        Self::written([b"[", &*items.join(&b','), b"]"].concat())
+    }
+
+    pub fn get(&self, key: &str) -> Option<Self> {
+        self.raw().get(key).map(|part| self.share(part))
+    }
+
     /// Wraps what this module's own writers produced.
     pub(super) fn written(bytes: Vec<u8>) -> Self {
         Self(bytes.into())
@@ -115,6 +142,43 @@ impl Text {
         } else {
             part.to_text()
         }
+    }
+}
+
+impl<'a> Damaged<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self(Raw(bytes.trim_ascii()))
+    }
+
+    pub fn get(self, key: &str) -> Option<Self> {
+        self.0.get(key).map(Self)
+    }
+
+    pub fn elements(self) -> impl Iterator<Item = Self> {
+        self.0.elements().map(Self)
+    }
+
+    pub fn is_array(self) -> bool {
+        self.0.kind() == Kind::Array
+    }
+
+    pub fn size(self) -> usize {
+        self.0.0.len()
+    }
+
+    pub fn scan(self) -> Result<Raw<'a>, Error> {
+        Raw::parse(self.0.0)
+    }
+
+    /// The member, if it passes the scan by itself.
+    pub fn sound(self, key: &str) -> Option<Raw<'a>> {
+        self.get(key)?.scan().ok()
+    }
+}
+
+impl<'a> From<Raw<'a>> for Damaged<'a> {
+    fn from(raw: Raw<'a>) -> Self {
+        Self(raw)
     }
 }
 

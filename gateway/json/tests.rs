@@ -53,8 +53,8 @@ fn pretty_escapes_what_it_is_told_to() {
 
 #[test]
 fn an_id_is_salvaged_from_a_text_that_fails_the_scan() {
-    assert_eq!(Raw::salvage(br#"{"result":{"a":1,"a":2},"id":7}"#, "id").unwrap().as_i64(), Some(7));
-    assert_eq!(Raw::salvage(br#"{"id":7x}"#, "id"), None);
+    assert_eq!(Damaged::new(br#"{"result":{"a":1,"a":2},"id":7}"#).sound("id").unwrap().as_i64(), Some(7));
+    assert_eq!(Damaged::new(br#"{"id":7x}"#).sound("id"), None);
 }
 
 fn documents() -> impl Strategy<Value = serde_json::Value> {
@@ -88,7 +88,7 @@ proptest! {
         let mut bytes = document.to_string().into_bytes();
         let at = at % bytes.len();
         bytes[at] = byte;
-        Raw::salvage(&bytes, "id");
+        Damaged::new(&bytes).sound("id");
         let theirs = str::from_utf8(&bytes).is_ok() && serde_json::from_slice::<serde::de::IgnoredAny>(&bytes).is_ok();
         match Raw::parse(&bytes) {
             Err(Error { fault: Fault::DuplicateKey | Fault::LoneSurrogate, .. }) => {}

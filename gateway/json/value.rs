@@ -91,6 +91,18 @@ impl Value {
         if let Self::Object(members) = self { Some(members) } else { None }
     }
 
+    /// Every key and string, at any depth.
+    pub fn strings(&self) -> Box<dyn Iterator<Item = &str> + '_> {
+        match self {
+            Self::String(text) => Box::new(std::iter::once(text.as_str())),
+            Self::Array(items) => Box::new(items.iter().flat_map(Self::strings)),
+            Self::Object(members) => Box::new(
+                members.iter().flat_map(|(key, value)| std::iter::once(key.as_str()).chain(value.strings())),
+            ),
+            _ => Box::new(std::iter::empty()),
+        }
+    }
+
     /// Follows a JSON Pointer.
     pub fn pointer(&self, pointer: &str) -> Option<&Self> {
         tokens(pointer)?.try_fold(self, |value, token| match value {

@@ -6,3 +6,4 @@ mod pool;
 mod tls;
 
 pub use pool::{Body, Pool, Reuse, SendError};
+pub use tls::trusted_roots;

@@ -57,7 +57,8 @@ pub enum SendError {
 pub struct Connection {
     pool: Pool,
     sender: Sender,
-    reused: bool,
+    /// The server had closed the idle connections, as it does when it restarts.
+    pub replaces_lost: bool,
 }
 
 /// A response body. Reading it to the end returns its connection to the pool; dropping it hangs up.
@@ -85,34 +86,23 @@ impl Pool {
     /// Sends a request whose URI is a path and query. The caller bounds the wait.
     pub async fn send(
         &self,
-        mut request: Request<Full<Bytes>>,
+        request: Request<Full<Bytes>>,
         reuse: Reuse,
     ) -> Result<Response<Body>, SendError> {
-        request.headers_mut().entry(HOST).or_insert_with(|| self.0.authority.clone());
-        loop {
-            let mut connection = self.connection(reuse).await.map_err(SendError::NeverSent)?;
-            match connection.sender.try_send_request(request).await {
-                Ok(response) => {
-                    return Ok(response.map(|incoming| Body { incoming, connection: Some(connection) }));
-                }
-                // hyper hands a request back only if it wrote none of it.
-                Err(mut error) => match error.take_message() {
-                    Some(unsent) if connection.reused => request = unsent,
-                    Some(_) => return Err(SendError::NeverSent(io::Error::other(error.into_error()))),
-                    None => return Err(SendError::MaybeSent(error.into_error())),
-                },
-            }
-        }
+        self.connection(reuse).await.map_err(SendError::NeverSent)?.send(request).await
     }
 
-    async fn connection(&self, reuse: Reuse) -> io::Result<Connection> {
+    /// The first half of [`Self::send`], for callers who must know on which side a timeout fell.
+    pub async fn connection(&self, reuse: Reuse) -> io::Result<Connection> {
+        let mut replaces_lost = false;
         while let Some(mut sender) = self.take_idle(reuse) {
             if sender.ready().await.is_ok() {
-                return Ok(Connection { pool: self.clone(), sender, reused: true });
+                return Ok(Connection { pool: self.clone(), sender, replaces_lost: false });
             }
+            replaces_lost = true;
         }
         let sender = timeout(CONNECT_TIMEOUT, Box::pin(self.0.connect())).await??;
-        Ok(Connection { pool: self.clone(), sender, reused: false })
+        Ok(Connection { pool: self.clone(), sender, replaces_lost })
     }
 
     fn take_idle(&self, reuse: Reuse) -> Option<Sender> {
@@ -124,6 +114,20 @@ impl Pool {
             return None;
         }
         Some(sender)
+    }
+}
+
+impl Connection {
+    pub async fn send(mut self, mut request: Request<Full<Bytes>>) -> Result<Response<Body>, SendError> {
+        request.headers_mut().insert(HOST, self.pool.0.authority.clone());
+        match self.sender.try_send_request(request).await {
+            Ok(response) => Ok(response.map(|incoming| Body { incoming, connection: Some(self) })),
+            // hyper hands a request back only if it wrote none of it.
+            Err(mut error) => Err(match error.take_message() {
+                Some(_) => SendError::NeverSent(io::Error::other(error.into_error())),
+                None => SendError::MaybeSent(error.into_error()),
+            }),
+        }
     }
 }
 

@@ -1,0 +1,81 @@
+//! Lines that end in LF, CRLF or CR, arrive in any chunks, and are held to a length.
+
+use bytes::{Buf, Bytes, BytesMut};
+
+/// How much of each end of an overlong line is kept. A JSON-RPC id is at one end or the other.
+const KEPT: usize = 256;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Line {
+    Whole(Bytes),
+    TooLong { head: Bytes, tail: Bytes },
+}
+
+#[derive(Debug)]
+pub struct Lines {
+    limit: usize,
+    buffer: BytesMut,
+    /// This much of the buffer is known to hold no line end.
+    searched: usize,
+    after_carriage_return: bool,
+    at_start: bool,
+    overlong_head: Option<Bytes>,
+}
+
+impl Lines {
+    pub fn new(limit: usize) -> Self {
+        let buffer = BytesMut::new();
+        Self { limit, buffer, searched: 0, after_carriage_return: false, at_start: true, overlong_head: None }
+    }
+
+    /// Where input goes. Take every ready line before adding more, or the limit bounds nothing.
+    pub fn buffer(&mut self) -> &mut BytesMut {
+        &mut self.buffer
+    }
+
+    pub fn next_line(&mut self) -> Option<Line> {
+        if self.after_carriage_return && !self.buffer.is_empty() {
+            self.after_carriage_return = false;
+            self.buffer.advance(usize::from(self.buffer[0] == b'\n'));
+        }
+        let Some(found) = memchr::memchr2(b'\n', b'\r', &self.buffer[self.searched..]) else {
+            if self.buffer.len() > self.limit.max(2 * KEPT) {
+                self.overlong_head.get_or_insert_with(|| Bytes::copy_from_slice(&self.buffer[..KEPT]));
+                self.buffer = BytesMut::from(&self.buffer[self.buffer.len() - KEPT..]);
+            }
+            self.searched = self.buffer.len();
+            return None;
+        };
+        let mut line = self.buffer.split_to(std::mem::take(&mut self.searched) + found).freeze();
+        self.after_carriage_return = self.buffer.get_u8() == b'\r';
+        let first = std::mem::take(&mut self.at_start);
+        if self.overlong_head.is_some() || line.len() > self.limit {
+            let head = self.overlong_head.take().unwrap_or_else(|| line.slice(..line.len().min(KEPT)));
+            return Some(Line::TooLong { head, tail: line.slice(line.len().saturating_sub(KEPT)..) });
+        }
+        if first && line.starts_with("\u{feff}".as_bytes()) {
+            line.advance(3);
+        }
+        Some(Line::Whole(line))
+    }
+
+    /// At the end of the input: makes a last line that has no line end ready.
+    pub fn end(&mut self) {
+        if !self.buffer.is_empty() {
+            self.buffer.extend_from_slice(b"\n");
+        }
+    }
+}
+
+/// Frames JSON as one line. In sound JSON a line end can only be whitespace, so a space does as well.
+pub fn one_line(before: &[u8], json: impl IntoIterator<Item = Bytes>, after: &[u8]) -> Bytes {
+    let mut line = before.to_vec();
+    json.into_iter().for_each(|piece| line.extend_from_slice(&piece));
+    let mut at = before.len();
+    while let Some(found) = memchr::memchr2(b'\n', b'\r', &line[at..]) {
+        at += found;
+        line[at] = b' ';
+    }
+    line.extend_from_slice(after);
+    line.into()
+}

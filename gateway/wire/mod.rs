@@ -1,0 +1,14 @@
+//! MCP as it travels: JSON-RPC messages, their framing, and the HTTP headers that mirror them.
+
+mod client;
+pub mod headers;
+mod lines;
+mod message;
+pub mod names;
+pub mod sse;
+
+pub use client::{Capabilities, LogLevel, Logs};
+pub use lines::{Line, Lines, one_line};
+pub use message::{
+    Malformed, Message, Notification, Request, Response, RpcError, notification, request, response,
+};
