@@ -12,6 +12,7 @@ mod pins;
 mod review;
 mod servers;
 mod store;
+mod upstream;
 mod wire;
 
 fn main() -> std::process::ExitCode {

@@ -1,0 +1,171 @@
+//! A two-way path to one process or HTTP session, apart from what is said over it.
+
+use std::{
+    fmt,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use tokio::sync::{Notify, broadcast};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Cause, Failure, Secrets,
+    http::Http,
+    inbound::Inbound,
+    router::Router,
+    spec::{Spec, Target},
+    stdio::Pipe,
+};
+use crate::{
+    config::Share,
+    json::{Members, Rope, Text},
+    model::Revision,
+    wire::{self, Capabilities, Message, Notification, Request, RpcError, names::method},
+};
+
+/// For messages that get no answer.
+const POST_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(super) struct Channel {
+    pub spec: Arc<Spec>,
+    pub transport: Transport,
+    pub secrets: Arc<Secrets>,
+    pub router: Router,
+    /// Set by the handshake.
+    pub revision: OnceLock<Revision>,
+    next_id: AtomicU64,
+    /// Counts the reasons to think that the listing has changed. Calls wait while one is unanswered.
+    pub doubts: AtomicU64,
+    pub doubted: Notify,
+    /// A weaker reason, for which no call waits.
+    pub reconnected: Notify,
+    /// URIs from `resources/updated`.
+    pub updates: broadcast::Sender<String>,
+    /// Takes no new requests, though those in flight may still be answered.
+    pub expired: CancellationToken,
+    pub closed: CancellationToken,
+    why_closed: OnceLock<Cause>,
+}
+
+pub(super) enum Transport {
+    Stdio(Pipe),
+    Http(Box<Http>),
+}
+
+impl Channel {
+    pub fn open(spec: &Arc<Spec>) -> Result<Arc<Self>, Cause> {
+        let (target, secrets) = spec.resolve()?;
+        let (transport, process) = match target {
+            Target::Http(url, headers) => (Transport::Http(Box::new(Http::new(url, headers)?)), None),
+            Target::Process(command) => {
+                let (pipe, process) = Pipe::spawn(&command, spec)
+                    .map_err(|cause| Cause::new(secrets.redact(&cause.to_string())))?;
+                (Transport::Stdio(pipe), Some(process))
+            }
+        };
+        let closed = spec.context.stopping.child_token();
+        let channel = Arc::new(Self {
+            spec: Arc::clone(spec),
+            transport,
+            secrets: Arc::new(secrets),
+            router: Router::default(),
+            revision: OnceLock::new(),
+            next_id: AtomicU64::new(1),
+            doubts: AtomicU64::new(0),
+            doubted: Notify::new(),
+            reconnected: Notify::new(),
+            updates: broadcast::Sender::new(64),
+            expired: closed.child_token(),
+            closed,
+            why_closed: OnceLock::new(),
+        });
+        if let Some(process) = process {
+            spec.context.tasks.spawn(process.run(Arc::clone(&channel)));
+        }
+        Ok(channel)
+    }
+
+    pub fn next_id(&self) -> u64 {
+        self.next_id.fetch_add(1, SeqCst)
+    }
+
+    pub fn is_modern(&self) -> bool {
+        self.revision.get().is_some_and(|revision| revision.is_modern())
+    }
+
+    pub fn http(&self) -> Option<&Http> {
+        if let Transport::Http(http) = &self.transport { Some(http) } else { None }
+    }
+
+    pub fn doubt(&self) {
+        self.doubts.fetch_add(1, SeqCst);
+        self.doubted.notify_one();
+    }
+
+    pub fn close(&self, why: Cause) {
+        let _ = self.why_closed.set(why);
+        self.closed.cancel();
+    }
+
+    pub fn why_closed(&self) -> Cause {
+        self.why_closed.get().cloned().unwrap_or_else(|| Cause::new("its session has ended"))
+    }
+
+    /// A cause that quotes the upstream, and so might quote its credentials.
+    pub fn quoting(&self, words: impl fmt::Display) -> Cause {
+        Cause::new(self.secrets.redact(&words.to_string()))
+    }
+
+    /// Sends a notification or a response.
+    pub async fn post(&self, message: Rope) -> Result<(), Failure> {
+        let posting = async {
+            match &self.transport {
+                Transport::Stdio(pipe) => pipe.send(message).await.map(drop),
+                Transport::Http(http) => http.post_unanswered(self, message).await,
+            }
+        };
+        tokio::time::timeout(POST_TIMEOUT, posting)
+            .await
+            .map_err(|_| Failure::maybe_sent("it takes no input"))?
+    }
+
+    /// Takes a message from a stream that all requests share.
+    pub async fn receive(&self, inbound: Inbound) {
+        let private = self.spec.settings.share == Share::Principal;
+        match self.router.deliver(inbound, private) {
+            Some(Inbound::Message(Message::Request(request))) => self.answer_alone(&request).await,
+            Some(Inbound::Message(Message::Notification(notification))) => self.notice(&notification),
+            _ => {}
+        }
+    }
+
+    /// Acts on a notification that is about the server, not about one call.
+    pub fn notice(&self, notification: &Notification) {
+        match &*notification.method {
+            method::TOOLS_CHANGED | method::PROMPTS_CHANGED | method::RESOURCES_CHANGED => self.doubt(),
+            method::RESOURCE_UPDATED => {
+                if let Some(uri) = notification.params.raw().text_of("uri").filter(|uri| uri.len() <= 8 << 10)
+                {
+                    let _ = self.updates.send(uri.into_owned());
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Answers a server's request for which there is no caller to ask.
+    pub async fn answer_alone(&self, request: &Request) {
+        let answer = match &*request.method {
+            method::PING => Ok(Members::default()),
+            method::LIST_ROOTS if super::spec::allowed(&self.spec.settings).has(Capabilities::ROOTS) => {
+                Ok(Members::default().with("roots", Text::array([])))
+            }
+            _ => Err(RpcError::method_not_found()),
+        };
+        let _ = self.post(wire::response(Some(&request.id), answer.as_ref())).await;
+    }
+}

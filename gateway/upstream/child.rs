@@ -1,0 +1,139 @@
+//! A vendor's process: its own group, a scrubbed environment, and an end that leaves nothing behind.
+
+use std::{
+    ffi::OsStr,
+    io,
+    path::PathBuf,
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::{
+    process::{self, ChildStderr, ChildStdin, ChildStdout},
+    time::timeout,
+};
+
+use super::{Cause, spec::Command};
+use crate::config::Folder;
+
+/// All that a child inherits, along with `LC_*`. `docs/upstreams.md` lists the same.
+const INHERITED: [&str; 22] = [
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "TMPDIR",
+    "TZ",
+    "LANG",
+    "LANGUAGE",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+    "no_proxy",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+];
+
+/// How long a child gets after its input closes, and again after SIGTERM.
+const GRACE: Duration = Duration::from_millis(700);
+
+/// Dropping it kills the whole group.
+pub(super) struct Child {
+    process: process::Child,
+    group: Pid,
+}
+
+impl Child {
+    pub fn spawn(
+        command: &Command,
+        folder: &Folder,
+    ) -> Result<(Self, ChildStdin, ChildStdout, ChildStderr), Cause> {
+        Self::try_spawn(command, folder).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound if !command.directory.is_dir() => Cause::new("its `cwd` is not a folder"),
+            io::ErrorKind::NotFound => Cause::new(format_args!(
+                "there is no program `{}`; install it, or give its full path in `command`",
+                command.program
+            )),
+            _ => Cause::new(format_args!("cannot start `{}`: {error}", command.program)),
+        })
+    }
+
+    fn try_spawn(
+        command: &Command,
+        folder: &Folder,
+    ) -> io::Result<(Self, ChildStdin, ChildStdout, ChildStderr)> {
+        let bundled = command.program == "pinwall";
+        let program = match &command.program {
+            _ if bundled => std::env::current_exe()?,
+            path if path.contains('/') => command.directory.join(path),
+            name => PathBuf::from(name),
+        };
+        let mut builder = process::Command::new(program);
+        builder
+            .args(&command.args)
+            .current_dir(&command.directory)
+            .env_clear()
+            .envs(std::env::vars_os().filter(|(name, _)| is_inherited(name)))
+            .envs(bundled.then_some(("PINWALL_STATE_DIR", &folder.state)))
+            .envs(command.env.iter().map(|(name, value)| (name, value)))
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        #[cfg(target_os = "linux")]
+        end_with_the_gateway(&mut builder);
+
+        let mut process = builder.spawn()?;
+        let group = process.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        match (group, process.stdin.take(), process.stdout.take(), process.stderr.take()) {
+            (Some(group), Some(input), Some(output), Some(errors)) => {
+                Ok((Self { process, group }, input, output, errors))
+            }
+            _ => Err(io::Error::other("it has no pipes")),
+        }
+    }
+
+    pub async fn exited(&mut self) -> Option<ExitStatus> {
+        self.process.wait().await.ok()
+    }
+
+    /// Call it after closing the child's input.
+    pub async fn stop(mut self) -> Option<ExitStatus> {
+        for signal in [Signal::TERM, Signal::KILL] {
+            if let Ok(status) = timeout(GRACE, self.exited()).await {
+                return status;
+            }
+            let _ = kill_process_group(self.group, signal);
+        }
+        timeout(GRACE, self.exited()).await.ok()?
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        // Also after a clean exit: launchers such as npx leave their own children behind.
+        let _ = kill_process_group(self.group, Signal::KILL);
+    }
+}
+
+fn is_inherited(name: &OsStr) -> bool {
+    name.to_str().is_some_and(|name| INHERITED.contains(&name) || name.starts_with("LC_"))
+}
+
+/// Covers a gateway that is killed outright, for servers that outlive their closed input.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code, reason = "only the child itself can ask for this signal")]
+fn end_with_the_gateway(builder: &mut process::Command) {
+    let ask = || Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?);
+    // SAFETY: between fork and exec the closure makes one system call, and neither allocates nor locks.
+    unsafe { builder.pre_exec(ask) };
+}

@@ -1,0 +1,137 @@
+//! The links to one upstream under one set of credentials, and who shares which.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwapOption;
+use foldhash::HashMap;
+use parking_lot::RwLock;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Cause, Lease, Listing,
+    link::{Link, Use},
+    session::Session,
+    spec::Spec,
+};
+use crate::{
+    config::Share,
+    model::{Digest, Principal},
+};
+
+pub(super) struct Endpoint {
+    pub spec: Arc<Spec>,
+    links: RwLock<HashMap<Sharers, Arc<Link>>>,
+    /// A modern HTTP server keeps no session, so one link serves everyone.
+    stateless: ArcSwapOption<Link>,
+    /// One per link, held until it has stopped, so that a replacement waits its turn.
+    pub places: Semaphore,
+    pub retired: CancellationToken,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Sharers {
+    /// Started ahead of any call. It has no caller's state yet, so the first to come takes it.
+    Nobody,
+    Principal(Digest),
+    Tenant(String),
+    All,
+}
+
+impl Endpoint {
+    pub fn new(spec: Spec) -> Self {
+        Self {
+            places: Semaphore::new(spec.settings.max_sessions),
+            spec: Arc::new(spec),
+            links: RwLock::default(),
+            stateless: ArcSwapOption::empty(),
+            retired: CancellationToken::new(),
+        }
+    }
+
+    pub fn start(self: &Arc<Self>) {
+        let mut links = self.links.write();
+        if links.is_empty() {
+            links.insert(Sharers::Nobody, Link::spawn(self));
+        }
+    }
+
+    pub fn retire(&self) {
+        self.retired.cancel();
+    }
+
+    pub fn observed(&self) -> Option<Arc<Listing>> {
+        self.spec.observed.load_full()
+    }
+
+    pub async fn lease(self: &Arc<Self>, principal: &Principal) -> Result<Lease, Cause> {
+        self.link_for(principal)?.into_lease().await
+    }
+
+    fn link_for(self: &Arc<Self>, principal: &Principal) -> Result<Use, Cause> {
+        if let Some(link) = &*self.stateless.load() {
+            return Ok(link.enter());
+        }
+        let sharers = match (self.spec.settings.share, &principal.tenant) {
+            (Share::All, _) => Sharers::All,
+            (Share::Tenant, Some(tenant)) => Sharers::Tenant(tenant.clone()),
+            (Share::Tenant | Share::Principal, _) => Sharers::Principal(principal.id()),
+        };
+        // Links are entered under the lock, so that none is removed as unused in between.
+        if let Some(link) = self.links.read().get(&sharers) {
+            return Ok(link.enter());
+        }
+        let mut links = self.links.write();
+        if let Some(link) = links.get(&sharers) {
+            return Ok(link.enter());
+        }
+        let link = match links.remove(&Sharers::Nobody) {
+            Some(spare) => spare,
+            None => {
+                self.make_room(&mut links)?;
+                Link::spawn(self)
+            }
+        };
+        Ok(links.entry(sharers).or_insert(link).enter())
+    }
+
+    fn make_room(&self, links: &mut HashMap<Sharers, Arc<Link>>) -> Result<(), Cause> {
+        let cap = self.spec.settings.max_sessions;
+        if links.len() < cap {
+            return Ok(());
+        }
+        let idle = links.iter().filter_map(|(sharers, link)| Some((link.idle_since()?, sharers)));
+        let longest_idle = idle.min_by_key(|(since, _)| *since).map(|(_, sharers)| sharers.clone());
+        let evicted = longest_idle.and_then(|sharers| links.remove(&sharers));
+        let busy = || Cause::new(format_args!("all {cap} of its sessions are in use; see `max_sessions`"));
+        evicted.ok_or_else(busy).map(|link| link.retired.cancel())
+    }
+
+    pub fn opened(&self, link: &Arc<Link>, session: &Session) {
+        if session.channel.is_modern() && self.spec.is_http() && self.stateless.load().is_none() {
+            self.stateless.store(Some(Arc::clone(link)));
+        }
+    }
+
+    /// The server may come back with sessions, so the link stops being everyone's.
+    pub fn lost(&self, link: &Arc<Link>) {
+        if self.is_stateless(link) {
+            self.stateless.store(None);
+        }
+    }
+
+    pub fn remove_if_unused(&self, link: &Arc<Link>) -> bool {
+        let mut links = self.links.write();
+        // The last HTTP session costs next to nothing, and keeps the watch for drift going.
+        let keeps_watch = self.is_stateless(link) || self.spec.is_http() && links.len() == 1;
+        let removable = !keeps_watch && link.idle_since().is_some();
+        if removable {
+            links.retain(|_, other| !Arc::ptr_eq(other, link));
+        }
+        removable
+    }
+
+    fn is_stateless(&self, link: &Arc<Link>) -> bool {
+        self.stateless.load().as_ref().is_some_and(|shared| Arc::ptr_eq(shared, link))
+    }
+}

@@ -1,0 +1,257 @@
+//! The HTTP transports: Streamable HTTP in both eras, and the HTTP+SSE of 2024-11-05.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures_util::{FutureExt, future::BoxFuture};
+use http::{
+    HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri,
+    header::{ACCEPT, CONTENT_TYPE, USER_AGENT},
+};
+use http_body_util::Full;
+use url::{Position, Url};
+
+use super::{
+    Cause, Failure,
+    channel::Channel,
+    inbound::{BodyReader, Inbound},
+};
+use crate::{
+    json::Rope,
+    net::{self, Pool, Reuse},
+    wire::headers,
+};
+
+/// How often in a row a stream is resumed without bringing a new event.
+const FRUITLESS_RESUMPTIONS: u8 = 3;
+
+pub(super) struct Http {
+    url: Url,
+    path: Uri,
+    pool: Pool,
+    headers: HeaderMap,
+    pub session_id: OnceLock<HeaderValue>,
+    /// Set on HTTP+SSE, where requests are posted here and answered on one long stream.
+    posts_to: OnceLock<Uri>,
+}
+
+type Head = BoxFuture<'static, Result<Response<net::Body>, Failure>>;
+
+/// The response to one POST, followed across resumptions.
+pub(super) struct Reply {
+    phase: Phase,
+    status: StatusCode,
+    last_event: Option<Bytes>,
+    pause: Duration,
+    fruitless: u8,
+    pub opens_session: bool,
+}
+
+enum Phase {
+    Head(Head),
+    Body(BodyReader),
+}
+
+impl Http {
+    pub fn new(url: Url, configured: HeaderMap) -> Result<Self, Cause> {
+        let (Some(pool), Some(path)) = (Pool::new(&url), path_of(&url)) else {
+            return Err(Cause::new("`url` must start with http:// or https://"));
+        };
+        let mut headers = HeaderMap::with_capacity(configured.len() + 8);
+        headers.insert(USER_AGENT, HeaderValue::from_static(concat!("pinwall/", env!("CARGO_PKG_VERSION"))));
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(headers::JSON));
+        headers.extend(configured);
+        Ok(Self { url, path, pool, headers, session_id: OnceLock::new(), posts_to: OnceLock::new() })
+    }
+
+    pub fn answers_on_one_stream(&self) -> bool {
+        self.posts_to.get().is_some()
+    }
+
+    /// A POST with the session's headers.
+    pub fn post(&self, channel: &Channel, body: Bytes) -> Request<Full<Bytes>> {
+        let mut request = Request::new(Full::new(body));
+        *request.method_mut() = Method::POST;
+        *request.uri_mut() = self.posts_to.get().unwrap_or(&self.path).clone();
+        *request.headers_mut() = self.headers.clone();
+        if let Some(revision) = channel.revision.get() {
+            request.headers_mut().insert(&headers::VERSION, HeaderValue::from_static(revision.as_str()));
+        }
+        if let Some(id) = self.session_id.get() {
+            request.headers_mut().insert(&headers::SESSION, id.clone());
+        }
+        request
+    }
+
+    /// Connects. Nothing is sent until the reply is first read.
+    pub async fn start(
+        &self,
+        channel: &Channel,
+        request: Request<Full<Bytes>>,
+        reuse: Reuse,
+    ) -> Result<Reply, Failure> {
+        let connection = self.pool.connection(reuse).await.map_err(net::SendError::NeverSent)?;
+        if connection.replaces_lost {
+            channel.reconnected.notify_one();
+        }
+        let phase = Phase::Head(connection.send(request).map(|sent| Ok(sent?)).boxed());
+        Ok(Reply {
+            phase,
+            status: StatusCode::OK,
+            last_event: None,
+            pause: Duration::from_millis(250),
+            fruitless: 0,
+            opens_session: false,
+        })
+    }
+
+    /// Any 2xx will do, whatever its body.
+    pub async fn post_unanswered(&self, channel: &Channel, message: Rope) -> Result<(), Failure> {
+        let request = self.post(channel, message.into_pieces().collect::<Vec<_>>().concat().into());
+        let response = self.pool.send(request, Reuse::Recent).await?;
+        BodyReader::new(successful(response)?.into_body(), &channel.spec.context.limits).finish();
+        Ok(())
+    }
+
+    /// Opens the server's own stream, or resumes any stream after the given event.
+    pub fn get(&self, channel: &Channel, after: Option<&Bytes>) -> Head {
+        let mut request = self.bodiless(channel, Method::GET);
+        request.headers_mut().insert(ACCEPT, HeaderValue::from_static(headers::EVENT_STREAM));
+        if let Some(id) = after.and_then(|id| HeaderValue::from_bytes(id).ok()) {
+            request.headers_mut().insert(&headers::LAST_EVENT_ID, id);
+        }
+        let pool = self.pool.clone();
+        async move { successful(pool.send(request, Reuse::Recent).await?) }.boxed()
+    }
+
+    pub async fn end_session(&self, channel: &Channel) {
+        if self.session_id.get().is_some() {
+            let ending = self.pool.send(self.bodiless(channel, Method::DELETE), Reuse::Any);
+            let _ = tokio::time::timeout(Duration::from_secs(1), ending).await;
+        }
+    }
+
+    /// Switches to HTTP+SSE. The channel closes with the stream, which is its session.
+    pub async fn open_one_stream(&self, channel: &Arc<Channel>) -> Result<(), Cause> {
+        let mut stream =
+            BodyReader::new(self.get(channel, None).await?.into_body(), &channel.spec.context.limits);
+        let Ok(Some(Inbound::Endpoint(address))) = stream.next().await else {
+            return Err(Cause::new("its event stream names no endpoint"));
+        };
+        let address = self.url.join(String::from_utf8_lossy(&address).trim()).ok();
+        // Credentials go with every post, so they must not follow the server's word to another origin.
+        let path = address.filter(|address| address.origin() == self.url.origin()).as_ref().and_then(path_of);
+        let _ =
+            self.posts_to.set(path.ok_or_else(|| Cause::new("its event stream points to another origin"))?);
+        let channel = Arc::clone(channel);
+        tokio::spawn(async move {
+            let reading = async {
+                while let Ok(Some(inbound)) = stream.next().await {
+                    channel.receive(inbound).await;
+                }
+            };
+            channel.closed.run_until_cancelled(reading).await;
+            channel.close(Cause::new("its event stream ended"));
+        });
+        Ok(())
+    }
+
+    fn bodiless(&self, channel: &Channel, method: Method) -> Request<Full<Bytes>> {
+        let mut request = self.post(channel, Bytes::new());
+        *request.method_mut() = method;
+        request.headers_mut().remove(CONTENT_TYPE);
+        request
+    }
+}
+
+impl Reply {
+    /// The next message, or `None` when a successful response has no more. Safe to cancel.
+    pub async fn next(&mut self, channel: &Channel, http: &Http) -> Result<Option<Inbound>, Failure> {
+        loop {
+            let reader = match &mut self.phase {
+                Phase::Body(reader) => reader,
+                Phase::Head(head) => {
+                    let response = head.await;
+                    self.begin(response, channel, http)?;
+                    continue;
+                }
+            };
+            let broken = match reader.next().await {
+                Ok(Some(inbound)) => return Ok(Some(inbound)),
+                _ if !self.status.is_success() => return Err(self.refusal(channel, http)),
+                Ok(None) => None,
+                Err(error) => Some(Failure::maybe_sent(format_args!("the connection broke: {error}"))),
+            };
+            // Resuming is a GET, so it repeats no call.
+            let (last_event, pause) = reader.resumption();
+            let advanced = last_event.is_some() && last_event != self.last_event;
+            self.fruitless = if advanced { 0 } else { self.fruitless + 1 };
+            self.last_event = last_event.or(self.last_event.take());
+            self.pause =
+                pause.unwrap_or(self.pause).clamp(Duration::from_millis(10), Duration::from_secs(30));
+            if channel.is_modern() || self.last_event.is_none() || self.fruitless > FRUITLESS_RESUMPTIONS {
+                return broken.map_or(Ok(None), Err);
+            }
+            let resumed = http.get(channel, self.last_event.as_ref());
+            let resumed = tokio::time::sleep(self.pause).then(|()| resumed);
+            self.phase =
+                Phase::Head(resumed.map(|head| head.map_err(|why| Failure::MaybeSent(why.into()))).boxed());
+        }
+    }
+
+    /// Whether the server turned down the POST as a whole, so that an error with no id is about it.
+    pub fn is_refusal(&self) -> bool {
+        !self.status.is_success()
+    }
+
+    pub fn refusal(&self, channel: &Channel, http: &Http) -> Failure {
+        // 404 is the specified answer for a forgotten session, and 400 the one that many servers give.
+        if matches!(self.status.as_u16(), 400 | 404)
+            && (http.session_id.get().is_some() || http.answers_on_one_stream())
+        {
+            channel.expired.cancel();
+        }
+        Failure::MaybeSent(Cause::from_status(self.status))
+    }
+
+    pub fn finish(&mut self) {
+        if let Phase::Body(reader) = &mut self.phase {
+            reader.finish();
+        }
+    }
+
+    fn begin(
+        &mut self,
+        head: Result<Response<net::Body>, Failure>,
+        channel: &Channel,
+        http: &Http,
+    ) -> Result<(), Failure> {
+        let (head, body) = head?.into_parts();
+        self.status = head.status;
+        self.phase = Phase::Body(BodyReader::new(body, &channel.spec.context.limits));
+        if let Some(id) =
+            head.headers.get(&headers::SESSION).filter(|_| self.opens_session && !self.is_refusal())
+        {
+            let _ = http.session_id.set(id.clone());
+        }
+        match head.status.as_u16() {
+            404 if http.session_id.get().is_some() => Err(self.refusal(channel, http)),
+            // These are about the gateway or the way there, whatever their body says.
+            300..400 | 401 | 403 | 407 | 408 | 429 | 502..=504 => Err(self.refusal(channel, http)),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn successful(response: Response<net::Body>) -> Result<Response<net::Body>, Failure> {
+    let status = response.status();
+    if status.is_success() { Ok(response) } else { Err(Failure::MaybeSent(Cause::from_status(status))) }
+}
+
+fn path_of(url: &Url) -> Option<Uri> {
+    url[Position::BeforePath..Position::AfterQuery].parse().ok()
+}

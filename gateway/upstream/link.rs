@@ -1,0 +1,197 @@
+//! Supervision of one process or session: started on demand, restarted with backoff, stopped when idle.
+
+use std::{
+    ops::Deref,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{Cause, endpoint::Endpoint, session::Session, watch::watch};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+/// A session that lasted this long was healthy, so its end starts the backoff afresh.
+const HEALTHY_AFTER: Duration = Duration::from_secs(10);
+/// A call waits for a restart that is this close, and is refused at once otherwise.
+const WORTH_WAITING: Duration = Duration::from_secs(1);
+
+pub(super) struct Link {
+    state: watch::Sender<State>,
+    users: AtomicUsize,
+    born: Instant,
+    /// Milliseconds after `born`.
+    last_used: AtomicU64,
+    /// Stops the link as soon as it has no users.
+    pub retired: CancellationToken,
+}
+
+#[derive(Clone)]
+enum State {
+    Opening,
+    Open(Arc<Session>),
+    Down { cause: Cause, until: Instant },
+}
+
+/// Keeps a link from being stopped as idle.
+pub(super) struct Use(Arc<Link>);
+
+/// An open session, kept from being stopped as idle.
+pub struct Lease {
+    pub(super) session: Arc<Session>,
+    pub(super) link: Use,
+}
+
+impl Link {
+    pub fn spawn(endpoint: &Arc<Endpoint>) -> Arc<Self> {
+        let link = Arc::new(Self {
+            state: watch::Sender::new(State::Opening),
+            users: AtomicUsize::new(0),
+            born: Instant::now(),
+            last_used: AtomicU64::new(0),
+            retired: endpoint.retired.child_token(),
+        });
+        endpoint.spec.context.tasks.spawn(Arc::clone(&link).run(Arc::clone(endpoint)));
+        link
+    }
+
+    pub fn enter(self: &Arc<Self>) -> Use {
+        self.users.fetch_add(1, SeqCst);
+        Use(Arc::clone(self))
+    }
+
+    /// `None` while it is in use.
+    pub fn idle_since(&self) -> Option<Instant> {
+        (self.users.load(SeqCst) == 0).then(|| self.born + Duration::from_millis(self.last_used.load(SeqCst)))
+    }
+
+    async fn run(self: Arc<Self>, endpoint: Arc<Endpoint>) {
+        let mut place = None;
+        let serving = async {
+            place = endpoint.places.acquire().await.ok();
+            self.keep_open(&endpoint).await;
+        };
+        tokio::select! {
+            () = serving => {}
+            () = self.until_unwanted(&endpoint) => {}
+            () = endpoint.spec.context.stopping.cancelled() => {}
+        }
+        let never = Instant::now() + 2 * WORTH_WAITING + HEALTHY_AFTER;
+        let stopped = State::Down { cause: Cause::new("it is being stopped"), until: never };
+        if let State::Open(session) = self.state.send_replace(stopped) {
+            session.close().await;
+        }
+    }
+
+    async fn keep_open(self: &Arc<Self>, endpoint: &Endpoint) {
+        let (spec, upstream) = (&endpoint.spec, &endpoint.spec.label);
+        let longest_pause = Duration::from_secs(if spec.is_http() { 2 } else { 10 });
+        let (mut pause, mut reported) = (FIRST_PAUSE, None);
+        loop {
+            self.state.send_replace(State::Opening);
+            let cause = match Session::open(spec).await {
+                Err(cause) => cause,
+                Ok(session) => {
+                    let (session, opened) = (Arc::new(session), Instant::now());
+                    if reported.take().is_some() {
+                        tracing::info!(%upstream, "reachable again");
+                    }
+                    self.state.send_replace(State::Open(Arc::clone(&session)));
+                    endpoint.opened(self, &session);
+                    let cause = watch(&session).await;
+                    endpoint.lost(self);
+                    if opened.elapsed() > HEALTHY_AFTER {
+                        pause = FIRST_PAUSE;
+                    }
+                    cause
+                }
+            };
+            if reported.as_ref() != Some(&cause) && !spec.context.stopping.is_cancelled() {
+                tracing::warn!(%upstream, "unavailable: {cause}. Its items stay listed, and the gateway keeps trying");
+                reported = Some(cause.clone());
+            }
+            let until = Instant::now() + pause;
+            self.state.send_replace(State::Down { cause, until });
+            sleep_until(until).await;
+            pause = (pause * 2).min(longest_pause);
+        }
+    }
+
+    async fn until_unwanted(self: &Arc<Self>, endpoint: &Endpoint) {
+        let idle_timeout = endpoint.spec.settings.idle_timeout;
+        let idling = async {
+            loop {
+                sleep_until(self.idle_since().unwrap_or_else(Instant::now) + idle_timeout).await;
+                if self.idle_since().is_some_and(|since| since.elapsed() >= idle_timeout) {
+                    if endpoint.remove_if_unused(self) {
+                        return;
+                    }
+                    sleep(idle_timeout).await;
+                }
+            }
+        };
+        self.retired.run_until_cancelled(idling).await;
+        while self.idle_since().is_none() {
+            sleep(Duration::from_millis(100)).await;
+        }
+    }
+}
+
+impl Use {
+    pub fn retired(&self) -> &CancellationToken {
+        &self.0.retired
+    }
+
+    /// Waits for the session through at most one attempt to open it.
+    pub async fn into_lease(self) -> Result<Lease, Cause> {
+        if let Some(session) = self.0.state.borrow().usable() {
+            return Ok(Lease { session, link: self.0.enter() });
+        }
+        let (mut states, mut attempted) = (self.0.state.subscribe(), false);
+        loop {
+            let state = states.borrow_and_update().clone();
+            if let Some(session) = state.usable() {
+                return Ok(Lease { session, link: self });
+            }
+            match state {
+                State::Down { cause, until } if attempted || until > Instant::now() + WORTH_WAITING => {
+                    return Err(cause);
+                }
+                State::Down { .. } | State::Opening => attempted = true,
+                State::Open(_ending) => {}
+            }
+            states.changed().await.map_err(Cause::new)?;
+        }
+    }
+}
+
+impl Drop for Use {
+    fn drop(&mut self) {
+        self.0.last_used.store(self.0.born.elapsed().as_millis().try_into().unwrap_or(u64::MAX), SeqCst);
+        self.0.users.fetch_sub(1, SeqCst);
+    }
+}
+
+impl State {
+    fn usable(&self) -> Option<Arc<Session>> {
+        match self {
+            Self::Open(session) if !session.channel.expired.is_cancelled() => Some(Arc::clone(session)),
+            _ => None,
+        }
+    }
+}
+
+impl Deref for Lease {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.session
+    }
+}

@@ -1,0 +1,240 @@
+//! Everything that an upstream publishes at one moment.
+
+use std::{collections::HashSet, sync::Arc};
+
+use foldhash::HashMap;
+
+use super::{Cause, Exchange, Failure, Outgoing, channel::Channel, handshake::result_of, spec};
+use crate::{
+    contract::definition_hash,
+    json::{Damaged, Kind, Members, Raw, Text, Value},
+    model::{Digest, ItemId, ItemKind},
+    wire::names::{code, method},
+};
+
+/// All pages of one list together. It is far above ten thousand real definitions.
+const LIST_BYTES: usize = 256 << 20;
+
+pub struct Listing {
+    pub digest: Digest,
+    pub items: HashMap<ItemId, Live>,
+    /// Entries that cannot be pinned, and why. Their neighbours are unaffected.
+    pub skipped: Vec<(Option<ItemId>, String)>,
+    /// Kinds other than tools whose list could not be had, so that nothing is known about them.
+    pub failed: Vec<(ItemKind, Cause)>,
+}
+
+/// A definition as the upstream has it now.
+#[derive(Clone)]
+pub struct Live {
+    pub hash: Digest,
+    definition: Text,
+}
+
+struct List {
+    method: &'static str,
+    capability: &'static str,
+    field: &'static str,
+    kind: ItemKind,
+    named_by: &'static str,
+}
+
+const LISTS: [List; 4] = [
+    List {
+        method: method::LIST_TOOLS,
+        capability: "tools",
+        field: "tools",
+        kind: ItemKind::Tool,
+        named_by: "name",
+    },
+    List {
+        method: method::LIST_PROMPTS,
+        capability: "prompts",
+        field: "prompts",
+        kind: ItemKind::Prompt,
+        named_by: "name",
+    },
+    List {
+        method: method::LIST_TEMPLATES,
+        capability: "resources",
+        field: "resourceTemplates",
+        kind: ItemKind::Resource,
+        named_by: "uriTemplate",
+    },
+    List {
+        method: method::LIST_RESOURCES,
+        capability: "resources",
+        field: "resources",
+        kind: ItemKind::Resource,
+        named_by: "uri",
+    },
+];
+
+impl Live {
+    pub fn definition(&self) -> Value {
+        // It was a `Value` before it was packed.
+        Value::from_raw(self.definition.raw()).unwrap_or_default()
+    }
+}
+
+impl Listing {
+    /// Fails if the tools cannot be listed to the end. The caller bounds the wait.
+    pub(super) async fn read(channel: &Arc<Channel>, greeting: &Text) -> Result<Self, Cause> {
+        let listing = Self {
+            digest: Digest::of(b""),
+            items: HashMap::default(),
+            skipped: Vec::new(),
+            failed: Vec::new(),
+        };
+        let mut reader = Reader { channel, listing, entries: 0, contested: HashSet::new() };
+        if let Some(text) = greeting.raw().text_of("instructions").filter(|text| !text.trim().is_empty()) {
+            let definition = Value::object([("instructions", Value::from(&*text))]).to_text();
+            reader.add(
+                Some(ItemId::new(&channel.spec.name, ItemKind::Instructions, "")),
+                definition.raw().into(),
+            );
+        }
+        for list in &LISTS {
+            let declared = greeting.raw().get("capabilities").and_then(|all| all.get(list.capability));
+            if !declared.is_some_and(Raw::is_object) {
+                continue;
+            }
+            match reader.pages(list).await {
+                Ok(()) => {}
+                Err(cause) if list.kind == ItemKind::Tool || channel.expired.is_cancelled() => {
+                    return Err(cause);
+                }
+                Err(cause) => reader.listing.failed.push((list.kind, cause)),
+            }
+        }
+        Ok(reader.listing.sealed())
+    }
+
+    /// `Ok(None)` if the upstream does not publish the item.
+    pub fn find(&self, item: &ItemId) -> Result<Option<&Live>, &Cause> {
+        match self.items.get(item) {
+            Some(live) => Ok(Some(live)),
+            None => self
+                .failed
+                .iter()
+                .find(|(kind, _)| *kind == item.kind)
+                .map_or(Ok(None), |(_, cause)| Err(cause)),
+        }
+    }
+
+    fn sealed(mut self) -> Self {
+        let mut parts: Vec<_> =
+            self.items.iter().map(|(id, live)| format!("{} {}", id.kind, live.hash)).collect();
+        parts.extend(self.failed.iter().map(|(kind, _)| kind.to_string()));
+        parts.sort_unstable();
+        self.digest = Digest::of_parts(parts);
+        self
+    }
+}
+
+struct Reader<'a> {
+    channel: &'a Arc<Channel>,
+    listing: Listing,
+    entries: usize,
+    /// Names that were listed with two different definitions, or with an unusable one.
+    contested: HashSet<ItemId>,
+}
+
+impl Reader<'_> {
+    async fn pages(&mut self, list: &List) -> Result<(), Cause> {
+        let (channel, name) = (self.channel, list.method);
+        let limits = &channel.spec.context.limits;
+        let mut request = Outgoing::new(list.method, Members::default());
+        request.audience.capabilities = spec::allowed(&channel.spec.settings);
+        let (mut cursors, mut bytes) = (HashSet::new(), 0);
+        for _ in 0..limits.pages {
+            let page = match Exchange::start(channel, &request).await?.answer().await {
+                // Some servers declare a capability and then know only one of its lists, or none.
+                Ok(Err(error)) if error.code == code::METHOD_NOT_FOUND && cursors.is_empty() => return Ok(()),
+                // One definition with a duplicate key, say, must not take its neighbours with it.
+                Err(Failure::Unreadable { answer, .. }) if !answer.is_empty() => Page::Whole(answer),
+                answer => Page::Result(result_of(channel, name, answer)?),
+            };
+            let entries =
+                page.result().and_then(|result| result.get(list.field)).filter(|entries| entries.is_array());
+            let entries = entries.ok_or_else(|| {
+                Cause::new(format_args!("its answer to `{name}` has no `{}` array", list.field))
+            })?;
+            bytes += entries.size();
+            for entry in entries.elements() {
+                self.entries += 1;
+                if self.entries > limits.items || bytes > LIST_BYTES {
+                    return Err(Cause::new(format_args!(
+                        "it lists more than {} items or 256 MiB; see `[limits]`",
+                        limits.items
+                    )));
+                }
+                let name = entry.sound(list.named_by).and_then(Raw::as_str).filter(|name| !name.is_empty());
+                self.add(name.map(|name| ItemId::new(&channel.spec.name, list.kind, &name)), entry);
+            }
+            let cursor = page.result().and_then(|result| result.sound("nextCursor"));
+            let Some(cursor) =
+                cursor.filter(|cursor| cursor.kind() != Kind::Null && cursor.bytes() != b"\"\"")
+            else {
+                return Ok(());
+            };
+            if !cursors.insert(Digest::of(cursor.bytes())) {
+                return Err(Cause::new(format_args!("the pages of `{name}` go round in a loop")));
+            }
+            request.params.set("cursor", cursor.to_text());
+        }
+        Err(Cause::new(format_args!("`{name}` has more than {} pages; see `[limits]`", limits.pages)))
+    }
+
+    fn add(&mut self, id: Option<ItemId>, entry: Damaged<'_>) {
+        let Some(id) = id.filter(|id| self.channel.secrets.redact(&id.name) == id.name) else {
+            return self.listing.skipped.push((None, "an entry has no usable name".to_owned()));
+        };
+        // The HTML of an app can change while its entry does not, so apps are never served.
+        let is_app = id.kind == ItemKind::Resource
+            && id.name.get(..3).is_some_and(|scheme| scheme.eq_ignore_ascii_case("ui:"));
+        if is_app || self.contested.contains(&id) {
+            return;
+        }
+        let earlier = self.listing.items.remove(&id);
+        let why = match self.live(entry) {
+            Ok(live) if earlier.is_none_or(|earlier| earlier.hash == live.hash) => {
+                self.listing.items.insert(id, live);
+                return;
+            }
+            Ok(_) => "it is listed twice, with different definitions".to_owned(),
+            Err(why) => why,
+        };
+        self.contested.insert(id.clone());
+        self.listing.skipped.push((Some(id), why));
+    }
+
+    fn live(&self, entry: Damaged<'_>) -> Result<Live, String> {
+        let limit = self.channel.spec.context.limits.definition_bytes;
+        if entry.size() > limit {
+            return Err(format!("its definition is longer than the limit of {limit} bytes"));
+        }
+        let value =
+            entry.scan().and_then(Value::from_raw).map_err(|error| format!("its definition has {error}"))?;
+        let definition = value.to_text();
+        let secrets = &self.channel.secrets;
+        if secrets.may_be_in(definition.bytes()) && value.strings().any(|text| secrets.redact(text) != text) {
+            return Err("its definition holds a credential that the gateway gave it".to_owned());
+        }
+        Ok(Live { hash: definition_hash(&value), definition })
+    }
+}
+
+enum Page {
+    Result(Text),
+    Whole(bytes::Bytes),
+}
+
+impl Page {
+    fn result(&self) -> Option<Damaged<'_>> {
+        match self {
+            Self::Result(result) => Some(result.raw().into()),
+            Self::Whole(answer) => Damaged::new(answer).get("result"),
+        }
+    }
+}

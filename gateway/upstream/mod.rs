@@ -1,0 +1,125 @@
+//! Vendors' servers: connections to them, their supervision, and what they list right now.
+//!
+//! An [`Upstream`] has one endpoint per set of credentials. An endpoint keeps a supervised link for
+//! each group that shares state, a link holds one [`Session`] at a time, and a session runs
+//! [`Exchange`]s over a channel. Nothing in this folder sends a caller's request twice.
+
+mod channel;
+mod child;
+mod endpoint;
+mod exchange;
+mod failure;
+mod gate;
+mod handshake;
+mod http;
+mod inbound;
+mod link;
+mod listing;
+mod router;
+mod secrets;
+mod session;
+mod spec;
+mod stdio;
+mod subscription;
+mod watch;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use endpoint::Endpoint;
+pub use exchange::{Audience, Event, Exchange, Outgoing};
+pub use failure::{Cause, Failure};
+use gate::Gate;
+pub use gate::Slot;
+pub use link::Lease;
+pub use listing::{Listing, Live};
+pub use secrets::Secrets;
+pub use session::Session;
+pub use spec::Context;
+use spec::Spec;
+pub use subscription::Subscription;
+
+use crate::{
+    config::UpstreamSettings,
+    model::{Principal, Revision},
+    wire::Capabilities,
+};
+
+/// Dropping it stops its processes and sessions, each once its calls have ended.
+pub struct Upstream {
+    pub name: String,
+    pub settings: Arc<UpstreamSettings>,
+    /// What it may ask of callers.
+    pub allowed: Capabilities,
+    /// By tenant, or one under `None` for everyone.
+    endpoints: BTreeMap<Option<String>, Arc<Endpoint>>,
+    gate: Gate,
+}
+
+impl Upstream {
+    /// Contacts nobody and reads no secret until it is started or used.
+    pub fn new(name: &str, settings: &UpstreamSettings, context: &Context) -> Self {
+        let settings = Arc::new(settings.clone());
+        let tenants: Vec<_> = settings.tenants.keys().cloned().map(Some).collect();
+        let tenants = if tenants.is_empty() { vec![None] } else { tenants };
+        let endpoint = |tenant: Option<String>| {
+            let spec = Spec::new(name, tenant.as_deref(), Arc::clone(&settings), context.clone());
+            (tenant, Arc::new(Endpoint::new(spec)))
+        };
+        Self {
+            name: name.to_owned(),
+            allowed: spec::allowed(&settings),
+            endpoints: tenants.into_iter().map(endpoint).collect(),
+            gate: Gate::new(settings.max_concurrency),
+            settings,
+        }
+    }
+
+    /// Connects in the background, so that drift is noticed before the first call.
+    pub fn start(&self) {
+        self.endpoints.values().for_each(Endpoint::start);
+    }
+
+    /// Waits for a place among the calls in flight. `None` if too many already wait.
+    pub async fn slot(&self, principal: &Principal) -> Option<Slot> {
+        self.gate.enter(principal.id()).await
+    }
+
+    /// The principal's open session, started if need be. The caller bounds the wait.
+    pub async fn lease(&self, principal: &Principal) -> Result<Lease, Cause> {
+        let endpoint = self.endpoint(principal.tenant.as_deref());
+        endpoint.ok_or_else(|| Cause::new("the tenant has no connection to it"))?.lease(principal).await
+    }
+
+    /// What it last listed to this tenant.
+    pub fn observed(&self, tenant: Option<&str>) -> Option<Arc<Listing>> {
+        self.endpoint(tenant)?.observed()
+    }
+
+    /// What it last listed, to each tenant that has a connection of its own.
+    pub fn observations(&self) -> impl Iterator<Item = (Option<&str>, Arc<Listing>)> {
+        self.endpoints.iter().filter_map(|(tenant, endpoint)| Some((tenant.as_deref(), endpoint.observed()?)))
+    }
+
+    fn endpoint(&self, tenant: Option<&str>) -> Option<&Arc<Endpoint>> {
+        self.endpoints.get(&None).or_else(|| self.endpoints.get(&tenant.map(str::to_owned)))
+    }
+}
+
+impl Drop for Upstream {
+    fn drop(&mut self) {
+        self.endpoints.values().for_each(|endpoint| endpoint.retire());
+    }
+}
+
+/// Connects once, lists everything and disconnects.
+pub async fn fetch(
+    name: &str,
+    tenant: Option<&str>,
+    settings: &UpstreamSettings,
+    context: &Context,
+) -> Result<(Revision, Arc<Listing>), Cause> {
+    let spec = Arc::new(Spec::new(name, tenant, Arc::new(settings.clone()), context.clone()));
+    let session = session::Session::open(&spec).await?;
+    session.close().await;
+    Ok((session.revision(), session.listing()))
+}

@@ -1,0 +1,103 @@
+//! The credentials that the gateway gave an upstream, so that they can be kept out of whatever it says.
+
+use std::borrow::Cow;
+
+use memchr::memmem::Finder;
+use secrecy::ExposeSecret;
+use url::Url;
+
+use crate::{
+    config::{Resolved, Template},
+    json::Text,
+};
+
+/// Shorter values turn up in ordinary text by chance.
+const SHORTEST: usize = 8;
+const TELLING_WORDS: [&str; 12] = [
+    "token",
+    "key",
+    "secret",
+    "pass",
+    "pwd",
+    "auth",
+    "credential",
+    "cookie",
+    "bearer",
+    "dsn",
+    "_pat}",
+    "${file:",
+];
+
+#[derive(Default)]
+pub struct Secrets {
+    /// Longest first, so that one which holds another is replaced whole.
+    values: Vec<String>,
+    /// Each value as it can be spelled inside a JSON string.
+    spellings: Vec<Finder<'static>>,
+}
+
+impl Secrets {
+    pub const REDACTED: &str = "[redacted]";
+
+    /// Notes what is secret in one setting. Paths, hosts and user names come from variables too, and
+    /// must stay readable in results, so a value counts only if its name or its shape says so.
+    pub(super) fn learn(&mut self, name: &str, template: &Template, resolved: &Resolved) {
+        let whole = resolved.text.expose_secret();
+        let label = format!("{name}}} {template}").to_lowercase();
+        let telling = |label: &str| TELLING_WORDS.iter().any(|word| label.contains(word));
+        for part in resolved.secrets.iter().map(ExposeSecret::expose_secret) {
+            if telling(&label) && !is_address(part) || looks_random(part) {
+                self.add(part);
+            }
+        }
+        if telling(&format!("{name}}}").to_lowercase()) && !is_address(whole) {
+            // `Bearer abc` is echoed with and without its scheme.
+            self.add(whole.rsplit(' ').next().unwrap_or(whole));
+        }
+        if let Ok(url) = Url::parse(whole) {
+            self.add(url.password().unwrap_or_default());
+            let values = url.query_pairs().filter(|(name, _)| telling(&name.to_lowercase()));
+            values.for_each(|(_, value)| self.add(&value));
+        }
+    }
+
+    pub(super) fn add(&mut self, value: &str) {
+        if value.len() < SHORTEST || self.values.iter().any(|known| known == value) {
+            return;
+        }
+        self.values.push(value.to_owned());
+        self.values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        let quoted = Text::string(value).raw().to_string();
+        let usual = &quoted[1..quoted.len() - 1];
+        let mut spellings = vec![usual.to_owned(), usual.replace('/', "\\/")];
+        if usual.contains(|c: char| !c.is_ascii() || "<>&'+=`".contains(c)) {
+            // Encoders differ on which of these they write as `\uXXXX`, so any such escape earns a closer look.
+            spellings.push("\\u".to_owned());
+        }
+        spellings.dedup();
+        self.spellings.extend(spellings.iter().map(|spelling| Finder::new(spelling).into_owned()));
+    }
+
+    /// A quick look that errs towards yes.
+    pub fn may_be_in(&self, json: &[u8]) -> bool {
+        self.spellings.iter().any(|spelling| spelling.find(json).is_some())
+    }
+
+    pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.values.iter().fold(Cow::Borrowed(text), |text, value| {
+            if text.contains(value) { Cow::Owned(text.replace(value, Self::REDACTED)) } else { text }
+        })
+    }
+}
+
+fn is_address(value: &str) -> bool {
+    let is_path = value.starts_with(['/', '.', '~']) && std::path::Path::new(value).exists();
+    is_path || value.contains("://")
+}
+
+fn looks_random(value: &str) -> bool {
+    value.len() >= 20
+        && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_=+".contains(&byte))
+        && value.bytes().filter(u8::is_ascii_digit).count() >= 3
+        && value.bytes().any(|byte| byte.is_ascii_alphabetic())
+}

@@ -1,0 +1,148 @@
+//! A greeted server, and what it lists on this very session.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+    },
+};
+
+use arc_swap::ArcSwap;
+use tokio::{sync::Mutex, time::timeout};
+use tokio_util::sync::DropGuard;
+
+use super::{
+    Cause, Exchange, Listing, Outgoing, Secrets,
+    channel::Channel,
+    handshake::{self, Greeted, result_of},
+    spec::{self, Spec},
+};
+use crate::{
+    json::{Members, Raw, Text},
+    model::Revision,
+    wire::{LogLevel, Logs, names::method},
+};
+
+pub struct Session {
+    pub(super) channel: Arc<Channel>,
+    greeting: Text,
+    listing: ArcSwap<Listing>,
+    /// How many of the channel's doubts the listing has answered.
+    settled: AtomicU64,
+    relisting: Mutex<()>,
+    logs_requested: AtomicBool,
+    /// How many subscribers each URI has, where the server keeps one subscription per session.
+    pub(super) subscribers: Mutex<HashMap<String, usize>>,
+    _open: DropGuard,
+}
+
+impl Session {
+    /// No session exists without a listing, so no call can be sent before the comparison.
+    pub(super) async fn open(spec: &Arc<Spec>) -> Result<Self, Cause> {
+        let opening = async {
+            let Greeted { channel, greeting, _open } = handshake::connect(spec).await?;
+            let settled = AtomicU64::new(channel.doubts.load(SeqCst));
+            let listing = ArcSwap::new(spec.observe(Listing::read(&channel, &greeting).await?));
+            let (relisting, logs_requested, subscribers) = Default::default();
+            Ok(Self { channel, greeting, listing, settled, relisting, logs_requested, subscribers, _open })
+        };
+        let limit = spec.settings.start_timeout;
+        let late = |_| {
+            Cause::new(format_args!(
+                "it did not start and list its tools within {limit:?}; see `start_timeout`"
+            ))
+        };
+        timeout(limit, opening).await.map_err(late)?
+    }
+
+    pub fn revision(&self) -> Revision {
+        self.channel.revision.get().copied().unwrap_or(Revision::NEWEST_LEGACY)
+    }
+
+    pub fn secrets(&self) -> &Arc<Secrets> {
+        &self.channel.secrets
+    }
+
+    /// The listing, read again first if there is reason to doubt it. The caller bounds the wait.
+    pub async fn verified(&self) -> Result<Arc<Listing>, Cause> {
+        let doubts = self.channel.doubts.load(SeqCst);
+        if self.settled.load(SeqCst) < doubts {
+            Box::pin(self.relist(Some(doubts))).await?;
+        }
+        Ok(self.listing())
+    }
+
+    /// If this fails or is cancelled, the request has not been sent.
+    pub async fn send(&self, outgoing: &Outgoing) -> Result<Exchange, Cause> {
+        if !self.channel.is_modern() {
+            if matches!(outgoing.audience.logs, Logs::From(_)) && !self.logs_requested.load(SeqCst) {
+                Box::pin(self.request_logs()).await;
+            }
+            // A forgotten session answers 404, which does not prove that the call never ran. A ping
+            // finds that out while the call is still provably unsent.
+            if outgoing.once && self.channel.http().is_some_and(|http| http.session_id.get().is_some()) {
+                let ping = Outgoing::new(method::PING, Members::default());
+                let _any_answer = Box::pin(async {
+                    Ok::<_, Cause>(Exchange::start(&self.channel, &ping).await?.answer().await?)
+                })
+                .await?;
+            }
+        }
+        if self.channel.expired.is_cancelled() {
+            return Err(self.channel.why_closed());
+        }
+        Exchange::start(&self.channel, outgoing).await
+    }
+
+    pub(super) fn listing(&self) -> Arc<Listing> {
+        self.listing.load_full()
+    }
+
+    /// Lists again, unless another task has answered `doubts` meanwhile.
+    pub(super) async fn relist(&self, doubts: Option<u64>) -> Result<(), Cause> {
+        let _one_at_a_time = self.relisting.lock().await;
+        if doubts.is_some_and(|doubts| self.settled.load(SeqCst) >= doubts) {
+            return Ok(());
+        }
+        let answered = self.channel.doubts.load(SeqCst);
+        let listing = Listing::read(&self.channel, &self.greeting).await?;
+        self.listing.store(self.channel.spec.observe(listing));
+        self.settled.store(answered, SeqCst);
+        Ok(())
+    }
+
+    /// Whether the greeting has this capability, and this flag in it.
+    pub(super) fn declares(&self, capability: &str, flag: &str) -> bool {
+        self.capability(capability).and_then(|flags| flags.get(flag)?.as_bool()) == Some(true)
+    }
+
+    /// One of the gateway's own requests.
+    pub(super) async fn request(&self, method: &'static str, params: Members) -> Result<Text, Cause> {
+        let mut request = Outgoing::new(method, params);
+        request.audience.capabilities = spec::allowed(&self.channel.spec.settings);
+        result_of(&self.channel, method, Exchange::start(&self.channel, &request).await?.answer().await)
+    }
+
+    pub(super) async fn close(&self) {
+        let forgotten =
+            self.channel.expired.is_cancelled() && !self.channel.spec.context.stopping.is_cancelled();
+        self.channel.close(Cause::new("its session was closed"));
+        if let Some(http) = self.channel.http().filter(|_| !forgotten) {
+            http.end_session(&self.channel).await;
+        }
+    }
+
+    fn capability(&self, name: &str) -> Option<Raw<'_>> {
+        self.greeting.raw().get("capabilities")?.get(name)
+    }
+
+    /// A session has one level for all its callers, so it asks for everything and each call filters.
+    async fn request_logs(&self) {
+        if self.capability("logging").is_some() {
+            let level = Members::default().with("level", Text::string(LogLevel::Debug.as_str()));
+            let _ = self.request(method::SET_LOG_LEVEL, level).await;
+        }
+        self.logs_requested.store(true, SeqCst);
+    }
+}

@@ -1,0 +1,167 @@
+//! One way to reach an upstream, with its secrets filled in at the moment of connecting.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+use arc_swap::ArcSwapOption;
+use base64::{Engine, engine::general_purpose::STANDARD};
+use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
+use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
+use secrecy::ExposeSecret;
+use tokio::sync::Notify;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use url::Url;
+
+use super::{Cause, Listing, Secrets, handshake::Era};
+use crate::{
+    config::{ClientFeature, Connection, Folder, Limits, Template, UpstreamSettings},
+    wire::Capabilities,
+};
+
+/// What all upstreams of one process share.
+#[derive(Clone)]
+pub struct Context {
+    pub folder: Folder,
+    pub limits: Limits,
+    /// Signalled whenever an upstream lists something other than before.
+    pub listed: Arc<Notify>,
+    pub(super) stopping: CancellationToken,
+    pub(super) tasks: TaskTracker,
+}
+
+impl Context {
+    pub fn new(folder: &Folder, limits: Limits) -> Self {
+        let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
+        Self { folder: folder.clone(), limits, listed: Arc::default(), stopping, tasks }
+    }
+
+    /// Ends every session, and returns when no child process is left.
+    pub async fn shut_down(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}
+
+pub(super) struct Spec {
+    pub name: String,
+    /// For logs: the name, and the tenant if it has a connection of its own.
+    pub label: String,
+    pub settings: Arc<UpstreamSettings>,
+    pub context: Context,
+    connection: Connection,
+    /// What detection found last time, so that a server which dies of the probe meets it once.
+    pub known_era: Mutex<Option<Era>>,
+    pub observed: ArcSwapOption<Listing>,
+}
+
+pub(super) enum Target {
+    Process(Command),
+    Http(Url, HeaderMap),
+}
+
+pub(super) struct Command {
+    pub program: String,
+    pub args: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub directory: PathBuf,
+}
+
+impl Spec {
+    pub fn new(name: &str, tenant: Option<&str>, settings: Arc<UpstreamSettings>, context: Context) -> Self {
+        let own = tenant.and_then(|tenant| Some((tenant, settings.tenants.get(tenant)?)));
+        Self {
+            name: name.to_owned(),
+            label: own.map_or_else(|| name.to_owned(), |(tenant, _)| format!("{name} (tenant {tenant})")),
+            connection: own.map_or(&settings.connection, |(_, connection)| connection).clone(),
+            known_era: Mutex::default(),
+            observed: ArcSwapOption::empty(),
+            settings,
+            context,
+        }
+    }
+
+    pub fn is_http(&self) -> bool {
+        matches!(self.connection, Connection::Http { .. })
+    }
+
+    /// Reads variables and files afresh, so that a rotated secret is picked up by the next connection.
+    pub fn resolve(&self) -> Result<(Target, Secrets), Cause> {
+        let mut secrets = Secrets::default();
+        let root = &self.context.folder.root;
+        let mut fill = |name: &str, template: &Template| {
+            let resolved = template.resolve(root).map_err(Cause::new)?;
+            secrets.learn(name, template, &resolved);
+            Ok::<_, Cause>(resolved.text.expose_secret().to_owned())
+        };
+        let target = match &self.connection {
+            Connection::Stdio { command, args, env, cwd } => {
+                // In `--token VALUE`, the argument before names the value.
+                let flag_before = |index: usize| Some(args.get(index.checked_sub(1)?)?.to_string());
+                let names = (0..).map(|index| flag_before(index).filter(|flag| flag.starts_with("--")));
+                let args = names.zip(args).map(|(name, arg)| fill(&name.unwrap_or_default(), arg));
+                Target::Process(Command {
+                    args: args.collect::<Result<_, _>>()?,
+                    program: fill("", command)?,
+                    env: fill_all(env, &mut fill)?,
+                    directory: root
+                        .join(cwd.as_ref().map(|cwd| fill("", cwd)).transpose()?.unwrap_or_default()),
+                })
+            }
+            Connection::Http { url, headers } => {
+                let parsed =
+                    Url::parse(&fill("", url)?).map_err(|why| Cause::new(format_args!("`url`: {why}")))?;
+                let mut headers = fill_all(headers, &mut fill)?;
+                if !parsed.username().is_empty() || parsed.password().is_some() {
+                    let pair = format!("{}:{}", parsed.username(), parsed.password().unwrap_or_default());
+                    let encoded = STANDARD.encode(percent_decode_str(&pair).collect::<Vec<_>>());
+                    secrets.add(&encoded);
+                    headers.insert(0, (AUTHORIZATION.to_string(), format!("Basic {encoded}")));
+                }
+                Target::Http(parsed, header_map(headers)?)
+            }
+        };
+        Ok((target, secrets))
+    }
+
+    /// Records a listing, and returns an equal one that is already in memory if there is one.
+    pub fn observe(&self, listing: Listing) -> Arc<Listing> {
+        if let Some(same) = self.observed.load_full().filter(|known| known.digest == listing.digest) {
+            return same;
+        }
+        let listing = Arc::new(listing);
+        self.observed.store(Some(Arc::clone(&listing)));
+        self.context.listed.notify_one();
+        listing
+    }
+}
+
+pub(super) fn allowed(settings: &UpstreamSettings) -> Capabilities {
+    let capability = |feature: &ClientFeature| match feature {
+        ClientFeature::Sampling => Capabilities::SAMPLING,
+        ClientFeature::Elicitation => Capabilities::ELICITATION,
+        ClientFeature::Roots => Capabilities::ROOTS,
+    };
+    settings.allow.iter().map(capability).fold(Capabilities::NONE, Capabilities::or)
+}
+
+fn fill_all(
+    templates: &BTreeMap<String, Template>,
+    fill: &mut impl FnMut(&str, &Template) -> Result<String, Cause>,
+) -> Result<Vec<(String, String)>, Cause> {
+    templates.iter().map(|(name, template)| Ok((name.clone(), fill(name, template)?))).collect()
+}
+
+fn header_map(pairs: Vec<(String, String)>) -> Result<HeaderMap, Cause> {
+    let mut headers = HeaderMap::new();
+    for (name, value) in pairs {
+        let (Ok(key), Ok(mut value)) = (name.parse::<HeaderName>(), value.parse::<HeaderValue>()) else {
+            return Err(Cause::new(format_args!(
+                "the header `{name}` holds a line break or a control character"
+            )));
+        };
+        value.set_sensitive(true);
+        headers.insert(key, value);
+    }
+    Ok(headers)
+}

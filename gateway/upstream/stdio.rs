@@ -1,0 +1,171 @@
+//! The stdio transport: one line per message, to and from a child process.
+
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc,
+        atomic::{AtomicU8, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    process::{ChildStderr, ChildStdin, ChildStdout},
+    sync::mpsc,
+    time::{sleep, timeout},
+};
+
+use super::{
+    Cause, Failure,
+    channel::Channel,
+    child::Child,
+    inbound,
+    spec::{Command, Spec},
+};
+use crate::{
+    json::Rope,
+    model::text,
+    wire::{Line, Lines, one_line},
+};
+
+const QUEUE: usize = 256;
+/// How many of its last lines on standard error are quoted when a process ends.
+const LAST_WORDS: usize = 5;
+/// How long a pipe is still read after the process has gone, since its children may hold it open.
+const LINGER: Duration = Duration::from_millis(200);
+
+pub(super) struct Pipe(mpsc::Sender<(Bytes, Ticket)>);
+
+/// Settles, once, whether a queued line was written or withdrawn.
+#[derive(Clone, Default)]
+pub(super) struct Ticket(Arc<AtomicU8>);
+
+pub(super) struct Process {
+    child: Child,
+    input: ChildStdin,
+    output: ChildStdout,
+    errors: ChildStderr,
+    queue: mpsc::Receiver<(Bytes, Ticket)>,
+}
+
+impl Pipe {
+    pub fn spawn(command: &Command, spec: &Spec) -> Result<(Self, Process), Cause> {
+        let (child, input, output, errors) = Child::spawn(command, &spec.context.folder)?;
+        let (sender, queue) = mpsc::channel(QUEUE);
+        Ok((Self(sender), Process { child, input, output, errors, queue }))
+    }
+
+    pub async fn send(&self, message: Rope) -> Result<Ticket, Failure> {
+        let ticket = Ticket::default();
+        let queued = self.0.send((one_line(b"", message.into_pieces(), b"\n"), ticket.clone())).await;
+        queued.map(|()| ticket).map_err(|_| Failure::never_sent("its process has ended"))
+    }
+}
+
+impl Ticket {
+    const QUEUED: u8 = 0;
+    const WRITTEN: u8 = 1;
+    const WITHDRAWN: u8 = 2;
+
+    /// True if no byte of the line has been written, and now none will be.
+    pub fn withdraw(&self) -> bool {
+        self.0.compare_exchange(Self::QUEUED, Self::WITHDRAWN, SeqCst, SeqCst) != Err(Self::WRITTEN)
+    }
+
+    fn claim(&self) -> bool {
+        self.0.compare_exchange(Self::QUEUED, Self::WRITTEN, SeqCst, SeqCst).is_ok()
+    }
+}
+
+impl Process {
+    /// Serves the channel until either of them ends, then ends the other.
+    pub async fn run(self, channel: Arc<Channel>) {
+        let Self { mut child, input, output, errors, queue } = self;
+        let last_words = Arc::new(Mutex::new(VecDeque::new()));
+        let mut draining = tokio::spawn(drain(errors, Arc::clone(&channel), Arc::clone(&last_words)));
+        let writing = async {
+            write(input, queue).await;
+            channel.expired.cancel();
+            sleep(LINGER).await;
+        };
+        let exiting = async {
+            child.exited().await;
+            channel.expired.cancel();
+            sleep(LINGER).await;
+        };
+        tokio::select! {
+            () = read(output, &channel) => {}
+            () = writing => {}
+            () = exiting => {}
+            () = channel.closed.cancelled() => {}
+        }
+        channel.expired.cancel();
+        let status = child.stop().await.map(|status| format!(" ({status})")).unwrap_or_default();
+        let _ = timeout(LINGER, &mut draining).await;
+        draining.abort();
+        let words = Vec::from(std::mem::take(&mut *last_words.lock())).join(" | ");
+        let quote = if words.is_empty() { words } else { format!(", saying: {words}") };
+        channel.close(Cause::new(format_args!("its process ended{status}{quote}")));
+    }
+}
+
+async fn write(mut input: ChildStdin, mut queue: mpsc::Receiver<(Bytes, Ticket)>) {
+    while let Some((line, ticket)) = queue.recv().await {
+        if !ticket.claim() {
+            continue;
+        }
+        let Ok(written) = input.write(&line).await else {
+            // A write that fails has written nothing.
+            return ticket.0.store(Ticket::WITHDRAWN, SeqCst);
+        };
+        if input.write_all(&line[written..]).await.is_err() {
+            return;
+        }
+    }
+}
+
+async fn read(mut output: ChildStdout, channel: &Channel) {
+    let limits = &channel.spec.context.limits;
+    let (mut lines, mut ready) = (Lines::new(limits.result_bytes), VecDeque::new());
+    while let Some(line) = next_line(&mut output, &mut lines).await {
+        inbound::decode(line, limits, &mut ready);
+        while let Some(inbound) = ready.pop_front() {
+            channel.receive(inbound).await;
+        }
+    }
+}
+
+/// Keeps standard error flowing, since a full pipe would stop the server.
+async fn drain(mut errors: ChildStderr, channel: Arc<Channel>, last_words: Arc<Mutex<VecDeque<String>>>) {
+    let mut lines = Lines::new(16 << 10);
+    while let Some(line) = next_line(&mut errors, &mut lines).await {
+        // An overlong line is left out, as its cut could fall inside a secret and hide it from redaction.
+        let Line::Whole(line) = line else { continue };
+        let line =
+            text::clip(channel.secrets.redact(&String::from_utf8_lossy(&line)).trim(), 300).into_owned();
+        if !line.is_empty() {
+            tracing::debug!(upstream = %channel.spec.label, "stderr: {}", text::one_line(&line));
+            let mut kept = last_words.lock();
+            if kept.len() == LAST_WORDS {
+                kept.pop_front();
+            }
+            kept.push_back(line);
+        }
+    }
+}
+
+async fn next_line(source: &mut (impl AsyncRead + Unpin), lines: &mut Lines) -> Option<Line> {
+    loop {
+        if let Some(line) = lines.next_line() {
+            return Some(line);
+        }
+        lines.buffer().reserve(8 << 10);
+        if source.read_buf(lines.buffer()).await.unwrap_or(0) == 0 {
+            lines.end();
+            return lines.next_line();
+        }
+    }
+}

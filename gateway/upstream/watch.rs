@@ -1,0 +1,129 @@
+//! Keeping a session's listing current: by polling, and by listening for `list_changed`.
+
+use std::{convert::Infallible, time::Duration};
+
+use tokio::time::{Instant, sleep, timeout};
+
+use super::{Cause, Event, Outgoing, inbound::BodyReader, session::Session};
+use crate::{
+    json::{Members, ObjectWriter},
+    wire::names::method,
+};
+
+/// The least time between two listings that no call is waiting for.
+const AFTER_A_DOUBT: Duration = Duration::from_millis(200);
+const AFTER_A_RECONNECT: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// Returns when the session is no longer worth keeping.
+pub(super) async fn watch(session: &Session) -> Cause {
+    tokio::select! {
+        cause = poll(session) => cause,
+        never = listen(session) => match never {},
+        () = session.channel.expired.cancelled() => {
+            // A process that has gone is about to say why.
+            let _ = timeout(Duration::from_secs(if session.channel.http().is_some() { 0 } else { 3 }), session.channel.closed.cancelled()).await;
+            session.channel.why_closed()
+        }
+    }
+}
+
+async fn poll(session: &Session) -> Cause {
+    let channel = &session.channel;
+    let settings = &channel.spec.settings;
+    let stateless =
+        channel.http().is_some_and(|http| http.session_id.get().is_none() && !http.answers_on_one_stream());
+    let mut pause = AFTER_A_DOUBT;
+    loop {
+        let reconnected = async {
+            sleep(AFTER_A_RECONNECT).await;
+            channel.reconnected.notified().await;
+        };
+        let doubted = tokio::select! {
+            () = sleep(settings.refresh) => false,
+            () = reconnected, if stateless => false,
+            () = channel.doubted.notified() => true,
+        };
+        let listing =
+            async { if doubted { session.verified().await.map(drop) } else { session.relist(None).await } };
+        match timeout(settings.start_timeout, listing)
+            .await
+            .unwrap_or_else(|_| Err(Cause::new("it did not answer in time")))
+        {
+            Ok(()) => pause = AFTER_A_DOUBT,
+            // With no state to lose, start again: it may now be another server, or want a newer secret.
+            Err(cause) if stateless || cause.status == Some(http::StatusCode::UNAUTHORIZED) => return cause,
+            Err(cause) => {
+                // A server must not escape comparison by refusing to list.
+                channel.doubt();
+                if pause == AFTER_A_DOUBT {
+                    tracing::warn!(upstream = %channel.spec.label, "calls wait until it lists its tools again: {cause}");
+                }
+                pause = (pause * 2).min(LONGEST_PAUSE);
+            }
+        }
+        sleep(pause).await;
+    }
+}
+
+/// Holds open whichever stream carries the server's notifications, if it needs one.
+async fn listen(session: &Session) -> Infallible {
+    let mut pause = AFTER_A_DOUBT;
+    loop {
+        let began = Instant::now();
+        let offered = if session.channel.is_modern() {
+            modern_stream(session).await
+        } else {
+            legacy_stream(session).await
+        };
+        if !offered {
+            return std::future::pending().await;
+        }
+        pause = if began.elapsed() > LONGEST_PAUSE { AFTER_A_DOUBT } else { (pause * 2).min(LONGEST_PAUSE) };
+        sleep(pause).await;
+        // A change may have been announced while nobody listened.
+        session.channel.doubt();
+    }
+}
+
+/// Returns whether it is worth trying again.
+async fn modern_stream(session: &Session) -> bool {
+    let mut wanted = ObjectWriter::new();
+    let mut any = false;
+    for kind in
+        ["tools", "prompts", "resources"].into_iter().filter(|kind| session.declares(kind, "listChanged"))
+    {
+        wanted.boolean(&format!("{kind}ListChanged"), true);
+        any = true;
+    }
+    if !any {
+        return false;
+    }
+    let request = Outgoing::new(method::LISTEN, Members::default().with("notifications", wanted.finish()));
+    let Ok(mut stream) = session.send(&request).await else { return true };
+    loop {
+        match stream.next().await {
+            // A change between the listing and this moment was announced to nobody.
+            Ok(Event::Notification(first)) if first.method == method::LISTENING => session.channel.doubt(),
+            Ok(Event::Answer(answer)) => return answer.is_ok(),
+            Ok(_) => {}
+            Err(_) => return true,
+        }
+    }
+}
+
+/// Returns whether it is worth trying again.
+async fn legacy_stream(session: &Session) -> bool {
+    let channel = &session.channel;
+    let Some(http) = channel.http().filter(|http| !http.answers_on_one_stream()) else { return false };
+    let response = match http.get(channel, None).await {
+        Ok(response) => response,
+        // A forgotten session is found by the doubt that follows, and then this one is not asked again.
+        Err(failure) => return failure.cause().status.is_none_or(|status| status.is_server_error()),
+    };
+    let mut stream = BodyReader::new(response.into_body(), &channel.spec.context.limits);
+    while let Ok(Some(inbound)) = stream.next().await {
+        channel.receive(inbound).await;
+    }
+    true
+}
