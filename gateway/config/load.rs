@@ -15,7 +15,7 @@ pub struct Config {
 }
 
 /// A file's path from the installation's root, and its content.
-pub(super) type NamedFile = (String, Vec<u8>);
+pub type NamedFile = (String, Vec<u8>);
 
 impl Config {
     /// Reads no secret and contacts nothing.
@@ -33,7 +33,8 @@ impl Config {
     }
 }
 
-pub(super) fn read_files(folder: &Folder) -> Result<Vec<NamedFile>, Problems> {
+/// `pinwall.toml`, then the policy files by name.
+pub fn read_files(folder: &Folder) -> Result<Vec<NamedFile>, Problems> {
     let unreadable = |error| Problems::one(error, "make it a file that this user can read");
     let settings = match read_bytes(&folder.root.join(SETTINGS_FILE)) {
         Err(FileError::Read { cause, .. }) if cause.kind() == io::ErrorKind::NotFound => {

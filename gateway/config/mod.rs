@@ -9,15 +9,19 @@ mod load;
 mod policy;
 mod problems;
 mod read;
+pub mod secrets;
 mod settings;
 pub mod starter;
 mod template;
 
 pub use access::{Barrier, MissingRule};
-pub use files::{FileError, read_json, read_text, write_atomically};
+pub use files::{FileError, decode, read_json, read_text, write_atomically};
 pub use folder::Folder;
-pub use load::Config;
+pub use load::{Config, read_files};
 pub use policy::*;
 pub use problems::Problems;
 pub use settings::*;
 pub use template::{Resolved, Template, TemplateError};
+
+#[cfg(test)]
+mod tests;

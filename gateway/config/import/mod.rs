@@ -2,7 +2,6 @@
 
 mod placeholders;
 mod scrub;
-mod secrets;
 mod server;
 mod variables;
 

@@ -2,11 +2,8 @@
 
 use std::path::Path;
 
-use super::{
-    secrets::is_secret,
-    variables::{Variables, variable_name},
-};
-use crate::config::template::is_variable_name;
+use super::variables::{Variables, variable_name};
+use crate::config::{secrets::is_secret, template::is_variable_name};
 
 /// `confidential` text keeps no `${VAR:-default}`, since the default would be a secret too.
 pub fn translate(

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use super::{
     placeholders::{fixed_text, translate},
-    secrets::{is_secret, is_secret_name},
     variables::Variables,
 };
+use crate::config::secrets::{is_secret, is_secret_name};
 
 pub struct Scrubber<'a> {
     /// The server's name in the client's file, and ours for it.

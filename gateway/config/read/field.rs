@@ -4,7 +4,10 @@ use std::{fmt::Display, ops::Range};
 
 use toml_edit::{Item, Key, TableLike, Value};
 
-use super::{source::Source, table::Table};
+use super::{
+    source::{Source, line_around},
+    table::Table,
+};
 use crate::{
     config::problems::{Excerpt, Problem},
     model::text,
@@ -53,7 +56,10 @@ impl<'a> Field<'a> {
     pub fn parse<T>(self, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
         let parsed = self.value.and_then(Value::as_str).and_then(parse);
         parsed.or_else(|| {
-            self.bad_value(format!("`{}` has no such value", self.name()), format!("write {expected}"))
+            self.bad_value(
+                format!("this is not a valid value for `{}`", self.name()),
+                format!("write {expected}"),
+            )
         })
     }
 
@@ -93,11 +99,18 @@ impl<'a> Field<'a> {
         self.bad_key(format!("`{}` has no {what}", self.name()), help)
     }
 
-    /// Shows the key and hides the value.
+    /// Shows a table's header, or the key with its value hidden.
     pub fn bad_key<T>(self, message: impl Display, help: impl Display) -> Option<T> {
-        let key = self.written(self.key_span());
-        let text = if self.value.is_some() { format!("{key} = …") } else { key.clone() };
-        self.report(message, help, self.key_span().start, Some(Excerpt { text, marked: 0..key.len() }))
+        let span = self.key_span();
+        let line = line_around(&self.source.text, span.start);
+        let is_header = self.value.is_none() && self.source.text[line.clone()].starts_with('[');
+        let header_end = self.source.text.get(span.end..line.end).and_then(|rest| rest.find(']'));
+        let (shown, tail) = match header_end.filter(|_| is_header) {
+            Some(length) => (line.start..span.end + length + 1, ""),
+            None => (span, " = …"),
+        };
+        let (at, text) = (shown.start, self.written(shown));
+        self.report(message, help, at, Some(Excerpt { marked: 0..text.len(), text: text + tail }))
     }
 
     /// Shows the value too, if it is too short to be a credential pasted in the wrong place.

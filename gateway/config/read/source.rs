@@ -62,31 +62,41 @@ impl<'a> Source<'a> {
     }
 }
 
-/// The parser stops at its first error, so a broken `key = value` line is blanked and the file is tried again.
+/// The parser stops at its first error, so the broken part is blanked and the file is tried again: a line
+/// if that is a whole statement, and otherwise its table.
 fn parse_past_errors(text: &str, problems: &mut Vec<Problem>) -> Option<toml_edit::Table> {
     let mut text = text.to_owned();
-    for attempt in 0..MAX_SYNTAX_ERRORS {
+    let mut blanked_a_line = false;
+    for _ in 0..MAX_SYNTAX_ERRORS {
         let error = match Document::parse(text.as_str()) {
             Ok(document) => return Some(document.into_table()),
             Err(error) => error,
         };
         let line = line_around(&text, error.span().map_or(0, |span| span.start));
         let content = text[line.clone()].trim_start();
-        let is_header = content.starts_with('[');
-        let is_statement = is_header || content.contains('=');
-        // Otherwise this may be only the rest of a value whose first line was blanked.
-        if attempt == 0 || is_statement {
+        let is_pair = content.contains('=') && !content.starts_with('[');
+        // Anything else may be only the rest of a value whose first line is gone.
+        if is_pair || content.starts_with('[') || !blanked_a_line {
             problems.push(syntax_problem(&error, content));
         }
-        if is_header || !is_statement || content.contains("\"\"\"") || content.contains("'''") {
+        let is_whole = is_pair && Document::parse(&text[..line.start]).is_ok();
+        let broken = if is_whole { line } else { table_around(&text, line) };
+        if text[broken.clone()].trim().is_empty() {
             break;
         }
-        text.replace_range(line.clone(), &" ".repeat(line.len()));
+        let blank = text[broken.clone()].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' });
+        text.replace_range(broken, &blank.collect::<String>());
+        blanked_a_line = is_whole;
     }
     None
 }
 
-fn line_around(text: &str, offset: usize) -> Range<usize> {
+fn table_around(text: &str, line: Range<usize>) -> Range<usize> {
+    let start = text[..line.end].rfind("\n[").map_or(0, |newline| newline + 1);
+    start..text[line.end..].find("\n[").map_or(text.len(), |length| line.end + length)
+}
+
+pub fn line_around(text: &str, offset: usize) -> Range<usize> {
     let (before, after) = text.split_at(text.floor_char_boundary(offset));
     before.rfind('\n').map_or(0, |newline| newline + 1)
         ..before.len() + after.find('\n').unwrap_or(after.len())
