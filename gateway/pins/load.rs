@@ -37,8 +37,12 @@ impl Pins {
     }
 
     /// From files such as `pins/pay/release.json` and their contents, as a git revision holds them.
-    pub fn from_files(files: &[(String, Vec<u8>)]) -> Result<Self, Error> {
-        let files: Vec<_> = files.iter().filter(|(path, _)| !path.split('/').any(is_bystander)).collect();
+    /// History cannot be mended, so the sound files are returned beside the faults.
+    pub fn from_files(files: &[(String, Vec<u8>)]) -> (Self, Vec<Fault>) {
+        let files: Vec<_> = files
+            .iter()
+            .filter(|(path, _)| path.starts_with("pins/") && !path.split('/').any(is_bystander))
+            .collect();
         Self::gather(in_parallel(&files, |(path, bytes)| verify(path, Ok(bytes))))
     }
 
@@ -51,10 +55,6 @@ impl Pins {
         self.0.get(id)
     }
 
-    pub(super) fn insert(&mut self, item: PinnedItem) {
-        self.0.insert(item.id.clone(), item);
-    }
-
     fn read_tree(root: &Path) -> Result<Self, Error> {
         let mut files = Vec::new();
         for (name, path) in entries(root)? {
@@ -65,18 +65,20 @@ impl Pins {
             }
         }
         files.sort_unstable();
-        Self::gather(in_parallel(&files, |(name, path)| verify(name, file::read(path).as_deref())))
+        let (pins, faults) =
+            Self::gather(in_parallel(&files, |(name, path)| verify(name, file::read(path).as_deref())));
+        if faults.is_empty() { Ok(pins) } else { Err(Error::Faults(faults)) }
     }
 
-    fn gather(files: Vec<Result<PinnedItem, Fault>>) -> Result<Self, Error> {
+    fn gather(files: Vec<Result<PinnedItem, Fault>>) -> (Self, Vec<Fault>) {
         let (mut pins, mut faults) = (Self::default(), Vec::new());
         for file in files {
             match file {
-                Ok(item) => pins.insert(item),
+                Ok(item) => drop(pins.0.insert(item.id.clone(), item)),
                 Err(fault) => faults.push(fault),
             }
         }
-        if faults.is_empty() { Ok(pins) } else { Err(Error::Faults(faults)) }
+        (pins, faults)
     }
 }
 

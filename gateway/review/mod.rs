@@ -1,1 +1,26 @@
-//! Diffs, publish rules and impact.
+//! Deciding offline what may be served: differences, who breaks, and the rules of `publish` and `check`.
+
+mod check;
+mod difference;
+mod edit;
+mod history;
+mod impact;
+mod names;
+pub mod page;
+mod problem;
+mod publish;
+mod registry;
+mod retire;
+mod rules;
+mod selection;
+mod settings;
+mod version;
+
+pub use difference::{Difference, Report};
+pub use impact::{Impact, Records};
+pub use problem::{Level, Problem};
+pub use publish::{BREAKS_CALLERS, Decisions, Publication, Published, Term};
+pub use registry::{Fetches, Pending, Registry, Status, digest};
+pub use rules::CLASS_LOWERED;
+pub use selection::Selection;
+pub use settings::setting_changes;

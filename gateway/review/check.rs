@@ -1,0 +1,181 @@
+//! The offline gate: every publish rule again, over everything that is served.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use super::{Problem, Registry, difference::tokens, impact, rules, version};
+use crate::{
+    config::{Access, Grants},
+    contract::classify,
+    model::{ChangeClass, ItemId, ItemKind, ItemPattern, text},
+    pins::{Pin, PinnedItem, Pins, in_parallel},
+};
+
+/// An item that is not retired, with the rule that applies to it.
+struct Served<'a> {
+    item: &'a PinnedItem,
+    access: Option<Access>,
+    tokens: usize,
+}
+
+impl Registry<'_> {
+    pub fn check(&self) -> Vec<Problem> {
+        let items: Vec<_> = self.pins.items().filter(|item| item.newest().is_some()).collect();
+        let judged = in_parallel(&items, |item| (self.served(item), self.item_problems(item)));
+        let (served, problems): (Vec<_>, Vec<_>) = judged.into_iter().unzip();
+        let served: Vec<_> = served.into_iter().flatten().collect();
+
+        let mut problems: Vec<_> = problems.into_iter().flatten().collect();
+        problems.extend(self.name_problems(&items));
+        problems.extend(self.approval_problems());
+        problems.extend(self.unused_rules());
+        problems.extend(served.iter().filter_map(open_to_everyone));
+        let callers: Vec<_> = self.config.policies.callers.iter().collect();
+        let of_callers =
+            in_parallel(&callers, |(name, caller)| self.caller_problems(name, &caller.grants, &served));
+        problems.extend(of_callers.into_iter().flatten());
+        problems
+    }
+
+    /// What was published at `base` must still be there, as it was.
+    pub fn check_against(&self, base: &Pins, revision: &str) -> Vec<Problem> {
+        let versions = base.items().flat_map(|item| item.versions.iter().map(move |pin| (&item.id, pin)));
+        let problem = |(id, was): (&ItemId, &Arc<Pin>)| {
+            let now = self
+                .pins
+                .get(id)
+                .and_then(|item| item.versions.iter().find(|pin| pin.version == was.version));
+            let (rule, what) = match now {
+                None => ("version-dropped", "is gone"),
+                Some(now) if now.hash != was.hash => ("version-altered", "has been replaced"),
+                Some(now) if was.retired.is_some() && now.retired != was.retired => {
+                    ("version-altered", "has lost the record of its retirement")
+                }
+                Some(_) => return None,
+            };
+            let message = format!("version {} is published in {revision}, and {what}", was.version);
+            let help =
+                "merge or restore that revision's pins, then use `pinwall publish` or `pinwall retire`";
+            Some(Problem::error(rule, id, message, help))
+        };
+        versions.filter_map(problem).collect()
+    }
+
+    fn served<'i>(&self, item: &'i PinnedItem) -> Option<Served<'i>> {
+        let newest = item.newest()?;
+        let access = self.config.access(&item.id, newest.side_effect).ok();
+        Some(Served { item, access, tokens: tokens(newest.contract(), self.prefix(&item.id)) })
+    }
+
+    fn item_problems(&self, item: &PinnedItem) -> Vec<Problem> {
+        let id = &item.id;
+        if !self.config.settings.upstreams.contains_key(&id.upstream) {
+            let help = format!("restore it, or run `pinwall retire '{}/*'`", id.upstream);
+            return vec![Problem::error("upstream-gone", id, "its upstream is not in pinwall.toml", help)];
+        }
+        let mut problems =
+            Vec::from_iter(item.newest().and_then(|pin| self.ownership_problem(id, pin.side_effect)));
+        for (index, pin) in item.versions.iter().enumerate().filter(|(_, pin)| pin.retired.is_none()) {
+            // A retired neighbour may not be the version that this one was compared with.
+            let replaced =
+                item.versions[..index].last().filter(|pin| pin.retired.is_none()).map(AsRef::as_ref);
+            let findings = self.lint(id, pin.contract(), replaced.map(|pin: &Pin| &pin.definition));
+            let mut found = rules::problems(id, pin, &findings, replaced);
+            found.extend(replaced.and_then(|replaced| understated(id, replaced, pin)));
+            if item.newest().is_some_and(|newest| newest.version != pin.version) {
+                let version = text::shell_word(&format!("{id}@{}", pin.version));
+                for problem in &mut found {
+                    problem.subject = format!("{id}@{}", pin.version);
+                    problem.help = format!("a version never changes, so run `pinwall retire {version}`");
+                }
+            }
+            problems.extend(found);
+        }
+        problems
+    }
+
+    /// A rule for a misspelt item leaves the real one under its upstream's rule.
+    fn unused_rules(&self) -> impl Iterator<Item = Problem> {
+        let policies = &self.config.policies;
+        let constrained = policies.callers.values().flat_map(|caller| caller.grants.uses.keys());
+        let patterns: BTreeSet<_> = policies.access.keys().chain(constrained).collect();
+        patterns.into_iter().filter_map(|pattern| match pattern {
+            ItemPattern::Item(id) if self.pins.get(id).is_none() => {
+                let help = "compare its spelling with `pinwall diff`, or publish it";
+                Some(Problem::warning("unknown-item", id, "a policy names it, but it has no pin", help))
+            }
+            _ => None,
+        })
+    }
+
+    fn caller_problems(&self, name: &str, grants: &Grants, served: &[Served]) -> Vec<Problem> {
+        let (mut problems, mut unconstrained, mut tokens) = (Vec::new(), BTreeMap::new(), 0);
+        let view = served.iter().filter(|it| it.access.as_ref().is_some_and(|it| it.admits(grants).is_ok()));
+        for Served { item, tokens: cost, .. } in view {
+            let uses = grants.constraint(&item.id);
+            if matches!(item.id.kind, ItemKind::Tool | ItemKind::Instructions)
+                && item.select(uses, None).is_some()
+            {
+                tokens += cost;
+            }
+            match uses {
+                None => *unconstrained.entry(&item.id.upstream).or_insert(0) += 1,
+                Some(_) => problems.extend(stranded(item, name, grants)),
+            }
+        }
+        let subject = format!("caller {name}");
+        if let Some(first) = unconstrained.keys().next() {
+            let upstreams: Vec<_> = unconstrained.keys().map(|name| name.as_str()).collect();
+            let message = format!("it gets every new major version from {}", upstreams.join(", "));
+            let help = format!("give it a constraint such as `uses = {{ \"{first}/*\" = \"^1\" }}`");
+            problems.push(Problem::warning("unconstrained-caller", &subject, message, help));
+        }
+        let limit = self.config.settings.limits.view_tokens;
+        if tokens > limit {
+            let message =
+                format!("its view costs about {tokens} tokens, and `limits.view_tokens` is {limit}");
+            let help = format!(
+                "see `pinwall tools --caller {name}`, and take away the scopes that it does not need"
+            );
+            problems.push(Problem::warning("large-view", &subject, message, help));
+        }
+        problems
+    }
+}
+
+fn understated(id: &ItemId, replaced: &Pin, pin: &Pin) -> Option<Problem> {
+    let announced = version::step(&replaced.version, &pin.version);
+    let class =
+        (announced < ChangeClass::Major).then(|| classify(replaced.contract(), pin.contract()).class)?;
+    (class > announced).then(|| {
+        let message = format!("the change from {} to {} is {class}", replaced.version, pin.version);
+        let help = format!("retire {}, then run `pinwall publish {}`", pin.version, id.shell_word());
+        Problem::error("wrong-version", id, message, help)
+    })
+}
+
+fn open_to_everyone(served: &Served) -> Option<Problem> {
+    served.access.as_ref().filter(|access| access.scopes.is_empty()).map(|_| {
+        let help = "if that is not meant, name a scope in its access rule";
+        Problem::warning("open-to-everyone", &served.item.id, "it needs no scope", help)
+    })
+}
+
+/// A caller left with no version is an error, unless a reviewer chose that by retiring or breaking.
+fn stranded(item: &PinnedItem, name: &str, grants: &Grants) -> Option<Problem> {
+    let uses = grants.constraint(&item.id).filter(|uses| impact::working(item, Some(uses)).is_none())?;
+    let was_chosen = match item.select(Some(uses), None) {
+        Some(_) => item.versions.iter().any(|pin| pin.sign_off.broken_callers.contains(name)),
+        // A constraint on a whole upstream need not fit each of its items.
+        None => {
+            item.versions.iter().any(|pin| uses.matches(&pin.version))
+                || !grants.uses.contains_key(&ItemPattern::Item(item.id.clone()))
+        }
+    };
+    let report = if was_chosen { Problem::warning } else { Problem::error };
+    let message = format!("`{name}` has no version within {uses} that works");
+    let help = format!("change `uses` under [callers.{name}], then run `pinwall check`");
+    Some(report("broken-caller", &item.id, message, help))
+}

@@ -1,0 +1,145 @@
+//! The pins and policies against those of an earlier commit.
+
+use std::collections::BTreeSet;
+
+use super::{
+    Difference, Registry, Report, Selection, Status,
+    difference::{AccessChange, tokens},
+    edit::edits,
+};
+use crate::{
+    config::Access,
+    contract::classify,
+    json::Value,
+    model::{Digest, ItemId},
+    pins::{Pin, PinnedItem, in_parallel},
+};
+
+impl<'a> Registry<'a> {
+    /// What changed in the pins since `base`, and in each declared caller's view.
+    pub fn diff_against(&self, base: &Registry<'a>, revision: &str, selection: &Selection) -> Report<'a> {
+        let ids = self.pins.items().chain(base.pins.items()).map(|item| &item.id);
+        let ids = Vec::from_iter(ids.filter(|id| selection.contains(id)).collect::<BTreeSet<_>>());
+        let differences = in_parallel(&ids, |id| self.since(id, base.pins.get(id), self.pins.get(id)));
+        let mut changes: Vec<_> = differences.into_iter().flatten().collect();
+        changes.sort_by_cached_key(Difference::urgency);
+
+        let tampering = self.check_against(base.pins, revision).into_iter();
+        let notes = tampering.map(|problem| format!("`{}`: {}", problem.subject, problem.message)).collect();
+        let newest =
+            |change: &Difference| self.pins.get(change.item).and_then(|item| Some(item.newest()?.hash));
+        let parts = changes.iter().flat_map(|it| [it.item.to_string(), format!("{:?}", newest(it))]);
+        Report {
+            digest: Digest::of_parts(parts),
+            base: Some(revision.to_owned()),
+            access: self.access_changes(base, &ids),
+            changes,
+            settings: Vec::new(),
+            notes,
+        }
+    }
+
+    fn since(
+        &self,
+        id: &'a ItemId,
+        was: Option<&'a PinnedItem>,
+        now: Option<&'a PinnedItem>,
+    ) -> Option<Difference<'a>> {
+        if was == now {
+            return None;
+        }
+        let newest =
+            |item: Option<&'a PinnedItem>| item.and_then(|item| Some((item, item.newest()?.as_ref())));
+        let difference = match (newest(was), newest(now)) {
+            (Some((item, old)), None) => self.removed(item, old),
+            (None, Some((_, new))) => {
+                let added =
+                    Difference { definition: Some(&new.definition), ..Difference::blank(id, Status::New) };
+                let edits = edits("/terms", &Value::object([]), &new.terms.to_json());
+                self.arriving_at(Difference { edits, ..added }, new, None)
+            }
+            (Some((was, old)), Some((now, new))) => {
+                let mut changed = self.departing_from(id, old, Status::Changed);
+                changed.edits = edits("", &decisions(old), &decisions(new));
+                changed.edits.extend(edits("", &old.definition, &new.definition));
+                changed.breaks = self.broken(was, Some(now));
+                self.arriving_at(changed.classified(classify(old.contract(), new.contract())), new, Some(old))
+            }
+            (None, None) => Difference::blank(id, Status::Removed),
+        };
+        Some(Difference { notes: log(was, now), ..difference })
+    }
+
+    fn arriving_at(&self, difference: Difference<'a>, new: &Pin, old: Option<&Pin>) -> Difference<'a> {
+        let id = difference.item;
+        Difference {
+            to: Some(new.version.clone()),
+            side_effect: Some(new.side_effect),
+            tokens_after: tokens(new.contract(), self.prefix(id)),
+            ..difference
+        }
+        .with_findings(self.lint(id, new.contract(), old.map(|pin| &pin.definition)), Some(new))
+    }
+
+    fn access_changes(&self, base: &Registry, ids: &[&ItemId]) -> Vec<AccessChange> {
+        let (before, after) = (base.rules_for(ids), self.rules_for(ids));
+        let callers = [self, base].map(|side| side.config.policies.callers.keys());
+        let change = |name: &String| {
+            let (saw, sees) = (base.view_of(name, &before), self.view_of(name, &after));
+            let only =
+                |these: &BTreeSet<&ItemId>, those| these.difference(those).map(|id| (*id).clone()).collect();
+            (saw != sees).then(|| AccessChange {
+                caller: name.clone(),
+                gains: only(&sees, &saw),
+                loses: only(&saw, &sees),
+            })
+        };
+        callers.into_iter().flatten().collect::<BTreeSet<_>>().into_iter().filter_map(change).collect()
+    }
+
+    fn rules_for(&self, ids: &[&ItemId]) -> Vec<(&'a PinnedItem, Access)> {
+        let rule = |item: &'a PinnedItem| {
+            Some((item, self.config.access(&item.id, item.newest()?.side_effect).ok()?))
+        };
+        ids.iter().filter_map(|id| self.pins.get(id)).filter_map(rule).collect()
+    }
+
+    fn view_of<'r>(&self, caller: &str, rules: &'r [(&PinnedItem, Access)]) -> BTreeSet<&'r ItemId> {
+        let Some(grants) = self.config.policies.callers.get(caller).map(|caller| &caller.grants) else {
+            return BTreeSet::new();
+        };
+        let admitted = rules.iter().filter(|(_, access)| access.admits(grants).is_ok()).map(|(item, _)| item);
+        admitted
+            .filter(|item| item.select(grants.constraint(&item.id), None).is_some())
+            .map(|item| &item.id)
+            .collect()
+    }
+}
+
+fn decisions(pin: &Pin) -> Value {
+    Value::object([("side_effect", pin.side_effect.as_str().into()), ("terms", pin.terms.to_json())])
+}
+
+/// Who published and retired what in between.
+fn log(was: Option<&PinnedItem>, now: Option<&PinnedItem>) -> Vec<String> {
+    let mut entries = Vec::new();
+    for pin in now.into_iter().flat_map(|item| &item.versions) {
+        let earlier = was.and_then(|item| item.versions.iter().find(|earlier| earlier.hash == pin.hash));
+        let (version, signed) = (&pin.version, &pin.sign_off);
+        if earlier.is_none() {
+            let reference = signed.reference.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();
+            entries.push(format!(
+                "{version} was published by {} on {}{reference}",
+                signed.reviewer, signed.date
+            ));
+            entries.extend(
+                signed.broken_callers.iter().map(|name| format!("{version} knowingly breaks {name}")),
+            );
+        }
+        if let Some(retired) = pin.retired.as_ref().filter(|_| earlier.is_none_or(|it| it.retired.is_none()))
+        {
+            entries.push(format!("{version} was retired by {} on {}", retired.by, retired.date));
+        }
+    }
+    entries
+}

@@ -1,0 +1,198 @@
+//! Who uses an item, and who would lose it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use semver::{Version, VersionReq};
+use serde::Serialize;
+
+use super::{Pending, Registry, Status, version};
+use crate::{
+    config::Grants,
+    contract::{Classification, Contract, classify},
+    json::Value,
+    model::{ChangeClass, ItemId},
+    pins::{Pin, PinnedItem},
+};
+
+/// When each caller last called each item.
+#[derive(Debug)]
+pub enum Records {
+    Read(HashMap<ItemId, BTreeMap<String, Timestamp>>),
+    /// No gateway has run with this state folder.
+    Absent,
+    Unreadable(String),
+}
+
+#[derive(Debug, Serialize)]
+pub struct Impact {
+    pub item: ItemId,
+    pub status: Option<Status>,
+    pub class: ChangeClass,
+    /// What `publish` would choose.
+    pub version: Option<Version>,
+    pub witness: Option<Value>,
+    pub callers: Vec<Affected>,
+    /// Why recorded callers are missing from the list, if they are.
+    pub no_records: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Affected {
+    pub name: String,
+    pub breaks: bool,
+    pub last_call: Option<Timestamp>,
+    pub uses: Option<VersionReq>,
+    pub reason: String,
+}
+
+/// The item after its fetched definition is published with no flags.
+pub(super) struct Outlook {
+    pub classification: Classification,
+    pub version: Version,
+}
+
+impl Records {
+    pub(super) fn gap(&self) -> Option<String> {
+        match self {
+            Self::Read(calls) if !calls.is_empty() => None,
+            Self::Read(_) | Self::Absent => Some("there are no records of calls to read".into()),
+            Self::Unreadable(cause) => Some(format!("the records of calls cannot be read: {cause}")),
+        }
+    }
+
+    fn of(&self, id: &ItemId) -> Option<&BTreeMap<String, Timestamp>> {
+        if let Self::Read(calls) = self { calls.get(id) } else { None }
+    }
+}
+
+/// Takes an item, a caller and the time of a call, and keeps the latest for each pair.
+impl FromIterator<(ItemId, String, Timestamp)> for Records {
+    fn from_iter<I: IntoIterator<Item = (ItemId, String, Timestamp)>>(calls: I) -> Self {
+        let mut latest: HashMap<_, BTreeMap<_, _>> = HashMap::new();
+        for (item, caller, time) in calls {
+            let last = latest.entry(item).or_default().entry(caller).or_insert(time);
+            *last = time.max(*last);
+        }
+        Self::Read(latest)
+    }
+}
+
+impl Outlook {
+    pub fn of(item: &PinnedItem, baseline: &Pin, fetched: &Value) -> Self {
+        let classification =
+            classify(baseline.contract(), Contract { definition: fetched, ..baseline.contract() });
+        Self { version: version::smallest(item, &baseline.version, classification.class), classification }
+    }
+
+    pub fn item(&self, item: &PinnedItem, baseline: &Pin, fetched: &Value) -> PinnedItem {
+        let Pin { side_effect, terms, sign_off, .. } = baseline;
+        let pin = Pin::new(
+            &item.id,
+            self.version.clone(),
+            fetched.clone(),
+            *side_effect,
+            terms.clone(),
+            sign_off.clone(),
+        );
+        version::with_version(&item.id, Some(item), Arc::new(pin))
+    }
+}
+
+impl Registry<'_> {
+    /// Who breaks if the item is published as it was fetched, or retired because it is gone.
+    pub fn impact(&self, id: &ItemId) -> Impact {
+        let pending = self.pending_on(id);
+        let mut impact = Impact {
+            item: id.clone(),
+            status: pending.map(|it| it.status),
+            class: ChangeClass::None,
+            version: None,
+            witness: None,
+            callers: Vec::new(),
+            no_records: self.records().gap(),
+        };
+        let Some((item, newest)) = self.pins.get(id).and_then(|item| Some((item, item.newest()?))) else {
+            return impact;
+        };
+        let after = match pending {
+            None => Some(item.clone()),
+            Some(Pending { fetched: None, .. }) => {
+                impact.class = ChangeClass::Major;
+                None
+            }
+            Some(Pending { fetched: Some((fetched, _)), .. }) => {
+                let outlook = Outlook::of(item, newest, fetched);
+                let after = outlook.item(item, newest, fetched);
+                (impact.class, impact.witness) =
+                    (outlook.classification.class, outlook.classification.witness);
+                impact.version = Some(outlook.version);
+                Some(after)
+            }
+        };
+        impact.callers = self.affected(item, after.as_ref(), self.records());
+        impact
+    }
+
+    /// How far the fetched definition is from the newest pin.
+    pub fn class_of_change(&self, id: &ItemId) -> Option<ChangeClass> {
+        let item = self.pins.get(id)?;
+        Some(Outlook::of(item, item.newest()?, self.fetched(id)?).classification.class)
+    }
+
+    /// The callers that work with `before` and not with `after`. `None` stands for an item that is gone.
+    pub(super) fn broken(&self, before: &PinnedItem, after: Option<&PinnedItem>) -> Vec<Affected> {
+        let records = if is_major(before, after) { self.records() } else { &Records::Absent };
+        self.affected(before, after, records).into_iter().filter(|caller| caller.breaks).collect()
+    }
+
+    /// The declared callers that see the item, and the undeclared ones that have called it.
+    fn affected(&self, before: &PinnedItem, after: Option<&PinnedItem>, records: &Records) -> Vec<Affected> {
+        let (declared, recorded) = (&self.config.policies.callers, records.of(&before.id));
+        let names: BTreeSet<_> =
+            declared.keys().chain(recorded.into_iter().flat_map(BTreeMap::keys)).collect();
+        let (saw, sees) = (self.audience(before), after.map(|after| (after, self.audience(after))));
+        let affected = |name: &String| {
+            let grants = declared.get(name).map(|caller| &caller.grants);
+            if !saw(grants) {
+                return None;
+            }
+            let uses = grants.and_then(|grants| grants.constraint(&before.id));
+            let last_call = recorded.and_then(|calls| calls.get(name)).copied();
+            let gets =
+                sees.as_ref().filter(|(_, sees)| sees(grants)).and_then(|(after, _)| working(after, uses));
+            let (breaks, reason) = match (uses, gets) {
+                (Some(_), Some(pin)) => (false, format!("gets {}", pin.version)),
+                (Some(uses), None) if working(before, Some(uses)).is_none() => {
+                    (false, format!("already has no version within {uses} that works"))
+                }
+                (Some(uses), None) => (true, format!("has no version within {uses} that works")),
+                (None, Some(pin)) if !is_major(before, after) => (false, format!("gets {}", pin.version)),
+                (None, _) if last_call.is_some() => (true, "has called it, and has no constraint".into()),
+                (None, _) => (false, "has no constraint and no recorded call".into()),
+            };
+            Some(Affected { name: name.clone(), breaks, last_call, uses: uses.cloned(), reason })
+        };
+        names.into_iter().filter_map(affected).collect()
+    }
+
+    /// Tells whether the item is in a caller's view. Of an undeclared caller, only its calls are known.
+    pub(super) fn audience(&self, item: &PinnedItem) -> impl Fn(Option<&Grants>) -> bool + use<> {
+        let access = item.newest().and_then(|pin| self.config.access(&item.id, pin.side_effect).ok());
+        move |grants| access.as_ref().is_some_and(|access| grants.is_none_or(|it| access.admits(it).is_ok()))
+    }
+}
+
+/// The version that a caller can use while the upstream runs the newest one.
+pub(super) fn working<'i>(item: &'i PinnedItem, uses: Option<&VersionReq>) -> Option<&'i Arc<Pin>> {
+    let live = item.newest()?;
+    item.select(uses, Some(live)).filter(|pin| item.can_honour(pin, live))
+}
+
+pub(super) fn is_major(before: &PinnedItem, after: Option<&PinnedItem>) -> bool {
+    let major = |item: &PinnedItem| item.newest().map(|pin| pin.version.major);
+    major(before).is_some() && major(before) != after.and_then(major)
+}

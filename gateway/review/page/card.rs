@@ -1,0 +1,96 @@
+//! One item's card: the verdict first, then the evidence.
+
+use super::{Card, Line, Tone, outline::outline};
+use crate::{
+    contract::{Finding, Severity},
+    json::Value,
+    model::{ChangeClass, text},
+    review::{Difference, Status, edit::spaced},
+};
+
+impl Card {
+    pub fn of(difference: &Difference) -> Self {
+        let (badge, tone) = match (difference.status, difference.class) {
+            (Status::Removed, _) => ("removed", Tone::Danger),
+            (Status::New, _) | (_, None) => ("new", Tone::Fresh),
+            (_, Some(ChangeClass::Major)) => ("major", Tone::Danger),
+            (_, Some(ChangeClass::Minor)) => ("minor", Tone::Caution),
+            (_, Some(ChangeClass::Patch | ChangeClass::None)) => ("patch", Tone::Plain),
+        };
+        let mut lines = verdicts(difference);
+        lines.extend(difference.definition.into_iter().flat_map(outline));
+        lines.extend(difference.edits.iter().map(|edit| Line::marked(Tone::Plain, &edit.path, &edit.spans)));
+        Self::new(badge, tone, &difference.item.to_string(), &facts(difference), lines)
+    }
+
+    /// A definition exactly as it would be served.
+    pub fn served(definition: &Value) -> Self {
+        let tokens = text::estimate_tokens(definition.to_text().bytes().len());
+        Self::new(
+            "served",
+            Tone::Fresh,
+            "what a model reads",
+            &format!("{tokens} tokens"),
+            outline(definition),
+        )
+    }
+}
+
+fn facts(difference: &Difference) -> String {
+    let Difference { from, to, tokens_before: before, tokens_after: after, .. } = difference;
+    let versions = match (from, to) {
+        (Some(from), Some(to)) if from != to => Some(format!("{from} → {to}")),
+        _ => from.as_ref().or(to.as_ref()).map(ToString::to_string),
+    };
+    let tokens = match difference.status {
+        Status::Changed if before != after => {
+            format!("{after} tokens ({:+})", *after as i64 - *before as i64)
+        }
+        _ => format!("{} tokens", before.max(after)),
+    };
+    let facts = [versions, difference.side_effect.map(|class| class.to_string()), Some(tokens)];
+    facts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+}
+
+fn verdicts(difference: &Difference) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for caller in &difference.breaks {
+        let last_call = caller.last_call.map(|time| format!("; last call {}", time.strftime("%F %R UTC")));
+        let text = format!("{} {}{}", caller.name, caller.reason, last_call.unwrap_or_default());
+        lines.push(Line::new(Tone::Danger, "breaks", text));
+    }
+    // The edits say all there is to say about a patch.
+    for reason in difference.reasons.iter().filter(|reason| reason.class > ChangeClass::Patch) {
+        let tone = if reason.class == ChangeClass::Major { Tone::Danger } else { Tone::Caution };
+        lines.push(Line::new(tone, reason.class.as_str(), at(&reason.message, &reason.path)));
+    }
+    if let Some(witness) = &difference.witness {
+        lines.push(Line::new(
+            Tone::Danger,
+            "witness",
+            format!("{} was valid and is now refused", spaced(witness)),
+        ));
+    }
+    let finding = |tone, word: &str, Finding { rule, path, message, .. }: &Finding| {
+        Line::new(tone, &format!("{word} {rule}"), at(message, path))
+    };
+    lines.extend(difference.findings.iter().map(|it| match it.severity {
+        Severity::Block => finding(Tone::Danger, "block", it),
+        Severity::Warn => finding(Tone::Caution, "warn", it),
+    }));
+    lines.extend(difference.accepted.iter().map(|it| finding(Tone::Caution, "accepted", it)));
+    lines.extend(difference.notes.iter().map(|note| Line::new(Tone::Plain, "note", note)));
+    if !difference.suggested_ignores.is_empty() {
+        let flags =
+            difference.suggested_ignores.iter().map(|it| format!(" --ignore {}", text::shell_word(it)));
+        let command =
+            format!("pinwall publish {}{}", difference.item.shell_word(), flags.collect::<String>());
+        let text = format!("if this part varies by itself, leave it out of the comparison:\n{command}");
+        lines.push(Line::new(Tone::Fresh, "hint", text));
+    }
+    lines
+}
+
+fn at(message: &str, path: &str) -> String {
+    if path.is_empty() { message.to_owned() } else { format!("{message} (at {path})") }
+}

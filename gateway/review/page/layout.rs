@@ -1,0 +1,175 @@
+//! Ordering a report by what needs care, and showing once what many items share.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+
+use super::{Card, Line, Page, Section, Tone, count};
+use crate::{
+    model::{ChangeClass, ItemId, text},
+    review::{
+        Difference, Report, Status,
+        difference::{AccessChange, SettingChange},
+        edit::{Mark, Span},
+    },
+};
+
+/// How many items must have a line before it is shown once for all of them.
+const SHARED_BY: usize = 3;
+/// How many bytes an edit must have to be read without its surroundings.
+const SELF_EXPLAINING: usize = 24;
+
+impl Page {
+    /// `scope` is what the command line named, for the commands that the page suggests.
+    pub fn of(report: &Report, scope: &str) -> Self {
+        let mut cards: Vec<_> = report.changes.iter().map(Card::of).collect();
+        let shared = share(&mut cards, &report.changes);
+        let (mut breaking, mut changed, mut new) = (Vec::new(), Vec::new(), Vec::new());
+        for (card, difference) in cards.into_iter().zip(&report.changes) {
+            match difference.class {
+                Some(ChangeClass::Major) => breaking.push(card),
+                Some(_) => changed.push(card),
+                None => new.push(card),
+            }
+        }
+        let settings = |addresses: bool| report.settings.iter().filter(move |it| it.is_address == addresses);
+        let sections = [
+            ("Breaking changes", breaking),
+            ("Upstream addresses", setting_cards(settings(true), Tone::Danger)),
+            ("Who gains or loses access", report.access.iter().map(access_card).collect()),
+            ("Policies and settings", setting_cards(settings(false), Tone::Caution)),
+            ("Shared by several items", shared),
+            ("Compatible changes", changed),
+            ("New items", new),
+        ];
+        let sections = sections.into_iter().filter(|(_, cards)| !cards.is_empty());
+        Self {
+            title: match &report.base {
+                Some(base) => format!("Pins and policies against {}", text::one_line(base)),
+                None => "The last fetch against the pins".into(),
+            },
+            summary: summary(report),
+            notes: report.notes.iter().map(|note| text::one_line(note).into()).collect(),
+            sections: sections.map(|(title, cards)| Section { title, cards }).collect(),
+            next: if report.base.is_none() { next_steps(report, scope) } else { Vec::new() },
+        }
+    }
+}
+
+/// Moves each edit or warning that many items have to a card of its own, which names those items.
+/// What breaks or blocks stays with its item.
+fn share(cards: &mut [Card], differences: &[Difference]) -> Vec<Card> {
+    let mut holders: IndexMap<Line, Vec<(usize, usize)>> = IndexMap::new();
+    for (index, card) in cards.iter().enumerate() {
+        for (row, line) in card.lines.iter().enumerate() {
+            if line.is_edit() || line.tone == Tone::Caution {
+                holders.entry(gist(line)).or_default().push((index, row));
+            }
+        }
+    }
+    // Lines that the same items hold go on one card.
+    let mut groups: IndexMap<Vec<usize>, Vec<Line>> = IndexMap::new();
+    let mut moved: HashMap<usize, Vec<usize>> = HashMap::new();
+    for (gist, places) in holders {
+        let mut owners: Vec<_> = places.iter().map(|(index, _)| *index).collect();
+        owners.dedup();
+        if owners.len() >= SHARED_BY {
+            let mut whole = places.iter().map(|&(index, row)| &cards[index].lines[row]);
+            let common = whole.next().filter(|first| whole.all(|line| line == *first)).cloned();
+            groups.entry(owners).or_default().push(common.unwrap_or(gist));
+            places.into_iter().for_each(|(index, row)| moved.entry(index).or_default().push(row));
+        }
+    }
+    groups.sort_by(|a, _, b, _| b.len().cmp(&a.len()));
+    for (index, rows) in moved {
+        let mut row = 0..;
+        cards[index].lines.retain(|_| !row.next().is_some_and(|row| rows.contains(&row)));
+    }
+    let mut numbers: HashMap<usize, Vec<String>> = HashMap::new();
+    let mut shared = Vec::new();
+    for (owners, mut lines) in groups {
+        let title = format!("S{}", shared.len() + 1);
+        owners.iter().for_each(|index| numbers.entry(*index).or_default().push(title.clone()));
+        lines.push(Line::new(Tone::Plain, "in", list(owners.iter().map(|index| differences[*index].item))));
+        shared.push(Card::new("shared", Tone::Plain, &title, &count(owners.len(), "item"), lines));
+    }
+    for (index, numbers) in numbers {
+        cards[index].facts += &format!(" · see {}", numbers.join(", "));
+    }
+    shared
+}
+
+/// An edit without the unchanged text around it, which differs from item to item. A short edit, such as
+/// an added "not", means nothing without that text, so it keeps it.
+fn gist(line: &Line) -> Line {
+    let edited: usize =
+        line.spans.iter().filter(|span| span.mark != Mark::Same).map(|span| span.text.len()).sum();
+    let keep = |span: &Span| match span.mark {
+        Mark::Same if edited >= SELF_EXPLAINING => Span::new(Mark::Same, " … "),
+        _ => span.clone(),
+    };
+    Line { tone: line.tone, label: line.label.clone(), spans: line.spans.iter().map(keep).collect() }
+}
+
+fn list<'a>(items: impl IntoIterator<Item = &'a ItemId>) -> String {
+    items.into_iter().map(|id| text::one_line(&id.to_string()).into_owned()).collect::<Vec<_>>().join(", ")
+}
+
+fn access_card(change: &AccessChange) -> Card {
+    let sides = [(Tone::Danger, "gains", &change.gains), (Tone::Caution, "loses", &change.loses)];
+    let sides = sides.into_iter().filter(|(_, _, items)| !items.is_empty());
+    let lines = sides.map(|(tone, label, items)| Line::new(tone, label, list(items))).collect();
+    let facts = format!("gains {}, loses {}", change.gains.len(), change.loses.len());
+    Card::new("caller", Tone::Caution, &change.caller, &facts, lines)
+}
+
+fn setting_cards<'a>(changes: impl Iterator<Item = &'a SettingChange>, tone: Tone) -> Vec<Card> {
+    let lines: Vec<_> = changes.map(|it| Line::marked(Tone::Plain, &it.key, &it.spans)).collect();
+    let card = |lines: Vec<_>| Card::new("changed", tone, &count(lines.len(), "key"), "", lines);
+    Vec::from_iter(Some(lines).filter(|lines| !lines.is_empty()).map(card))
+}
+
+fn summary(report: &Report) -> String {
+    if report.is_empty() {
+        return "No differences.".into();
+    }
+    let among = |test: &dyn Fn(&Difference) -> bool| report.changes.iter().filter(|it| test(it)).count();
+    let changed = |classes: &[ChangeClass]| {
+        among(&|it| it.status == Status::Changed && it.class.is_some_and(|class| classes.contains(&class)))
+    };
+    let tallies = [
+        (changed(&[ChangeClass::Major]), "major"),
+        (among(&|it| it.status == Status::Removed), "removed"),
+        (changed(&[ChangeClass::Minor]), "minor"),
+        (changed(&[ChangeClass::Patch, ChangeClass::None]), "patch"),
+        (among(&|it| it.status == Status::New), "new"),
+        (among(&|it| it.is_blocked()), "blocked"),
+    ];
+    let tallies = tallies.iter().filter(|(number, _)| *number > 0);
+    let mut parts: Vec<_> = tallies.map(|(number, word)| format!("{number} {word}")).collect();
+    let tokens: i64 = report.changes.iter().map(|it| it.tokens_after as i64 - it.tokens_before as i64).sum();
+    parts.extend((tokens != 0).then(|| format!("{tokens:+} tokens")));
+    let others = [(report.access.len(), "view"), (report.settings.len(), "setting")];
+    parts.extend(
+        others.iter().filter(|(n, _)| *n > 0).map(|(n, noun)| format!("{} changed", count(*n, noun))),
+    );
+    parts.join(" · ")
+}
+
+fn next_steps(report: &Report, scope: &str) -> Vec<(&'static str, String)> {
+    let any = |test: fn(&Difference) -> bool| report.changes.iter().find(|it| test(it));
+    let steps = [
+        any(|_| true).map(|_| ("Decide item by item", format!("pinwall review{scope}"))),
+        any(|it| it.status == Status::New)
+            .map(|_| ("Decide in one file", format!("pinwall review{scope} --plan plan.toml"))),
+        any(|it| it.class == Some(ChangeClass::Patch)).map(|_| {
+            let command =
+                format!("pinwall publish{scope} --changed --max-class patch --expect {}", report.digest);
+            ("Take the rewordings", command)
+        }),
+        any(|it| it.status == Status::Removed)
+            .map(|it| ("Retire what is gone", format!("pinwall retire {}", it.item.shell_word()))),
+        any(|_| true).map(|_| ("Publish only what you read here", format!("--expect {}", report.digest))),
+    ];
+    steps.into_iter().flatten().collect()
+}

@@ -1,0 +1,84 @@
+//! A report laid out for people, once, and then drawn for a terminal, a pull request or a browser.
+//!
+//! Hidden characters are spelled out when a line is made. Each renderer escapes its own markup.
+
+mod card;
+mod html;
+mod layout;
+mod markdown;
+mod outline;
+mod terminal;
+mod wrap;
+
+pub use terminal::Terminal;
+
+use super::edit::{Mark, Span};
+use crate::model::{text, words};
+
+#[derive(Debug)]
+pub struct Page {
+    title: String,
+    summary: String,
+    notes: Vec<String>,
+    sections: Vec<Section>,
+    /// What to run next: a purpose and a command.
+    next: Vec<(&'static str, String)>,
+}
+
+#[derive(Debug)]
+struct Section {
+    title: &'static str,
+    cards: Vec<Card>,
+}
+
+/// One item, or one thing that several items share.
+#[derive(Debug)]
+pub struct Card {
+    badge: &'static str,
+    tone: Tone,
+    title: String,
+    facts: String,
+    lines: Vec<Line>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct Line {
+    tone: Tone,
+    label: String,
+    spans: Vec<Span>,
+}
+
+words! {
+    enum Tone {
+        Plain = "plain",
+        Fresh = "fresh",
+        Caution = "caution",
+        Danger = "danger",
+    }
+}
+
+impl Card {
+    fn new(badge: &'static str, tone: Tone, title: &str, facts: &str, lines: Vec<Line>) -> Self {
+        Self { badge, tone, title: text::one_line(title).into(), facts: text::one_line(facts).into(), lines }
+    }
+}
+
+impl Line {
+    fn new(tone: Tone, label: &str, text: impl Into<String>) -> Self {
+        Self::marked(tone, label, &[Span::new(Mark::Same, text)])
+    }
+
+    fn marked(tone: Tone, label: &str, spans: &[Span]) -> Self {
+        let spans = spans.iter().map(|span| Span::new(span.mark, text::visible(&span.text))).collect();
+        Self { tone, label: text::one_line(label).into(), spans }
+    }
+
+    fn is_edit(&self) -> bool {
+        self.spans.iter().any(|span| span.mark != Mark::Same)
+    }
+}
+
+/// `1 tool`, `2 tools`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
