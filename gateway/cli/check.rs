@@ -1,8 +1,71 @@
-use super::outcome::{Failure, Outcome};
+//! `pinwall check`: the offline gate for CI.
+
+use serde::Serialize;
+
+use super::{
+    outcome::{Format, Outcome, Verdict, say, say_json},
+    review::{
+        desk::{self, Desk, Stream},
+        git,
+    },
+};
+use crate::{
+    config::Folder,
+    pins::{self, Fault, Pins},
+    review::{Problem, page::count},
+};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Also require every version published in this commit to be still there, unaltered
+    #[arg(long, value_name = "GITREF")]
+    base: Option<String>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
 
-pub fn run(_: Args, _: &crate::config::Folder) -> Outcome {
-    Err(Failure::new("`check` is not built yet"))
+#[derive(Serialize)]
+struct Report {
+    items: usize,
+    errors: usize,
+    warnings: usize,
+    problems: Vec<Problem>,
+}
+
+pub fn run(args: Args, folder: &Folder) -> Outcome {
+    let desk = Desk::without_fetches(folder)?;
+    let (items, problems) = match Pins::load(folder) {
+        Ok(pins) => {
+            let registry = desk.registry(&pins);
+            let mut problems = registry.check();
+            if let Some(revision) = &args.base {
+                let (base, faults) = Pins::from_files(&git::files_at(folder, revision)?);
+                problems.extend(registry.check_against(&base, revision));
+                problems.extend(faults.iter().map(|Fault { path, problem }| {
+                    let message = format!("it is unsound in {revision}, so it is not compared: {problem}");
+                    Problem::warning("unsound-base", path, message, "compare it by hand with `git diff`")
+                }));
+            }
+            (pins.items().count(), problems)
+        }
+        Err(pins::Error::Faults(faults)) => (
+            0,
+            faults
+                .iter()
+                .map(|it| Problem::error("unsound-pin", &it.path, &it.problem, Fault::REMEDY))
+                .collect(),
+        ),
+        Err(error) => return Err(error.into()),
+    };
+    let errors = problems.iter().filter(|problem| problem.is_error()).count();
+    let report = Report { items, errors, warnings: problems.len() - errors, problems };
+    match args.format {
+        Format::Json => say_json(&report)?,
+        Format::Text => {
+            desk::show(&report.problems, Stream::Output);
+            let (items, warnings) = (count(items, "item"), count(report.warnings, "warning"));
+            say(format_args!("Checked {items}: {}, {warnings}.", count(errors, "error")));
+        }
+    }
+    Ok(Verdict::fine_if(errors == 0))
 }

@@ -1,8 +1,61 @@
-use super::outcome::{Failure, Outcome};
+//! `pinwall impact`: who breaks if an item is published as it was fetched.
+
+use super::{
+    outcome::{Format, Outcome, Verdict, say, say_json, say_table},
+    review::desk::Desk,
+};
+use crate::{
+    config::Folder,
+    model::{ItemId, ItemPattern, text},
+    pins::Pins,
+    review::{Impact, Selection, Status},
+};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    item: ItemId,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
 
-pub fn run(_: Args, _: &crate::config::Folder) -> Outcome {
-    Err(Failure::new("`impact` is not built yet"))
+pub fn run(args: Args, folder: &Folder) -> Outcome {
+    let selection = Selection::from_iter([ItemPattern::Item(args.item.clone())]);
+    let desk = Desk::with_fetches(folder, &selection)?;
+    let pins = Pins::load(folder)?;
+    desk.require_comparable(&pins, &selection)?;
+    let impact = desk.registry(&pins).impact(&args.item);
+    match args.format {
+        Format::Json => say_json(&impact)?,
+        Format::Text => report(&impact),
+    }
+    Ok(Verdict::fine_if(!impact.callers.iter().any(|caller| caller.breaks)))
+}
+
+fn report(Impact { item, status, class, version, witness, callers, no_records }: &Impact) {
+    let change = match (status, version) {
+        (Some(Status::Removed), _) => "is gone from its upstream".into(),
+        (Some(Status::New), _) => "is new, so nobody can break".into(),
+        (_, Some(version)) => format!("has a {class} change, and would become {version}"),
+        _ => "is unchanged".into(),
+    };
+    say(text::one_line(&format!("{item} {change}.")));
+    if let Some(witness) = witness {
+        say(text::one_line(&format!("This call was valid and would be refused: {witness}")));
+    }
+    if !callers.is_empty() {
+        say("");
+        let rows = callers.iter().map(|caller| {
+            [
+                caller.name.clone(),
+                if caller.breaks { "yes" } else { "no" }.into(),
+                caller.uses.as_ref().map_or("-".into(), ToString::to_string),
+                caller.last_call.map_or("-".into(), |time| time.strftime("%F %R UTC").to_string()),
+                caller.reason.clone(),
+            ]
+        });
+        say_table(["CALLER", "BREAKS", "USES", "LAST CALL", "WHY"], rows);
+    }
+    if let Some(gap) = no_records {
+        say(format_args!("\nOnly declared callers are listed: {}.", text::one_line(gap)));
+    }
 }

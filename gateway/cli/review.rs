@@ -1,8 +1,0 @@
-use super::outcome::{Failure, Outcome};
-
-#[derive(clap::Args)]
-pub struct Args {}
-
-pub fn run(_: Args, _: &crate::config::Folder) -> Outcome {
-    Err(Failure::new("`review` is not built yet"))
-}

@@ -1,0 +1,162 @@
+//! The plan file: one row per item, written by `review --plan` and read by `publish --plan`.
+
+use std::{collections::BTreeMap, fmt::Write, path::Path};
+
+use serde::Deserialize;
+use toml_edit::{Document, Item, de::ValueDeserializer};
+
+use super::questions::vendor_hint;
+use crate::{
+    cli::{
+        outcome::{Failure, Outcome, Verdict, say},
+        publish::{Flags, Mistake},
+    },
+    config::{self, Folder},
+    contract::{Severity, definition_hash},
+    json::Value,
+    model::{Digest, ItemId, ItemKind, text},
+    review::{Decisions, Difference, Problem, Registry, Report, page::count},
+};
+
+const FORMAT: i64 = 1;
+const HEADING: &str = r#"# Read `pinwall diff` first. Then give each new tool a class, delete the rows that should stay
+# unpublished, and run `pinwall publish --plan` on this file. It publishes all rows or none.
+#
+#   side_effect  "read", "write_idempotent", "write_non_idempotent" or "irreversible"
+#   seen         the definition that the row is about; leave it as it is
+#
+# A row also takes the flags of `publish`: version, name, description, narrow, schema, key_argument,
+# open, break_callers, and as lists bind, ignore, accept and reset.
+"#;
+
+pub struct Row {
+    pub id: ItemId,
+    pub decisions: Decisions,
+    seen: String,
+}
+
+pub fn write(report: &Report, registry: &Registry, path: &Path) -> Outcome {
+    let listed = report.changes.iter().filter_map(|it| Some((it, registry.fetched(it.item)?)));
+    let rows: Vec<_> =
+        listed.map(|(it, definition)| (toml_string(&it.item.to_string()), it, definition)).collect();
+    let shown = text::shell_word(&path.to_string_lossy());
+    if rows.is_empty() {
+        say("Nothing is new or changed, so no plan was written.");
+        return Ok(Verdict::Fine);
+    }
+    if path.metadata().is_ok_and(|file| file.len() > 0) {
+        return Err(Failure::new(format!(
+            "{shown} exists and may hold decisions; delete it, or name another file"
+        )));
+    }
+    let width = rows.iter().map(|(key, ..)| key.len()).max().unwrap_or(0).min(56);
+    let mut plan = format!("{HEADING}format = {FORMAT}\n\n[items]\n");
+    for (key, difference, definition) in &rows {
+        let class = match (difference.side_effect, difference.item.kind) {
+            (Some(class), _) => class.as_str(),
+            (None, ItemKind::Tool) => "",
+            (None, _) => "read",
+        };
+        let (seen, remark) = (seen(definition_hash(definition)), remark(difference, definition));
+        writeln!(plan, r#"{key:width$} = {{ side_effect = "{class}", seen = "{seen}" }}  # {remark}"#)?;
+    }
+    config::write_atomically(path, plan.as_bytes())?;
+    say(format_args!(
+        "Wrote {}. Edit them, then run `pinwall publish --plan {shown}`.",
+        count(rows.len(), "row")
+    ));
+    Ok(Verdict::Fine)
+}
+
+/// Reports every bad row at once.
+pub fn read(path: &Path, folder: &Folder) -> Result<Vec<Row>, Failure> {
+    let source = config::read_text(path)?;
+    let place = |offset: Option<usize>| {
+        let line = 1 + source.bytes().take(offset.unwrap_or(0)).filter(|byte| *byte == b'\n').count();
+        format!("error: {}:{line}", path.display())
+    };
+    let document = Document::parse(source.as_str()).map_err(|error| {
+        Failure::new(format!("{}: {}", place(error.span().map(|span| span.start)), error.message().trim()))
+    })?;
+    let items = match (
+        document.get("format").and_then(Item::as_integer),
+        document.get("items"),
+        document.len(),
+    ) {
+        (Some(FORMAT), Some(Item::Table(items)), 2) => items,
+        (Some(format), ..) if format > FORMAT => {
+            return Err(Failure::new(format!("a newer pinwall wrote {}; upgrade this one", path.display())));
+        }
+        _ => {
+            return Err(Failure::new(format!(
+                "{} must hold `format = {FORMAT}` and the rows under [items]; `pinwall review --plan FILE` writes one",
+                path.display()
+            )));
+        }
+    };
+    let (mut rows, mut mistakes) = (BTreeMap::new(), Vec::new());
+    for (key, entry) in items {
+        let mistake = match read_row(key, entry, folder) {
+            Ok(row) => rows.insert(row.id.clone(), row).map(|_| "the item has two rows".to_owned()),
+            Err(mistake) => Some(mistake.to_string()),
+        };
+        let at = entry.span().map(|span| span.start);
+        mistakes.extend(mistake.map(|it| format!("{}: {}", place(at), text::one_line(it.trim()))));
+    }
+    if mistakes.is_empty() {
+        Ok(rows.into_values().collect())
+    } else {
+        Err(Failure::new(mistakes.join("\n")))
+    }
+}
+
+impl Row {
+    /// A later fetch may have replaced the definition that the reviewer decided on.
+    pub fn staleness(&self, registry: &Registry) -> Option<Problem> {
+        (seen(definition_hash(registry.fetched(&self.id)?)) != self.seen).then(|| {
+            let help = "write a new plan with `pinwall review --plan FILE`, or delete the row";
+            Problem::error("unexpected", &self.id, "a fetch has changed it since the plan was written", help)
+        })
+    }
+}
+
+fn read_row(key: &str, entry: &Item, folder: &Folder) -> Result<Row, Mistake> {
+    let Ok(toml_edit::Value::InlineTable(mut row)) = entry.clone().into_value() else {
+        return Err(Mistake::from(
+            r#"a row looks like "UPSTREAM/TOOL" = { side_effect = "read", seen = "…" }"#,
+        ));
+    };
+    let seen = row.remove("seen").and_then(|seen| seen.as_str().map(str::to_owned));
+    let seen = seen.ok_or("the row lacks `seen`; take it from `pinwall review --plan`")?;
+    row.retain(|key, value| key != "side_effect" || value.as_str() != Some(""));
+    let flags = Flags::deserialize(row.to_string().trim().parse::<ValueDeserializer>()?)
+        .map_err(|error| error.message().to_owned())?;
+    Ok(Row { id: key.parse()?, decisions: flags.decisions(folder)?, seen })
+}
+
+/// Half of the hash keeps the rows short, and is still too much to forge.
+fn seen(hash: Digest) -> String {
+    hex::encode(&hash.as_bytes()[..16])
+}
+
+fn remark(difference: &Difference, definition: &Value) -> String {
+    let mut parts = vec![difference.class.map_or("new".into(), |class| format!("{class} change"))];
+    parts.extend(vendor_hint(definition).map(|hint| format!("vendor says {hint}")));
+    let blocking = difference.findings.iter().filter(|finding| finding.severity == Severity::Block);
+    parts.extend(blocking.map(|finding| format!("BLOCKED: {}", finding.rule)));
+    parts.extend(difference.breaks.iter().map(|caller| format!("BREAKS {}", caller.name)));
+    parts.push(format!("{} tokens", difference.tokens_after));
+    let description = definition.get("description").and_then(Value::as_str);
+    parts.extend(description.and_then(|it| it.trim().lines().next()).map(|line| text::clip(line, 70).into()));
+    text::one_line(&parts.join(" · ")).into()
+}
+
+/// In ASCII, so that no name hides in the file or passes for another.
+fn toml_string(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        ' '..='~' => c.into(),
+        _ => format!("\\U{:08X}", u32::from(c)),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}

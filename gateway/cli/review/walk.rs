@@ -1,0 +1,174 @@
+//! The interactive review: one item at a time, each saved as soon as it is decided.
+
+use anstyle::Style;
+
+use super::{
+    desk::{self, Desk, Stream},
+    prompt::{Stop, choose, confirm},
+    questions::Answers,
+};
+use crate::{
+    cli::{
+        outcome::{Outcome, Verdict, say},
+        publish::announce,
+    },
+    config::{
+        Config,
+        edit::{self, RuleChange},
+    },
+    contract::{Contract, Rule, Severity},
+    model::{ItemId, ItemPattern, text},
+    pins::{Pins, Retirement, SignOff, Writer},
+    review::{
+        BREAKS_CALLERS, CLASS_LOWERED, Selection,
+        page::{Card, Terminal, count},
+    },
+};
+
+struct Walk<'a> {
+    desk: Desk<'a>,
+    sign_off: &'a SignOff,
+}
+
+pub fn run(desk: Desk, selection: &Selection, sign_off: &SignOff) -> Outcome {
+    let pins = Pins::load(desk.folder)?;
+    let queue: Vec<_> =
+        desk.registry(&pins).diff(selection).changes.iter().map(|it| it.item.clone()).collect();
+    let mut walk = Walk { desk, sign_off };
+    let mut decided = 0;
+    for (index, id) in queue.iter().enumerate() {
+        let progress = format!("── {} of {} ", index + 1, queue.len());
+        say(format_args!("\n{0}{progress:─<1$}{0:#}", Style::new().dimmed(), desk::columns().unwrap_or(80)));
+        match walk.item(id) {
+            Ok(is_decided) => decided += usize::from(is_decided),
+            Err(Stop::Quit) => break,
+            Err(Stop::Failed(failure)) => return Err(failure),
+        }
+    }
+    match queue.len() - decided {
+        0 if decided == 0 => say("Nothing to review: the last fetch matches the pins."),
+        0 => say(format_args!("\nDecided {}. Run `pinwall check`, then commit.", count(decided, "item"))),
+        left => say(format_args!(
+            "\nDecided {}; `pinwall review` goes on with the other {left}.",
+            count(decided, "item")
+        )),
+    }
+    Ok(Verdict::fine_if(decided == queue.len()))
+}
+
+impl Walk<'_> {
+    /// Returns whether the item was decided. The fetch stays in memory, so what is shown is what is pinned.
+    fn item(&mut self, id: &ItemId) -> Result<bool, Stop> {
+        self.desk.config = Config::load(self.desk.folder)?;
+        let pins = Pins::load(self.desk.folder)?;
+        let registry = self.desk.registry(&pins);
+        let Some(pending) = registry.pending_on(id) else { return Ok(true) };
+        let difference = registry.difference(&pending);
+        let pin = pins.get(id).and_then(|item| item.newest()).map(AsRef::as_ref);
+        let Some((definition, _)) = pending.fetched else {
+            show(&Card::of(&difference));
+            return self.offer_retirement(id);
+        };
+        // The differences come last, next to the question.
+        if let Some(pin) = pin {
+            let contract = Contract { definition, ..pin.contract() };
+            show(&Card::served(&contract.served(registry.prefix(id), contract)));
+        }
+        show(&Card::of(&difference));
+
+        let mut offers = vec!["publish"];
+        offers.extend(pin.map(|_| "edit the terms first"));
+        offers.extend(difference.suggested_ignores.first().map(|_| "ignore what varies"));
+        offers.extend(["skip", "quit"]);
+        loop {
+            let mut answers = Answers::default();
+            match choose(&offers)? {
+                "skip" => return Ok(false),
+                "quit" => return Err(Stop::Quit),
+                "ignore what varies" => {
+                    answers.decisions.terms.ignore.clone_from(&difference.suggested_ignores)
+                }
+                "publish" if pin.is_some() => {}
+                _ => answers = Answers::ask(&self.desk, id, definition, pin)?,
+            }
+            if self.settle(id, &pins, &mut answers)? && self.save(id, &answers)? {
+                return Ok(true);
+            }
+        }
+    }
+
+    /// Tries the publish rules, and asks about each objection that a reviewer may overrule.
+    fn settle(&self, id: &ItemId, pins: &Pins, answers: &mut Answers) -> Result<bool, Stop> {
+        let config = answers.applied_to(&self.desk.config, id);
+        let registry = self.desk.registry_under(&config, pins);
+        let trial = registry.publish(&[(id, &answers.decisions)], self.sign_off);
+        let (errors, warnings): (Vec<_>, Vec<_>) = trial.problems.into_iter().partition(|it| it.is_error());
+        let is_acceptable = |rule: &str| {
+            rule == CLASS_LOWERED || rule.parse().is_ok_and(|it: Rule| it.severity() == Severity::Block)
+        };
+        if !errors.iter().all(|it| is_acceptable(it.rule) || it.rule == BREAKS_CALLERS) {
+            desk::show(&errors, Stream::Output);
+            return Ok(false);
+        }
+        desk::show(&warnings, Stream::Output);
+        for error in errors {
+            if !confirm(&format!("{}: {}. Publish anyway?", error.rule, error.message))? {
+                return Ok(false);
+            }
+            match error.rule {
+                BREAKS_CALLERS => answers.decisions.break_callers = true,
+                rule => drop(answers.decisions.accept.insert(rule.to_owned())),
+            }
+        }
+        Ok(true)
+    }
+
+    /// The policy goes first: a rule for an item with no pin opens nothing.
+    fn save(&self, id: &ItemId, answers: &Answers) -> Result<bool, Stop> {
+        let folder = self.desk.folder;
+        let edit_policies = || {
+            if let Some((team, on_call)) = &answers.new_team {
+                say(format_args!("added the team to {}", edit::add_team(folder, team, on_call)?));
+            }
+            if answers.rule != RuleChange::default() {
+                let file = edit::set_access_rule(folder, &ItemPattern::Item(id.clone()), &answers.rule)?;
+                say(format_args!("wrote its access rule to {file}"));
+            }
+            Ok::<_, edit::EditError>(())
+        };
+        if let Err(error) = edit_policies() {
+            say(text::visible(&error.to_string()));
+            return Ok(false);
+        }
+        let (config, writer) = (Config::load(folder)?, Writer::open(folder)?);
+        let publication = self
+            .desk
+            .registry_under(&config, writer.pins())
+            .publish(&[(id, &answers.decisions)], self.sign_off);
+        writer.commit(&publication.items)?;
+        if publication.is_refused() {
+            desk::show(&publication.problems, Stream::Output);
+        }
+        publication.published.iter().for_each(announce);
+        Ok(!publication.is_refused())
+    }
+
+    fn offer_retirement(&self, id: &ItemId) -> Result<bool, Stop> {
+        match choose(&["retire", "skip", "quit"])? {
+            "retire" => {}
+            "skip" => return Ok(false),
+            _ => return Err(Stop::Quit),
+        }
+        let writer = Writer::open(self.desk.folder)?;
+        let retirement = Retirement { by: self.sign_off.reviewer.clone(), date: self.sign_off.date };
+        let retire = |item| self.desk.registry(writer.pins()).retire(item, None, &retirement, false).0;
+        let retired = writer.pins().get(id).map(retire);
+        writer.commit(retired.as_slice())?;
+        say(format_args!("retired {}", text::one_line(&id.to_string())));
+        Ok(true)
+    }
+}
+
+fn show(card: &Card) {
+    say(format_args!("{}\n", Terminal(card, desk::columns())));
+}
