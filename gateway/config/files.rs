@@ -22,7 +22,7 @@ pub enum FileError {
     #[error("{}:{line}: this is neither UTF-8 nor UTF-16 text; save the file as UTF-8", path.display())]
     Encoding { path: PathBuf, line: usize },
     #[error("{}:{line}:{column}: this is not valid JSON: {fault}", path.display())]
-    Json { path: PathBuf, line: usize, column: usize, fault: json::Fault },
+    Json { path: PathBuf, line: usize, column: usize, fault: String },
 }
 
 /// The text of a UTF-8 or UTF-16 file, with no byte order mark and with `\n` between lines.
@@ -38,6 +38,12 @@ pub fn read_json(path: &Path) -> Result<json::Value, FileError> {
         json::Value::parse(text.as_bytes()).or_else(|_| json::Value::parse(&blank_extensions(&text)));
     parsed.map_err(|json::Error { fault, offset }| {
         let (line, column) = position(&text, offset);
+        let fault = match text.get(offset..).and_then(|rest| rest.chars().next()) {
+            None if text.trim().is_empty() => "the file is empty".to_owned(),
+            Some('`') => "remove the Markdown fence".to_owned(),
+            Some('“' | '”' | '\'') => "text goes in straight double quotes".to_owned(),
+            _ => fault.to_string(),
+        };
         FileError::Json { path: path.into(), line, column, fault }
     })
 }

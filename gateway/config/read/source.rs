@@ -1,11 +1,14 @@
 //! One file, parsed as far as it can be, and the mistakes found in it so far.
 
-use std::{cell::RefCell, ops::Range};
+use std::{
+    cell::{OnceCell, RefCell},
+    ops::Range,
+};
 
 use toml_edit::{Document, TomlError};
 
 use crate::config::{
-    files::{decode, position, unix_lines},
+    files::{decode, unix_lines},
     load::NamedFile,
     problems::Problem,
 };
@@ -17,6 +20,8 @@ pub struct Source<'a> {
     pub text: String,
     document: toml_edit::Table,
     whole: bool,
+    /// A copied policy file can name thousands of places.
+    newlines: OnceCell<Vec<usize>>,
     problems: RefCell<Vec<Problem>>,
 }
 
@@ -34,7 +39,14 @@ impl<'a> Source<'a> {
             String::new()
         });
         let document = parse_past_errors(&text, &mut problems).unwrap_or_default();
-        Self { name, text, document, whole: problems.is_empty(), problems: problems.into() }
+        Self {
+            name,
+            text,
+            document,
+            whole: problems.is_empty(),
+            newlines: OnceCell::new(),
+            problems: problems.into(),
+        }
     }
 
     pub fn root(&self) -> &toml_edit::Table {
@@ -47,7 +59,9 @@ impl<'a> Source<'a> {
     }
 
     pub fn place(&self, offset: usize) -> String {
-        format!("{}:{}", self.name, position(&self.text, offset).0)
+        let newlines =
+            self.newlines.get_or_init(|| memchr::memchr_iter(b'\n', self.text.as_bytes()).collect());
+        format!("{}:{}", self.name, 1 + newlines.partition_point(|newline| *newline < offset))
     }
 
     pub fn report(&self, problem: Problem) {
@@ -111,6 +125,8 @@ fn syntax_problem(error: &TomlError, line: &str) -> Problem {
         "replace the non-breaking space with a plain one"
     } else if line.contains('\\') {
         "double each backslash, or put the text in 'single quotes'"
+    } else if line.starts_with("```") {
+        "remove the Markdown fence"
     } else if line.starts_with("[access") {
         "an item's name goes in quotes: [access.\"UPSTREAM/*\"]"
     } else {
