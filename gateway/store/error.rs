@@ -7,7 +7,7 @@ pub enum StoreError {
         "the store at {place} is unavailable: {cause}; try again when it is reachable and has free space"
     )]
     Unavailable { place: String, cause: String },
-    #[error("the store is not keeping up; try again shortly")]
+    #[error("the store did not answer in time; try again shortly")]
     Overloaded,
     #[error(
         "the store at {place} is damaged: {cause}; it was left as it is, so restore it from a backup, \

@@ -53,7 +53,7 @@ impl Intent<'_> {
             (None, None, Repeats::All) => slot("arguments", &item, self.arguments.as_bytes()),
             (None, None, Repeats::KeyedOnly) => None,
         };
-        let keyless_hold = access.unknown_window.unwrap_or(Duration::MAX).max(access.repeat_window);
+        let keyless_hold = access.unknown_window.unwrap_or(Duration::MAX);
         Claim {
             principal: owner,
             slot,
@@ -64,7 +64,8 @@ impl Intent<'_> {
                 caller: principal.caller.clone(),
                 subject: principal.subject.clone(),
                 tenant: principal.tenant.clone(),
-                item,
+                // As PostgreSQL would store it, since repeats compare it.
+                item: item.replace('\0', "\u{fffd}"),
                 version: self.version.to_string(),
                 pin: self.pin,
                 args_hash: self.arguments,

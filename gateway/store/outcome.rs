@@ -14,6 +14,7 @@ use crate::json;
 pub(super) fn settle(
     tx: &mut Transaction<'_>,
     call: CallId,
+    window: Option<Duration>,
     answer: &[u8],
     record: &json::Text,
 ) -> Result<(), Fault> {
@@ -27,7 +28,7 @@ pub(super) fn settle(
         "UPDATE calls SET state = 'done', answer_position = (SELECT max(end_position) FROM answers),
             held_until = CASE WHEN collected = 0 THEN ?2 ELSE held_until END
         WHERE id = ?1",
-        params![call, tx.now + tenure.hold],
+        params![call, tx.now + tenure.hold + window.unwrap_or_default()],
     )?;
     if tenure.state == CallState::NotDone {
         tracing::warn!("call {call} was resolved as not done, but its result has now arrived");

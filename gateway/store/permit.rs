@@ -30,6 +30,7 @@ pub struct Permit {
 pub struct Late {
     worker: Arc<Worker>,
     call: CallId,
+    window: Option<Duration>,
 }
 
 /// For a result on its way to a caller. If it is dropped, the result waits for a retry.
@@ -70,17 +71,18 @@ impl Permit {
 
     /// Returns once the answer is durable. After an error it is still retried, and repeats will get it.
     pub async fn settle(self, answer: Bytes, record: json::Text) -> Result<Receipt> {
-        let call = self.call();
-        let receipt = Receipt::new(&self.reservation.worker, call, self.reservation.window);
-        self.end(move |tx| outcome::settle(tx, call, &answer, &record)).durable().await?;
+        let Reservation { call, window, .. } = self.reservation;
+        let receipt = Receipt::new(&self.reservation.worker, call, window);
+        self.end(move |tx| outcome::settle(tx, call, window, &answer, &record)).durable().await?;
         Ok(receipt)
     }
 
     /// If the store cannot be told, the lease runs out and says the same.
     pub async fn unknown(self, record: json::Text) -> Late {
-        let (worker, call) = (Arc::clone(&self.reservation.worker), self.call());
+        let Reservation { call, window, .. } = self.reservation;
+        let worker = Arc::clone(&self.reservation.worker);
         let _ = self.end(move |tx| outcome::give_up(tx, call, Some(&record))).durable().await;
-        Late { worker, call }
+        Late { worker, call, window }
     }
 
     fn end(mut self, fact: impl FnMut(&mut Transaction<'_>) -> Result<(), Fault> + Send + 'static) -> Commit {
@@ -91,8 +93,8 @@ impl Permit {
 
 impl Late {
     pub async fn settle(self, answer: Bytes, record: json::Text) -> Result<()> {
-        let call = self.call;
-        self.worker.insist(move |tx| outcome::settle(tx, call, &answer, &record)).durable().await
+        let Self { worker, call, window } = self;
+        worker.insist(move |tx| outcome::settle(tx, call, window, &answer, &record)).durable().await
     }
 }
 

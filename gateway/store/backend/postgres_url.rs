@@ -45,11 +45,7 @@ impl Server {
             (SslMode::Disable, None) => RootCertStore::empty(),
             (SslMode::Disable, Some(_)) => return Err("`ca` needs TLS; remove `sslmode=disable`".into()),
             (_, Some(ca)) => roots_in(ca)?,
-            (_, None) => {
-                let mut roots = RootCertStore::empty();
-                roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-                roots
-            }
+            (_, None) => crate::net::trusted_roots(),
         };
         let tls = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
         Ok(Self { config, tls: MakeRustlsConnect::new(tls) })

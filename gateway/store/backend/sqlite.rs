@@ -1,6 +1,11 @@
 //! One file in the state folder, which any number of processes on one machine may share.
 
-use std::{fs::File, io::ErrorKind, path::Path};
+use std::{
+    fs::File,
+    io::ErrorKind,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
 use jiff::Timestamp;
 use rusqlite::{
@@ -16,7 +21,11 @@ use crate::store::{error::Fault, id::Moment, schema};
 /// A larger file would take too long to read through at every start. Damage there shows when it is met.
 const CHECKED_BYTES: u64 = 32 << 20;
 
-pub struct Sqlite(Connection);
+pub struct Sqlite {
+    connection: Connection,
+    path: PathBuf,
+    inode: u64,
+}
 
 impl Sqlite {
     pub fn connect(path: &Path, seen: bool) -> Result<Self, Fault> {
@@ -34,7 +43,8 @@ impl Sqlite {
         }
         let mut store = Self::open(path)?;
         if !seen && bytes <= CHECKED_BYTES {
-            let finding: String = store.0.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+            let finding: String =
+                store.connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
             if finding != "ok" {
                 return Err(Fault::Corrupt(finding.replace('\n', " ")));
             }
@@ -55,13 +65,13 @@ impl Sqlite {
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
              PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432",
         )?;
-        Ok(Self(connection))
+        Ok(Self { connection, path: path.to_owned(), inode: path.metadata()?.ino() })
     }
 
     /// Write-ahead logging lets readers run beside a writer, and makes a commit one flush.
     fn use_log(&self) -> Result<(), Fault> {
-        self.0.pragma_update(None, "journal_mode", "WAL")?;
-        self.0.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+        self.connection.pragma_update(None, "journal_mode", "WAL")?;
+        self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
         Ok(())
     }
 }
@@ -83,12 +93,16 @@ fn create(path: &Path) -> Result<(), Fault> {
 
 impl Backend for Sqlite {
     fn begin(&mut self, mode: Mode) -> Result<Moment, Fault> {
+        // SQLite would go on writing to a file that nobody can open again.
+        if mode == Mode::Write && self.path.metadata()?.ino() != self.inode {
+            return Err(Fault::Corrupt("the file has been replaced".into()));
+        }
         self.execute(if mode == Mode::Write { "BEGIN IMMEDIATE" } else { "BEGIN" }, &[])?;
         Ok(Moment(Timestamp::now().as_microsecond()))
     }
 
     fn query(&mut self, sql: &'static str, params: &[Param<'_>]) -> Result<Vec<Row>, Fault> {
-        let mut statement = self.0.prepare_cached(sql)?;
+        let mut statement = self.connection.prepare_cached(sql)?;
         let columns = statement.column_count();
         let rows = statement.query(params_from_iter(params))?;
         rows.and_then(|row| {
@@ -98,7 +112,7 @@ impl Backend for Sqlite {
     }
 
     fn execute(&mut self, sql: &'static str, params: &[Param<'_>]) -> Result<(), Fault> {
-        self.0.prepare_cached(sql)?.execute(params_from_iter(params))?;
+        self.connection.prepare_cached(sql)?.execute(params_from_iter(params))?;
         Ok(())
     }
 
@@ -107,11 +121,11 @@ impl Backend for Sqlite {
     }
 
     fn define(&mut self, script: &str) -> Result<(), Fault> {
-        Ok(self.0.execute_batch(script)?)
+        Ok(self.connection.execute_batch(script)?)
     }
 
     fn has_table(&mut self, name: &str) -> Result<bool, Fault> {
-        Ok(self.0.table_exists(None, name)?)
+        Ok(self.connection.table_exists(None, name)?)
     }
 }
 

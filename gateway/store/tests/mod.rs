@@ -1,1 +1,248 @@
-//! One suite for both databases.
+//! One suite for both databases. `cargo test postgres -- --ignored` runs it against PostgreSQL:
+//! the server in `PINWALL_TEST_POSTGRES`, or else one that it starts.
+
+/// Makes each of these functions of a `&Database` a test on SQLite and a test on PostgreSQL.
+macro_rules! on_both {
+    ($($name:ident),+ $(,)?) => {
+        mod sqlite {$(
+            #[tokio::test]
+            async fn $name() {
+                super::$name(&super::Database::sqlite()).await;
+            }
+        )+}
+
+        mod postgres {$(
+            #[tokio::test]
+            #[ignore = "needs PostgreSQL"]
+            async fn $name() {
+                super::$name(&super::Database::postgres()).await;
+            }
+        )+}
+    };
+}
+
+mod approvals;
+mod database;
+mod faults;
+mod keyless;
+mod keys;
+mod model;
+mod opening;
+#[path = "../../../tests/chaos/postgres.rs"]
+mod server;
+mod tables;
+mod unknown;
+
+use std::time::Duration;
+
+use database::{Database, Mishap, Replica};
+use parking_lot::Mutex;
+
+use super::{permit::LEASE, *};
+use crate::{
+    config::{self, Access},
+    json,
+    model::{Clearance, Digest, ItemId, Principal},
+};
+
+const MINUTE: Duration = Duration::from_secs(60);
+const DAY: Duration = Duration::from_hours(24);
+
+/// A request, with everything that an [`Intent`] borrows.
+#[derive(Clone)]
+struct Ask {
+    principal: Principal,
+    item: ItemId,
+    version: semver::Version,
+    arguments: String,
+    key: Option<String>,
+    round: Option<String>,
+    access: Access,
+    wait: Duration,
+}
+
+/// An answer, in a form that can be compared.
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Heard {
+    Fresh,
+    Replay(String),
+    Ran,
+    Unknown(CallId),
+    Running(CallId),
+    Conflict,
+    TooMany,
+    Pending(ApprovalId),
+    Denied(ApprovalId),
+}
+
+impl Ask {
+    fn keyless() -> Self {
+        Self {
+            principal: Principal::of_caller("alice", Some("retail")),
+            item: "bank/transfer".parse().unwrap(),
+            version: semver::Version::new(1, 0, 0),
+            arguments: r#"{"amount":5}"#.into(),
+            key: None,
+            round: None,
+            wait: Duration::ZERO,
+            access: Access {
+                owner: "treasury".into(),
+                scopes: [].into(),
+                tenants: None,
+                classification: Clearance::Internal,
+                rate: None,
+                approval: config::Approval::Never,
+                approval_ttl: 60 * MINUTE,
+                approval_wait: Duration::ZERO,
+                on_drift: config::OnDrift::Withhold,
+                require_key: false,
+                repeat_window: Duration::ZERO,
+                unknown_window: Some(10 * MINUTE),
+                repeats: config::Repeats::All,
+                results: config::ResultPolicy::default(),
+            },
+        }
+    }
+
+    fn keyed(key: &str) -> Self {
+        Self { key: Some(key.into()), ..Self::keyless() }
+    }
+
+    fn with(&self, change: impl FnOnce(&mut Self)) -> Self {
+        let mut ask = self.clone();
+        change(&mut ask);
+        ask
+    }
+
+    fn by(&self, caller: &str) -> Self {
+        self.with(|ask| ask.principal = Principal::of_caller(caller, None))
+    }
+
+    fn of(&self, amount: usize) -> Self {
+        self.with(|ask| ask.arguments = format!(r#"{{"amount":{amount}}}"#))
+    }
+
+    fn held(&self) -> Self {
+        self.with(|ask| ask.access.approval = config::Approval::Always)
+    }
+
+    fn patient(&self) -> Self {
+        self.with(|ask| (ask.wait, ask.access.approval_wait) = (MINUTE / 2, MINUTE / 2))
+    }
+
+    fn intent(&self) -> Intent<'_> {
+        Intent {
+            principal: &self.principal,
+            item: &self.item,
+            version: &self.version,
+            pin: Digest::of(self.version.to_string().as_bytes()),
+            arguments: Digest::of(self.arguments.as_bytes()),
+            key: self.key.as_deref(),
+            round: self.round.as_deref(),
+            access: &self.access,
+        }
+    }
+}
+
+impl Replica {
+    async fn admit(&self, ask: &Ask) -> Result<Admission> {
+        let arguments = &text(&ask.arguments);
+        let on_open = &|approval| self.opened.lock().push(approval);
+        let need =
+            (ask.access.approval == config::Approval::Always).then_some(ApprovalNeed { arguments, on_open });
+        self.ledger().reserve(&ask.intent(), ask.wait, need, record("send")).await
+    }
+
+    async fn permit(&self, ask: &Ask) -> Permit {
+        match self.admit(ask).await.unwrap() {
+            Admission::Permit(permit) => permit,
+            refusal => panic!("no permit: {:?}", Heard::from(refusal)),
+        }
+    }
+
+    async fn run(&self, ask: &Ask, answer: &str) -> Receipt {
+        finish(self.permit(ask).await, answer).await
+    }
+
+    async fn lose(&self, ask: &Ask) -> (CallId, Late) {
+        let permit = self.permit(ask).await;
+        (permit.call(), permit.unknown(record("unknown")).await)
+    }
+
+    /// Asks for a permit, and hands it back if there is one.
+    async fn hears(&self, ask: &Ask) -> Heard {
+        match self.admit(ask).await.unwrap() {
+            Admission::Permit(permit) => {
+                permit.release(record("released")).await;
+                Heard::Fresh
+            }
+            refusal => refusal.into(),
+        }
+    }
+
+    async fn recalls(&self, ask: &Ask) -> Heard {
+        let repeat = self.ledger().recall(&ask.intent(), ask.wait).await.unwrap();
+        repeat.map_or(Heard::Fresh, |repeat| Admission::Repeat(repeat).into())
+    }
+
+    /// Asserts that `recall` and `reserve` both give this answer.
+    async fn answers(&self, ask: &Ask, expected: Heard) {
+        assert_eq!((self.recalls(ask).await, self.hears(ask).await), (expected.clone(), expected));
+    }
+
+    async fn audit_trail(&self) -> Vec<serde_json::Value> {
+        let records = self.pending_audit(usize::MAX).await.unwrap();
+        records.iter().map(|record| serde_json::from_slice(&record.json).unwrap()).collect()
+    }
+
+    /// The `outcome` of each record in the outbox.
+    async fn outcomes(&self) -> Vec<String> {
+        self.audit_trail().await.iter().map(|record| record["outcome"].as_str().unwrap().to_owned()).collect()
+    }
+}
+
+impl From<Admission> for Heard {
+    fn from(admission: Admission) -> Self {
+        match admission {
+            Admission::Permit(_) => Self::Fresh,
+            Admission::Repeat(Repeat::Replay { answer, .. }) => replay(str::from_utf8(&answer).unwrap()),
+            Admission::Repeat(Repeat::Ran { .. }) => Self::Ran,
+            Admission::Repeat(Repeat::Unknown(call)) => Self::Unknown(call),
+            Admission::Repeat(Repeat::Running(call)) => Self::Running(call),
+            Admission::Repeat(Repeat::KeyConflict) => Self::Conflict,
+            Admission::Repeat(Repeat::TooManyWaiters) | Admission::TooManyApprovals => Self::TooMany,
+            Admission::ApprovalRequired(approval) => Self::Pending(approval),
+            Admission::ApprovalDenied(approval) => Self::Denied(approval),
+        }
+    }
+}
+
+fn replay(answer: &str) -> Heard {
+    Heard::Replay(answer.into())
+}
+
+async fn finish(permit: Permit, answer: &str) -> Receipt {
+    permit.settle(answer.to_owned().into(), record("ok")).await.unwrap()
+}
+
+fn text(json: &str) -> json::Text {
+    json::Text::parse(json.to_owned().into(), 8).unwrap()
+}
+
+fn record(outcome: &str) -> json::Text {
+    text(&format!(r#"{{"outcome":"{outcome}"}}"#))
+}
+
+fn by(name: &str) -> Decider {
+    Decider { name: name.into(), reason: None }
+}
+
+async fn eventually(mut condition: impl AsyncFnMut() -> bool) {
+    for _ in 0..3_000 {
+        if condition().await {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    panic!("it never happened");
+}

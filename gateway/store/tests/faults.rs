@@ -1,0 +1,66 @@
+use futures_util::FutureExt;
+
+use super::*;
+
+on_both!(
+    nothing_is_permitted_while_the_store_is_down,
+    a_reservation_in_doubt_is_released,
+    a_request_that_is_dropped_releases_its_reservation,
+    an_outcome_is_retried_through_an_outage,
+    an_outcome_in_doubt_is_recorded_once,
+);
+
+async fn nothing_is_permitted_while_the_store_is_down(db: &Database) {
+    let (one, ask) = (db.replica(), Ask::keyed("k"));
+    one.run(&Ask::keyed("earlier"), "paid").await.delivered();
+    for mishap in [Mishap::Down, Mishap::Full] {
+        one.suffer(mishap);
+        assert!(one.admit(&ask).await.err().unwrap().is_transient());
+    }
+    assert_eq!(one.recalls(&Ask::keyed("earlier")).await, replay("paid"));
+    one.heal().await;
+    one.answers(&ask, Heard::Fresh).await;
+}
+
+async fn a_reservation_in_doubt_is_released(db: &Database) {
+    let (one, ask) = (db.replica(), Ask::keyed("k"));
+    one.suffer(Mishap::CommitInDoubt);
+    assert!(one.admit(&ask).await.is_err());
+    assert_eq!(one.outcomes().await, ["send", "upstream_unavailable"]);
+    one.answers(&ask, Heard::Fresh).await;
+}
+
+async fn a_request_that_is_dropped_releases_its_reservation(db: &Database) {
+    let (one, ask) = (db.replica(), Ask::keyed("k"));
+    let mut request = Box::pin(one.admit(&ask));
+    assert!((&mut request).now_or_never().is_none());
+    one.flush().await.unwrap();
+    drop(request);
+    one.answers(&ask, Heard::Fresh).await;
+}
+
+async fn an_outcome_is_retried_through_an_outage(db: &Database) {
+    let (one, two, ask) = (db.replica(), db.replica(), Ask::keyed("k"));
+    let permit = one.permit(&ask).await;
+    let call = permit.call();
+    one.suffer(Mishap::Down);
+    let mut settled = Box::pin(finish(permit, "paid"));
+    assert!((&mut settled).now_or_never().is_none());
+    assert!(one.flush().await.is_err());
+    assert!((&mut settled).now_or_never().is_none(), "the caller must not hear what is not durable");
+    drop(settled);
+
+    db.advance(LEASE);
+    assert_eq!(two.ledger().upkeep().await.unwrap()[0].id, call);
+    one.heal().await;
+    two.answers(&ask, replay("paid")).await;
+}
+
+async fn an_outcome_in_doubt_is_recorded_once(db: &Database) {
+    let (one, ask) = (db.replica(), Ask::keyed("k"));
+    let permit = one.permit(&ask).await;
+    one.suffer(Mishap::CommitInDoubt);
+    finish(permit, "paid").await.delivered();
+    one.answers(&ask, replay("paid")).await;
+    assert_eq!(one.outcomes().await, ["send", "ok"]);
+}
