@@ -2,7 +2,7 @@
 
 use super::{
     operator::{self, Signature},
-    outcome::Outcome,
+    outcome::{Outcome, note},
     suspend,
 };
 use crate::{
@@ -33,6 +33,10 @@ pub fn run(Args { item, signature }: Args, folder: &Folder) -> Outcome {
     }
     if !lifted {
         return operator::refuse(format_args!("{item} is not suspended; `pinwall suspend` lists what is"));
+    }
+    for other in remaining.iter().filter(|other| item == whole && other.pattern.upstream() == item.upstream())
+    {
+        note(text::one_line(&format!("{} is still suspended on its own.", other.pattern)));
     }
     operator::done(format_args!("{item} is no longer suspended."))
 }
