@@ -18,6 +18,7 @@ mod site;
 mod wait;
 
 pub use client::*;
+pub use http::Head;
 pub use mock::*;
 pub use process::*;
 pub use serde_json::{Value, json};

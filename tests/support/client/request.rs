@@ -10,10 +10,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::support::{
-    http::{Head, read_chunk},
-    *,
-};
+use crate::support::{http::read_chunk, *};
 
 #[derive(Clone)]
 #[must_use]

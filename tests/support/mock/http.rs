@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{Outlet, Stream};
-use crate::support::{http::Head, *};
+use crate::support::*;
 
 /// How messages are put on the wire.
 #[derive(Clone)]

@@ -22,7 +22,7 @@ use std::{
 pub use exchange::Exchange;
 use exchange::Outlet;
 pub use http::Framing;
-use listener::Listener;
+pub use listener::Listener;
 use parking_lot::{Mutex, MutexGuard};
 pub use stdio::Launch;
 pub(super) use tls::certificate_pem;

@@ -72,7 +72,7 @@ pub(super) fn serve(mock: &Mock, socket: &TcpStream) {
     }
     relay.closed.store(true, SeqCst);
     if stubborn {
-        wait::poll(PATIENCE, || mock.state().shut.then_some(()));
+        wait::poll(PATIENCE * 2, || mock.state().shut.then_some(()));
     }
 }
 
@@ -119,7 +119,7 @@ impl Relay {
 #[ignore = "not a test: the process that a stdio mock runs as"]
 fn relay() {
     let Ok(address) = env::var("MOCK_ADDRESS") else { return };
-    let mut helper = env::var_os("MOCK_STUBBORN").map(|_| Command::new("sleep").arg("60").spawn().unwrap());
+    let mut helper = env::var_os("MOCK_STUBBORN").map(|_| Command::new("sleep").arg("90").spawn().unwrap());
     pass_messages(&address, helper.as_ref().map(process::Child::id)).ok();
     if let Some(helper) = &mut helper {
         helper.kill().and_then(|()| helper.wait()).ok();
