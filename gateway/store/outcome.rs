@@ -15,17 +15,19 @@ pub(super) fn settle(
     tx: &mut Transaction<'_>,
     call: CallId,
     window: Option<Duration>,
-    answer: &[u8],
+    answer: Option<&[u8]>,
     record: &json::Text,
 ) -> Result<(), Fault> {
     let sql = "SELECT state, held_until, hold, keyed FROM calls WHERE id = ?1 AND answer_position IS NULL";
     let Some(tenure) = tx.first(sql, params![call], Tenure::read)? else { return Ok(()) };
+    if let Some(answer) = answer {
+        tx.execute(
+            "INSERT INTO answers VALUES (coalesce((SELECT max(end_position) FROM answers), 0) + ?1, ?2, ?3)",
+            params![answer.len().max(1), call, answer],
+        )?;
+    }
     tx.execute(
-        "INSERT INTO answers VALUES (coalesce((SELECT max(end_position) FROM answers), 0) + ?1, ?2, ?3)",
-        params![answer.len().max(1), call, answer],
-    )?;
-    tx.execute(
-        "UPDATE calls SET state = 'done', answer_position = (SELECT max(end_position) FROM answers),
+        "UPDATE calls SET state = 'done', answer_position = coalesce((SELECT max(end_position) FROM answers), 0),
             held_until = CASE WHEN collected = 0 THEN ?2 ELSE held_until END
         WHERE id = ?1",
         params![call, tx.now + tenure.hold + window.unwrap_or_default()],

@@ -20,6 +20,10 @@ use crate::json;
 pub(super) const LEASE: Duration = Duration::from_secs(10);
 pub(super) const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
 
+/// An answer above this size is given up if it has failed to commit for this long. It may be what
+/// does not fit the disk or the network, and no new call is let in until its call is settled.
+const BULKY_ANSWER: (usize, Duration) = (1 << 20, Duration::from_secs(60));
+
 /// Its lease is renewed for as long as it lives. Dropping it makes the outcome unknown.
 #[must_use]
 pub struct Permit {
@@ -73,7 +77,7 @@ impl Permit {
     pub async fn settle(self, answer: Bytes, record: json::Text) -> Result<Receipt> {
         let Reservation { call, window, .. } = self.reservation;
         let receipt = Receipt::new(&self.reservation.worker, call, window);
-        self.end(move |tx| outcome::settle(tx, call, window, &answer, &record)).durable().await?;
+        self.end(settlement(call, window, answer, record)).durable().await?;
         Ok(receipt)
     }
 
@@ -94,7 +98,21 @@ impl Permit {
 impl Late {
     pub async fn settle(self, answer: Bytes, record: json::Text) -> Result<()> {
         let Self { worker, call, window } = self;
-        worker.insist(move |tx| outcome::settle(tx, call, window, &answer, &record)).durable().await
+        worker.insist(settlement(call, window, answer, record)).durable().await
+    }
+}
+
+fn settlement(
+    call: CallId,
+    window: Option<Duration>,
+    answer: Bytes,
+    record: json::Text,
+) -> impl FnMut(&mut Transaction<'_>) -> Result<(), Fault> {
+    let (size, patience) = BULKY_ANSWER;
+    let mut first_try = None;
+    move |tx| {
+        let keep = answer.len() <= size || tx.now < *first_try.get_or_insert(tx.now) + patience;
+        outcome::settle(tx, call, window, keep.then_some(&answer), &record)
     }
 }
 

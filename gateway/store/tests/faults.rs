@@ -8,6 +8,7 @@ on_both!(
     a_request_that_is_dropped_releases_its_reservation,
     an_outcome_is_retried_through_an_outage,
     an_outcome_in_doubt_is_recorded_once,
+    a_bulky_answer_that_will_not_commit_is_given_up,
 );
 
 async fn nothing_is_permitted_while_the_store_is_down(db: &Database) {
@@ -63,4 +64,20 @@ async fn an_outcome_in_doubt_is_recorded_once(db: &Database) {
     finish(permit, "paid").await.delivered();
     one.answers(&ask, replay("paid")).await;
     assert_eq!(one.outcomes().await, ["send", "ok"]);
+}
+
+async fn a_bulky_answer_that_will_not_commit_is_given_up(db: &Database) {
+    let (one, small, bulky) = (db.replica(), Ask::keyed("small"), Ask::keyed("bulky"));
+    let permits = [(one.permit(&small).await, 1), (one.permit(&bulky).await, 2 << 20)];
+    one.suffer(Mishap::Full);
+    for (permit, size) in permits {
+        assert!(finish(permit, &"x".repeat(size)).now_or_never().is_none());
+    }
+    for _ in 0..2 {
+        assert!(one.flush().await.is_err());
+    }
+    db.advance(2 * MINUTE);
+    one.heal().await;
+    assert!(one.hears(&bulky).await == Heard::Ran);
+    one.answers(&small, replay("x")).await;
 }

@@ -38,7 +38,8 @@ async fn a_store_that_vanishes_is_not_made_anew(db: &Database) {
 #[tokio::test]
 async fn a_damaged_file_is_left_as_it_is() {
     let sound = Database::sqlite();
-    sound.replica().ready().await.unwrap();
+    let keeper = sound.replica();
+    keeper.ready().await.unwrap();
     let sound = fs::read(sound.file()).unwrap();
     let foreign = Database::sqlite();
     foreign.tamper("CREATE TABLE recipes (name TEXT)");
@@ -56,6 +57,16 @@ async fn a_damaged_file_is_left_as_it_is() {
         assert!(matches!(error, StoreError::Corrupt { .. }), "{error}");
         assert!(fs::read(db.file()).unwrap() == damage);
     }
+}
+
+#[tokio::test]
+async fn an_emptied_file_keeps_its_log() {
+    let db = Database::sqlite();
+    let log = db.file().with_extension("sqlite-wal");
+    fs::write(db.file(), "").unwrap();
+    fs::write(&log, "the last calls").unwrap();
+    assert!(db.replica().ready().await.is_err());
+    assert_eq!(fs::read(log).unwrap(), b"the last calls");
 }
 
 #[tokio::test]

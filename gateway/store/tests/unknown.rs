@@ -7,6 +7,7 @@ on_both!(
     a_living_permit_renews_its_lease,
     an_operator_resolves_only_unknown_calls,
     a_late_result_outranks_an_operator,
+    a_stalled_gateway_does_not_undo_a_resolution,
 );
 
 async fn a_late_result_ends_the_doubt(db: &Database) {
@@ -94,4 +95,19 @@ async fn a_late_result_outranks_an_operator(db: &Database) {
     one.answers(&ask, Heard::Running(second.call())).await;
     finish(second, "second").await.delivered();
     one.answers(&ask, replay("second")).await;
+}
+
+async fn a_stalled_gateway_does_not_undo_a_resolution(db: &Database) {
+    let (stalled, two) = (db.replica(), db.replica());
+    let (done, not_done) = (Ask::keyed("done"), Ask::keyed("not done"));
+    let (unsent, lost) = (stalled.permit(&done).await, stalled.permit(&not_done).await);
+    stalled.suffer(Mishap::Down);
+    db.advance(LEASE);
+    two.resolve(unsent.call(), Resolution::Done, by("dana")).await.unwrap().unwrap();
+    two.resolve(lost.call(), Resolution::NotDone, by("dana")).await.unwrap().unwrap();
+    stalled.heal().await;
+    unsent.release(record("released")).await;
+    lost.unknown(record("unknown")).await;
+    let states: Vec<_> = two.calls(true, 10).await.unwrap().iter().map(|call| call.state).collect();
+    assert_eq!(states, [CallState::NotDone, CallState::Done]);
 }
