@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{
-    ApprovalId, ApprovalState, Origin,
+    ApprovalId, ApprovalState,
     backend::{Row, params},
     error::Fault,
     id::micros,
@@ -77,26 +77,18 @@ fn ask(tx: &mut Transaction<'_>, claim: &Claim, request: &Request) -> Result<Sta
         return Ok(Standing::TooMany);
     }
     let approval = ApprovalId(tx.new_id());
-    let Origin { caller, subject, tenant, item, version, pin, args_hash } = &claim.origin;
     tx.execute(
         "INSERT INTO approvals (id, principal, request, state, expires, ttl, arguments,
             caller, subject, tenant, item, version, pin, args_hash)
         VALUES (?1, ?2, ?3, 'pending', ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)",
-        params![
+        &claim.origin.after(params![
             approval,
             &claim.principal,
             &request.digest,
             tx.now + request.ttl,
             micros(request.ttl),
             &request.arguments[..],
-            caller,
-            subject,
-            tenant,
-            item,
-            version,
-            pin,
-            args_hash,
-        ],
+]),
     )?;
     Ok(Standing::Pending { approval, opened: true })
 }

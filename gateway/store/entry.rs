@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{
-    ApprovalId, CallId, CallState, Origin,
+    ApprovalId, CallId, CallState,
     approvals::{self, Grant, Request, Standing},
     backend::{Row, params},
     error::Fault,
@@ -92,12 +92,11 @@ pub(super) fn reserve<R>(
     }
     let call = CallId(tx.new_id());
     let approval = grant.as_ref().map(|grant| grant.approval);
-    let Origin { caller, subject, tenant, item, version, pin, args_hash } = &claim.origin;
     tx.execute(
         "INSERT INTO calls (id, slot, state, held_until, hold, keyed, approval, idempotency_key,
             caller, subject, tenant, item, version, pin, args_hash)
         VALUES (?1, ?2, 'running', ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)",
-        params![
+        &claim.origin.after(params![
             call,
             claim.slot.as_ref().map(|slot| &slot[..]),
             tx.now + LEASE,
@@ -105,14 +104,7 @@ pub(super) fn reserve<R>(
             claim.keyed,
             approval.map(i64::from),
             &claim.key,
-            caller,
-            subject,
-            tenant,
-            item,
-            version,
-            pin,
-            args_hash,
-        ],
+]),
     )?;
     let record = Record::given(record).with("call_id", call).with_any("approval_id", approval);
     tx.audit(&record.with_any("approver", grant.as_ref().map(|grant| &grant.by)))?;

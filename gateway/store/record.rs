@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{backend::Row, error::Fault, id::Moment};
+use super::{backend::{Param, Row, params}, error::Fault, id::Moment};
 use crate::{json, model::Digest};
 
 /// Who asked for what. Calls and approvals both keep it, in this order of columns.
@@ -25,6 +25,12 @@ pub struct Decider {
 }
 
 impl Origin {
+    /// A statement's own parameters, and then these columns.
+    pub(super) fn after<'a>(&'a self, own: &[Param<'a>]) -> Vec<Param<'a>> {
+        let Self { caller, subject, tenant, item, version, pin, args_hash } = self;
+        [own, params![caller, subject, tenant, item, version, pin, args_hash]].concat()
+    }
+
     pub(super) fn read(row: &mut Row) -> Result<Self, Fault> {
         Ok(Self {
             caller: row.take()?,

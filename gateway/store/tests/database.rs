@@ -140,6 +140,13 @@ impl Replica {
         self.suffer(Mishap::Down);
     }
 
+    /// Keeps the store's thread busy until the returned value is dropped.
+    pub fn stall(&self) -> impl Sized + use<> {
+        let (stall, gate) = std::sync::mpsc::sync_channel::<()>(0);
+        self.worker.insist(move |_| gate.recv().or(Ok(())));
+        stall
+    }
+
     /// How many write transactions it has committed.
     pub fn commits(&self) -> usize {
         self.luck.commits.load(SeqCst)

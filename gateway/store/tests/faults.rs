@@ -34,7 +34,9 @@ async fn a_reservation_in_doubt_is_released(db: &Database) {
 async fn a_request_that_is_dropped_releases_its_reservation(db: &Database) {
     let (one, ask) = (db.replica(), Ask::keyed("k"));
     let mut request = Box::pin(one.admit(&ask));
+    let stall = one.stall();
     assert!((&mut request).now_or_never().is_none());
+    drop(stall);
     one.flush().await.unwrap();
     drop(request);
     one.answers(&ask, Heard::Fresh).await;

@@ -126,11 +126,9 @@ async fn eviction_drops_the_oldest_bodies_but_not_the_fact(db: &Database) {
 async fn calls_that_arrive_together_commit_together(db: &Database) {
     let one = db.replica();
     let asks: Vec<_> = (0..20).map(|key| Ask::keyed(&key.to_string())).collect();
-    // The store's thread is kept busy until every request is queued.
-    let (open, gate) = std::sync::mpsc::sync_channel(1);
-    let busy = one.worker.write(move |_| Ok(gate.recv()));
+    let stall = one.stall();
     let permits = join_all(asks.iter().map(|ask| one.permit(ask)));
-    let (_, _permits, _) = tokio::join!(biased; busy, permits, async { open.send(()) });
+    let _permits = tokio::join!(biased; permits, async { drop(stall) });
     assert!(one.commits() <= 3, "{} commits", one.commits());
 }
 
