@@ -88,7 +88,7 @@ fn ask(tx: &mut Transaction<'_>, claim: &Claim, request: &Request) -> Result<Sta
             tx.now + request.ttl,
             micros(request.ttl),
             &request.arguments[..],
-]),
+        ]),
     )?;
     Ok(Standing::Pending { approval, opened: true })
 }

@@ -104,7 +104,7 @@ pub(super) fn reserve<R>(
             claim.keyed,
             approval.map(i64::from),
             &claim.key,
-]),
+        ]),
     )?;
     let record = Record::given(record).with("call_id", call).with_any("approval_id", approval);
     tx.audit(&record.with_any("approver", grant.as_ref().map(|grant| &grant.by)))?;

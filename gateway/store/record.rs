@@ -2,7 +2,11 @@
 
 use serde::Serialize;
 
-use super::{backend::{Param, Row, params}, error::Fault, id::Moment};
+use super::{
+    backend::{Param, Row, params},
+    error::Fault,
+    id::Moment,
+};
 use crate::{json, model::Digest};
 
 /// Who asked for what. Calls and approvals both keep it, in this order of columns.
