@@ -12,7 +12,7 @@ mod write;
 pub use members::{Members, Rope};
 pub use raw::{Damaged, Kind, Raw, Text};
 pub use scan::{DEFAULT_DEPTH, Error, Fault};
-pub use value::{Number, Object, Value, pointer_token};
+pub use value::{Object, Value, pointer_token};
 pub use write::{ObjectWriter, write_string};
 
 #[cfg(test)]

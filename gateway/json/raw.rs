@@ -62,7 +62,12 @@ impl<'a> Raw<'a> {
 
     /// `None` for other kinds, and for a string with a lone surrogate.
     pub fn as_str(self) -> Option<Cow<'a, str>> {
-        scan::unescape(self.0.strip_prefix(b"\"")?.strip_suffix(b"\"")?)
+        scan::unescape(self.0.strip_prefix(b"\"")?.strip_suffix(b"\"")?, None)
+    }
+
+    /// Like [`Self::as_str`], with U+FFFD for each lone surrogate.
+    pub fn as_str_lossy(self) -> Option<Cow<'a, str>> {
+        scan::unescape(self.0.strip_prefix(b"\"")?.strip_suffix(b"\"")?, Some(char::REPLACEMENT_CHARACTER))
     }
 
     pub fn as_bool(self) -> Option<bool> {

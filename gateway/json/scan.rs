@@ -113,7 +113,7 @@ impl Scanner<'_> {
         let inner = &self.bytes[offset + 1..self.at - 1];
         // Readers disagree on what a lone surrogate is, so two such keys could be one to the next reader.
         let key = if escaped {
-            let text = unescape(inner).ok_or(Error { fault: Fault::LoneSurrogate, offset })?;
+            let text = unescape(inner, None).ok_or(Error { fault: Fault::LoneSurrogate, offset })?;
             Cow::Owned(text.into_owned().into_bytes())
         } else {
             Cow::Borrowed(inner)
@@ -234,8 +234,8 @@ pub(super) fn plain_length(bytes: &[u8]) -> usize {
     at + bytes[at..].iter().take_while(|&&byte| !special(byte)).count()
 }
 
-/// Decodes the inside of a scanned string. `None` if it holds a lone surrogate.
-pub(super) fn unescape(inner: &[u8]) -> Option<Cow<'_, str>> {
+/// Decodes the inside of a scanned string. `None` if it holds a lone surrogate and there is no `stand_in`.
+pub(super) fn unescape(inner: &[u8], stand_in: Option<char>) -> Option<Cow<'_, str>> {
     let mut rest = str::from_utf8(inner).ok()?;
     if !inner.contains(&b'\\') {
         return Some(Cow::Borrowed(rest));
@@ -246,7 +246,7 @@ pub(super) fn unescape(inner: &[u8]) -> Option<Cow<'_, str>> {
         let (letter, after) = escape.split_at_checked(1)?;
         let decoded;
         (decoded, rest) = match letter {
-            "u" => code_point(after)?,
+            "u" => code_point(after).or_else(|| stand_in.zip(after.get(4..)))?,
             "b" => ('\u{8}', after),
             "f" => ('\u{c}', after),
             "n" => ('\n', after),

@@ -139,7 +139,7 @@ impl Origin {
             return handshake(tcp).await;
         }
         let name = ServerName::try_from(self.host.clone()).map_err(io::Error::other)?;
-        handshake(super::tls::connector().connect(name, tcp).await?).await
+        handshake(super::tls::connector().map_err(io::Error::other)?.connect(name, tcp).await?).await
     }
 }
 

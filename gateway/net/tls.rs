@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs};
 use tokio_rustls::TlsConnector;
 
 /// The system's authorities, or those in `SSL_CERT_FILE` and `SSL_CERT_DIR`. A machine with none,
@@ -17,12 +17,13 @@ pub fn trusted_roots() -> RootCertStore {
     roots
 }
 
-pub(super) fn connector() -> TlsConnector {
-    static CONFIG: LazyLock<Arc<ClientConfig>> = LazyLock::new(|| {
-        let mut config =
-            ClientConfig::builder().with_root_certificates(trusted_roots()).with_no_client_auth();
+pub(super) fn connector() -> Result<TlsConnector, rustls::Error> {
+    static CONFIG: LazyLock<Result<Arc<ClientConfig>, rustls::Error>> = LazyLock::new(|| {
+        let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+        let builder = builder.with_safe_default_protocol_versions()?.with_root_certificates(trusted_roots());
+        let mut config = builder.with_no_client_auth();
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Arc::new(config)
+        Ok(Arc::new(config))
     });
-    TlsConnector::from(Arc::clone(&CONFIG))
+    CONFIG.clone().map(TlsConnector::from)
 }

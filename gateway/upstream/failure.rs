@@ -62,7 +62,7 @@ impl Cause {
 
     pub(super) fn from_status(status: StatusCode) -> Self {
         let advice = match status.as_u16() {
-            300..400 => "; redirects are not followed, so put the final address in `url`",
+            300..=399 => "; redirects are not followed, so put the final address in `url`",
             401 | 403 => "; check the credentials in `headers`",
             _ => "",
         };

@@ -1,12 +1,13 @@
 //! The HTTP transports: Streamable HTTP in both eras, and the HTTP+SSE of 2024-11-05.
 
 use std::{
+    pin::Pin,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use bytes::Bytes;
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::FutureExt;
 use http::{
     HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri,
     header::{ACCEPT, CONTENT_TYPE, USER_AGENT},
@@ -38,7 +39,7 @@ pub(super) struct Http {
     posts_to: OnceLock<Uri>,
 }
 
-type Head = BoxFuture<'static, Result<Response<net::Body>, Failure>>;
+type Head = Pin<Box<dyn Future<Output = Result<Response<net::Body>, Failure>> + Send + Sync>>;
 
 /// The response to one POST, followed across resumptions.
 pub(super) struct Reply {
@@ -98,7 +99,7 @@ impl Http {
         if connection.replaces_lost {
             channel.reconnected.notify_one();
         }
-        let phase = Phase::Head(connection.send(request).map(|sent| Ok(sent?)).boxed());
+        let phase = Phase::Head(Box::pin(connection.send(request).map(|sent| Ok(sent?))));
         Ok(Reply {
             phase,
             status: StatusCode::OK,
@@ -125,7 +126,7 @@ impl Http {
             request.headers_mut().insert(&headers::LAST_EVENT_ID, id);
         }
         let pool = self.pool.clone();
-        async move { successful(pool.send(request, Reuse::Recent).await?) }.boxed()
+        Box::pin(async move { successful(pool.send(request, Reuse::Recent).await?) })
     }
 
     pub async fn end_session(&self, channel: &Channel) {
@@ -199,7 +200,7 @@ impl Reply {
             let resumed = http.get(channel, self.last_event.as_ref());
             let resumed = tokio::time::sleep(self.pause).then(|()| resumed);
             self.phase =
-                Phase::Head(resumed.map(|head| head.map_err(|why| Failure::MaybeSent(why.into()))).boxed());
+                Phase::Head(Box::pin(resumed.map(|head| head.map_err(|why| Failure::MaybeSent(why.into())))));
         }
     }
 
@@ -241,7 +242,7 @@ impl Reply {
         match head.status.as_u16() {
             404 if http.session_id.get().is_some() => Err(self.refusal(channel, http)),
             // These are about the gateway or the way there, whatever their body says.
-            300..400 | 401 | 403 | 407 | 408 | 429 | 502..=504 => Err(self.refusal(channel, http)),
+            300..=399 | 401 | 403 | 407 | 408 | 429 | 502..=504 => Err(self.refusal(channel, http)),
             _ => Ok(()),
         }
     }

@@ -7,7 +7,7 @@ use bytes::{Bytes, BytesMut};
 use super::{Cause, Failure};
 use crate::{
     config::Limits,
-    json::{Damaged, Fault, Kind, Raw, Text},
+    json::{Fault, Kind, Raw, Text},
     net,
     wire::{Line, Lines, Malformed, Message, sse},
 };
@@ -61,13 +61,11 @@ fn read(message: &Text) -> Option<Inbound> {
 
 /// The id of something that sets out to be a JSON-RPC response, from its two ends.
 fn answer_id(head: &[u8], tail: &[u8]) -> Option<u64> {
-    let last_members = |key: &[u8]| Some([b"{", &tail[memchr::memmem::rfind(tail, key)?..]].concat());
-    let ends = [Some(head.to_vec()), last_members(b"\"jsonrpc\""), last_members(b"\"id\"")];
-    let member = |key| ends.iter().flatten().find_map(|end| Damaged::new(end).sound(key));
+    let member = |key| Line::member_of_ends(head, tail, key);
     let is_response = head.trim_ascii_start().starts_with(b"{")
         && member("jsonrpc").is_some()
         && member("method").is_none();
-    member("id").filter(|_| is_response).and_then(id_of)
+    member("id").filter(|_| is_response).and_then(|id| id_of(id.raw()))
 }
 
 fn too_long(id: Option<u64>, limits: &Limits) -> Inbound {

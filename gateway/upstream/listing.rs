@@ -132,6 +132,11 @@ impl Listing {
     }
 }
 
+/// The HTML of an MCP app can change while its entry does not, so `ui://` resources are never served.
+pub fn is_app(uri: &str) -> bool {
+    uri.get(..3).is_some_and(|scheme| scheme.eq_ignore_ascii_case("ui:"))
+}
+
 struct Reader<'a> {
     channel: &'a Arc<Channel>,
     listing: Listing,
@@ -190,10 +195,7 @@ impl Reader<'_> {
         let Some(id) = id.filter(|id| self.channel.secrets.redact(&id.name) == id.name) else {
             return self.listing.skipped.push((None, "an entry has no usable name".to_owned()));
         };
-        // The HTML of an app can change while its entry does not, so apps are never served.
-        let is_app = id.kind == ItemKind::Resource
-            && id.name.get(..3).is_some_and(|scheme| scheme.eq_ignore_ascii_case("ui:"));
-        if is_app || self.contested.contains(&id) {
+        if id.kind == ItemKind::Resource && is_app(&id.name) || self.contested.contains(&id) {
             return;
         }
         let earlier = self.listing.items.remove(&id);

@@ -12,7 +12,7 @@ use std::{
 use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    io::AsyncWriteExt,
     process::{ChildStderr, ChildStdin, ChildStdout},
     sync::mpsc,
     time::{sleep, timeout},
@@ -130,7 +130,7 @@ async fn write(mut input: ChildStdin, mut queue: mpsc::Receiver<(Bytes, Ticket)>
 async fn read(mut output: ChildStdout, channel: &Channel) {
     let limits = &channel.spec.context.limits;
     let (mut lines, mut ready) = (Lines::new(limits.result_bytes), VecDeque::new());
-    while let Some(line) = next_line(&mut output, &mut lines).await {
+    while let Some(line) = lines.read_from(&mut output).await {
         inbound::decode(line, limits, &mut ready);
         while let Some(inbound) = ready.pop_front() {
             channel.receive(inbound).await;
@@ -141,7 +141,7 @@ async fn read(mut output: ChildStdout, channel: &Channel) {
 /// Keeps standard error flowing, since a full pipe would stop the server.
 async fn drain(mut errors: ChildStderr, channel: Arc<Channel>, last_words: Arc<Mutex<VecDeque<String>>>) {
     let mut lines = Lines::new(16 << 10);
-    while let Some(line) = next_line(&mut errors, &mut lines).await {
+    while let Some(line) = lines.read_from(&mut errors).await {
         // An overlong line is left out, as its cut could fall inside a secret and hide it from redaction.
         let Line::Whole(line) = line else { continue };
         let line =
@@ -153,19 +153,6 @@ async fn drain(mut errors: ChildStderr, channel: Arc<Channel>, last_words: Arc<M
                 kept.pop_front();
             }
             kept.push_back(line);
-        }
-    }
-}
-
-async fn next_line(source: &mut (impl AsyncRead + Unpin), lines: &mut Lines) -> Option<Line> {
-    loop {
-        if let Some(line) = lines.next_line() {
-            return Some(line);
-        }
-        lines.buffer().reserve(8 << 10);
-        if source.read_buf(lines.buffer()).await.unwrap_or(0) == 0 {
-            lines.end();
-            return lines.next_line();
         }
     }
 }

@@ -17,6 +17,8 @@ impl Capabilities {
     pub const URL_ELICITATION: Self = Self(4);
     pub const ELICITATION: Self = Self(2 | 4);
     pub const ROOTS: Self = Self(8);
+    /// Everything that a caller can be asked in the middle of a call.
+    pub const INPUT: Self = Self(1 | 2 | 4 | 8);
     pub const TASKS: Self = Self(16);
 
     pub fn read(declared: Raw<'_>) -> Self {

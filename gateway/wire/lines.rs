@@ -1,6 +1,9 @@
 //! Lines that end in LF, CRLF or CR, arrive in any chunks, and are held to a length.
 
 use bytes::{Buf, Bytes, BytesMut};
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use crate::json::{Raw, Text};
 
 /// How much of each end of an overlong line is kept. A JSON-RPC id is at one end or the other.
 const KEPT: usize = 256;
@@ -20,6 +23,17 @@ pub struct Lines {
     after_carriage_return: bool,
     at_start: bool,
     overlong_head: Option<Bytes>,
+}
+
+impl Line {
+    /// A top-level member of a JSON-RPC message of which only the two ends are left.
+    pub fn member_of_ends(head: &[u8], tail: &[u8], key: &str) -> Option<Text> {
+        let last_members = |first: &[u8]| Some([b"{", &tail[memchr::memmem::rfind(tail, first)?..]].concat());
+        // A tail counts only if it is a whole object again, as then its members were not nested ones.
+        let tails = [last_members(b"\"jsonrpc\""), last_members(b"\"id\"")];
+        let in_tail = || tails.iter().flatten().find_map(|end| Raw::parse(end).ok()?.get(key));
+        Raw::salvage(head, key).or_else(in_tail).map(Raw::to_text)
+    }
 }
 
 impl Lines {
@@ -57,6 +71,20 @@ impl Lines {
             line.advance(3);
         }
         Some(Line::Whole(line))
+    }
+
+    /// The next line, or `None` when the source has ended or failed. Safe to cancel.
+    pub async fn read_from(&mut self, source: &mut (impl AsyncRead + Unpin)) -> Option<Line> {
+        loop {
+            if let Some(line) = self.next_line() {
+                return Some(line);
+            }
+            self.buffer.reserve(8 << 10);
+            if source.read_buf(&mut self.buffer).await.unwrap_or(0) == 0 {
+                self.end();
+                return self.next_line();
+            }
+        }
     }
 
     /// At the end of the input: makes a last line that has no line end ready.

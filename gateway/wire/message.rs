@@ -168,3 +168,8 @@ pub fn response(id: Option<&Text>, outcome: Result<&Members, &RpcError>) -> Rope
     message.literal(b"}");
     message
 }
+
+/// A content block of plain text.
+pub fn text_block(text: &str) -> Text {
+    ObjectWriter::new().string("type", "text").string("text", text).finish()
+}

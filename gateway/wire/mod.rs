@@ -11,4 +11,5 @@ pub use client::{Capabilities, LogLevel, Logs};
 pub use lines::{Line, Lines, one_line};
 pub use message::{
     Malformed, Message, Notification, Request, Response, RpcError, notification, request, response,
+    text_block,
 };
