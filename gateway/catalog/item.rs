@@ -1,0 +1,165 @@
+//! One pinned item under its policy: who gets which version, and whether the upstream still matches.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use parking_lot::Mutex;
+
+use super::offer::{Offer, Version};
+use crate::{
+    config::{Access, Approval, Config, Grants, OnDrift},
+    contract::{Selector, ValidArguments, rides_out},
+    model::{Digest, ItemId, ItemKind},
+    pins::{Pin, PinnedItem},
+    upstream::{Listing, Live, Upstream},
+};
+
+/// A few, since a definition can differ from one process or tenant to the next.
+const REMEMBERED_STANDINGS: usize = 8;
+
+pub struct Item {
+    pub access: Access,
+    pub upstream: Arc<Upstream>,
+    pub(super) pinned: PinnedItem,
+    pub(super) newest: Arc<Pin>,
+    /// In step with `pinned.versions`.
+    pub(super) versions: Vec<Version>,
+    approval_selector: Option<Selector>,
+    standings: Mutex<Vec<(Digest, Standing)>>,
+}
+
+/// How a live definition stands to the pins. An index is into the item's versions.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    Pinned(usize),
+    /// It has drifted, but harmlessly, and the policy says to go on with this version.
+    RidingOut(usize),
+    Changed,
+    Gone,
+}
+
+/// Why an item is not in a view. Operators and the audit log may know; callers never do.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Exclusion {
+    #[error("it is not pinned; run `pinwall fetch`, then `pinwall review`")]
+    NotPinned,
+    #[error("every version of it is retired")]
+    Retired,
+    #[error("pinwall.toml has no upstream of that name")]
+    NoUpstream,
+    #[error("{0}")]
+    BrokenPolicy(String),
+    #[error("it can only run as a task of revision 2025-11-25, which the gateway does not bridge")]
+    NeedsOldTasks,
+    #[error("{0}")]
+    Barred(String),
+    #[error("no version of it meets the caller's `uses`")]
+    NoVersion,
+}
+
+impl Item {
+    pub(super) fn new(
+        pinned: &PinnedItem,
+        config: &Config,
+        upstreams: &BTreeMap<String, Arc<Upstream>>,
+    ) -> Result<Self, Exclusion> {
+        let newest = Arc::clone(pinned.newest().ok_or(Exclusion::Retired)?);
+        let upstream = Arc::clone(upstreams.get(&pinned.id.upstream).ok_or(Exclusion::NoUpstream)?);
+        let access = config
+            .access(&pinned.id, newest.side_effect)
+            .map_err(|rule| Exclusion::BrokenPolicy(rule.to_string()))?;
+        if newest.definition.pointer("/execution/taskSupport").and_then(|support| support.as_str())
+            == Some("required")
+        {
+            return Err(Exclusion::NeedsOldTasks);
+        }
+        let approval_selector = match &access.approval {
+            Approval::When(schema) => Some(Selector::compile(schema).map_err(|error| {
+                Exclusion::BrokenPolicy(format!("its `approval` schema cannot be used: {error}"))
+            })?),
+            Approval::Always | Approval::Never => None,
+        };
+        let versions =
+            pinned.versions.iter().map(|pin| Version::new(pin, &upstream.settings.prefix)).collect();
+        Ok(Self {
+            access,
+            upstream,
+            pinned: pinned.clone(),
+            newest,
+            versions,
+            approval_selector,
+            standings: Mutex::default(),
+        })
+    }
+
+    pub fn id(&self) -> &ItemId {
+        &self.pinned.id
+    }
+
+    pub fn newest(&self) -> &Pin {
+        &self.newest
+    }
+
+    pub fn needs_approval(&self, arguments: &ValidArguments) -> bool {
+        let selected = self.approval_selector.as_ref().map(|selector| selector.matches(arguments));
+        selected.unwrap_or(self.access.approval == Approval::Always)
+    }
+
+    /// An error if the upstream could not list items of this kind.
+    pub fn standing<'l>(&self, listing: &'l Listing) -> Result<Standing, &'l crate::upstream::Cause> {
+        let newest = || self.index_of(&self.newest);
+        // A pattern is the reviewer's own text, so there is nothing to drift.
+        if self.newest.terms.pattern {
+            return Ok(Standing::Pinned(newest()));
+        }
+        Ok(match listing.find(self.id())? {
+            None => Standing::Gone,
+            Some(live) if live.hash == self.newest.definition_hash => Standing::Pinned(newest()),
+            Some(live) => self.remembered(live),
+        })
+    }
+
+    pub(super) fn offer_to(self: &Arc<Self>, grants: &Grants) -> Result<Offer, Exclusion> {
+        self.access.admits(grants).map_err(|barrier| Exclusion::Barred(barrier.to_string()))?;
+        let listing =
+            (self.versions.len() > 1).then(|| self.upstream.observed(grants.tenant.as_deref())).flatten();
+        let live = match listing.as_ref().map(|listing| self.standing(listing)) {
+            Some(Ok(Standing::Pinned(index) | Standing::RidingOut(index))) => self.pinned.versions.get(index),
+            _ => None,
+        };
+        let pin = self.pinned.select(grants.constraint(self.id()), live.map(|pin| &**pin));
+        Ok(Offer::new(self, self.index_of(pin.ok_or(Exclusion::NoVersion)?)))
+    }
+
+    /// The names of the versions that can be served.
+    pub(super) fn names(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.versions.iter().filter(|version| version.pin.retired.is_none()).map(|version| &version.name)
+    }
+
+    fn remembered(&self, live: &Live) -> Standing {
+        let mut standings = self.standings.lock();
+        if let Some((_, standing)) = standings.iter().find(|(hash, _)| *hash == live.hash) {
+            return *standing;
+        }
+        let standing = self.judge(live);
+        standings.truncate(REMEMBERED_STANDINGS);
+        standings.insert(0, (live.hash, standing));
+        standing
+    }
+
+    fn judge(&self, live: &Live) -> Standing {
+        let definition = live.definition();
+        if let Some(pin) = self.pinned.live_version(live.hash, &definition) {
+            return Standing::Pinned(self.index_of(pin));
+        }
+        let may_ride =
+            self.access.on_drift == OnDrift::ServePinned && self.id().kind != ItemKind::Instructions;
+        if may_ride && rides_out(self.newest.contract(), &definition) {
+            return Standing::RidingOut(self.index_of(&self.newest));
+        }
+        Standing::Changed
+    }
+
+    fn index_of(&self, pin: &Pin) -> usize {
+        self.pinned.versions.partition_point(|earlier| earlier.version < pin.version)
+    }
+}

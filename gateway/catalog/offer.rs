@@ -1,0 +1,106 @@
+//! One version of one item, as a view hands it out.
+
+use std::sync::{Arc, OnceLock};
+
+use super::{Item, Standing};
+use crate::{
+    contract::{SchemaError, ToolRules, UriTemplate},
+    json::Text,
+    model::{ItemId, SideEffect},
+    pins::Pin,
+};
+
+/// Only this folder makes one, and only for grants that admit it, so holding one is the permission.
+#[derive(Clone)]
+pub struct Offer {
+    item: Arc<Item>,
+    index: usize,
+}
+
+/// What all views share of one version. The costly parts are made on first use.
+pub(super) struct Version {
+    pub pin: Arc<Pin>,
+    pub name: Arc<str>,
+    served: OnceLock<Text>,
+    vendors_name: OnceLock<Text>,
+    rules: OnceLock<Result<Box<ToolRules>, SchemaError>>,
+    templates: OnceLock<Option<Box<[UriTemplate; 2]>>>,
+}
+
+impl Version {
+    pub fn new(pin: &Arc<Pin>, prefix: &str) -> Self {
+        let name = pin.contract().served_name(prefix).into();
+        let (served, vendors_name, rules, templates) = Default::default();
+        Self { pin: Arc::clone(pin), name, served, vendors_name, rules, templates }
+    }
+}
+
+impl Offer {
+    pub(super) fn new(item: &Arc<Item>, index: usize) -> Self {
+        Self { item: Arc::clone(item), index }
+    }
+
+    pub fn item(&self) -> &Item {
+        &self.item
+    }
+
+    pub fn id(&self) -> &ItemId {
+        self.item.id()
+    }
+
+    pub fn pin(&self) -> &Pin {
+        &self.version().pin
+    }
+
+    /// The name or URI that callers know it by.
+    pub fn name(&self) -> &Arc<str> {
+        &self.version().name
+    }
+
+    /// The name or URI that the upstream knows it by.
+    pub fn vendors_name(&self) -> &Text {
+        self.version().vendors_name.get_or_init(|| Text::string(&self.id().name))
+    }
+
+    /// The newest version's, whichever version this is.
+    pub fn side_effect(&self) -> SideEffect {
+        self.item.newest.side_effect
+    }
+
+    /// Exactly what a model is shown.
+    pub fn served(&self) -> &Text {
+        let serve =
+            || self.pin().contract().served(&self.item.upstream.settings.prefix, self.item.newest.contract());
+        self.version().served.get_or_init(|| serve().to_text())
+    }
+
+    pub fn rules(&self) -> Result<&ToolRules, &SchemaError> {
+        let compile = || ToolRules::compile(self.pin().contract(), self.item.newest.contract()).map(Box::new);
+        self.version().rules.get_or_init(compile).as_deref()
+    }
+
+    pub fn is_template(&self) -> bool {
+        self.pin().definition.get("uriTemplate").is_some()
+    }
+
+    /// The upstream's URI for one that this template covers.
+    pub fn expand(&self, uri: &str) -> Option<String> {
+        let parse = || {
+            Some(Box::new([UriTemplate::parse(self.name()).ok()?, UriTemplate::parse(&self.id().name).ok()?]))
+        };
+        let [served, vendors] = &**self.version().templates.get_or_init(parse).as_ref()?;
+        let variables = served.capture(uri)?;
+        Some(if **self.name() == self.id().name { uri.to_owned() } else { vendors.expand(&variables) })
+    }
+
+    /// The version that the upstream runs, if that keeps this one's promises.
+    pub fn honoured_by(&self, standing: Standing) -> Option<Self> {
+        let (Standing::Pinned(index) | Standing::RidingOut(index)) = standing else { return None };
+        let live = Self::new(&self.item, index);
+        (index == self.index || self.item.pinned.can_honour(self.pin(), live.pin())).then_some(live)
+    }
+
+    fn version(&self) -> &Version {
+        &self.item.versions[self.index]
+    }
+}
