@@ -1,0 +1,113 @@
+//! The state that all requests share.
+
+use std::{sync::Arc, time::Duration};
+
+use arc_swap::{ArcSwap, Guard};
+use tokio::sync::{Semaphore, watch};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use super::{misses::Misses, rates::Rates, rounds::Parked, seal::Sealer};
+use crate::{
+    audit::{Audit, Event, Record},
+    auth::Identity,
+    catalog::Catalog,
+    config::Limits,
+    model::{ItemId, ItemPattern, text},
+    notify::{Notice, Notifier},
+    store::{CallId, Store},
+};
+
+/// How many timed-out calls are kept open at once for their late results.
+const LATE_RESULTS: usize = 4096;
+
+pub struct Gateway {
+    catalog: ArcSwap<Catalog>,
+    swapped: watch::Sender<()>,
+    suspended: ArcSwap<Vec<ItemPattern>>,
+    pub limits: Limits,
+    pub audit: Audit,
+    pub store: Store,
+    pub notifier: Notifier,
+    /// Work that outlives its request, and that shutdown waits for.
+    pub tasks: TaskTracker,
+    /// Ends long streams, and the wait for late results.
+    pub stopping: CancellationToken,
+    pub(super) rates: Rates,
+    pub(super) sealer: Sealer,
+    pub(super) parked: Parked,
+    pub(super) misses: Misses,
+    pub(super) late_results: Semaphore,
+}
+
+impl Gateway {
+    pub fn new(catalog: Catalog, store: Store, audit: Audit, notifier: Notifier) -> Self {
+        Self {
+            limits: catalog.config.settings.limits,
+            catalog: ArcSwap::from_pointee(catalog),
+            swapped: watch::Sender::new(()),
+            suspended: ArcSwap::default(),
+            sealer: Sealer::new(store.clone()),
+            audit,
+            store,
+            notifier,
+            tasks: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+            rates: Rates::new(),
+            parked: Parked::default(),
+            misses: Misses::default(),
+            late_results: Semaphore::new(LATE_RESULTS),
+        }
+    }
+
+    /// Don't hold it across an `await`.
+    pub fn catalog(&self) -> Guard<Arc<Catalog>> {
+        self.catalog.load()
+    }
+
+    pub fn swap(&self, catalog: Catalog) {
+        self.catalog.store(Arc::new(catalog));
+        self.swapped.send_replace(());
+    }
+
+    pub fn swaps(&self) -> watch::Receiver<()> {
+        self.swapped.subscribe()
+    }
+
+    pub fn suspend(&self, patterns: Vec<ItemPattern>) {
+        self.suspended.store(Arc::new(patterns));
+    }
+
+    pub(super) fn is_suspended(&self, item: &ItemId) -> bool {
+        self.suspended.load().iter().any(|pattern| pattern.matches(item))
+    }
+
+    /// Charges one request to the caller's rate, before anything is looked up. An error is how long to wait.
+    pub async fn charge(&self, identity: &Identity) -> Result<(), Duration> {
+        let Some(rate) = identity.rate else { return Ok(()) };
+        let Err(wait) = self.rates.charge(rate, identity.principal.id()) else { return Ok(()) };
+        if self.audit.admit().await.is_ok() {
+            let (principal, reason) = (Some(&identity.principal), Some("the caller's rate"));
+            self.audit.record(&Record {
+                principal,
+                outcome: Some("rate_limited"),
+                reason,
+                ..Record::new(Event::Refusal)
+            });
+        }
+        Err(wait)
+    }
+
+    pub fn report_unknown(&self, call: CallId, caller: &str, item: &str) {
+        tracing::warn!(
+            "the outcome of call {call} to {} is unknown. Ask the vendor, then run `pinwall calls resolve {call} --outcome done|not-done`",
+            text::one_line(item)
+        );
+        self.notifier.post(Notice::UnknownOutcome { id: &call.to_string(), caller, item });
+    }
+
+    /// Forgets what has expired.
+    pub fn tidy(&self) {
+        self.rates.tidy();
+        self.parked.expire();
+    }
+}

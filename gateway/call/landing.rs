@@ -1,0 +1,167 @@
+//! Turning what an upstream sent into what the caller gets.
+
+use super::{
+    Reply,
+    flight::{Arrival, Flight, TIMED_OUT},
+    police::Police,
+    refusal::Refusal,
+    rounds::Round,
+    trail::Call,
+};
+use crate::{
+    catalog::Offer,
+    json::{Kind, Members, ObjectWriter, Raw, Text},
+    model::text,
+    upstream::Secrets,
+    wire::{
+        self, LogLevel, Notification, RpcError,
+        names::{code, meta, method},
+    },
+};
+
+const LONGEST_MESSAGE: usize = 2 << 10;
+const LONGEST_DATA: usize = 16 << 10;
+
+impl Call {
+    pub(super) async fn land(
+        &self,
+        flight: Flight,
+        arrival: Arrival,
+        round: &Round,
+    ) -> Result<Reply, Refusal> {
+        let secrets = flight.lease.secrets();
+        match arrival {
+            Arrival::Answer(Ok(result)) => {
+                let members = Members::of(&result);
+                match members.text_of("resultType").as_deref() {
+                    None | Some("complete") => {
+                        self.complete(&result, members, &flight.live, secrets).map(Reply::from)
+                    }
+                    Some("input_required") => Box::pin(self.ask_on(&members, round, secrets)).await,
+                    Some("task") => Box::pin(self.task_created(members, secrets)).await,
+                    Some(_) => Err(Refusal::InvalidResult("its result is of an unknown type".into())),
+                }
+            }
+            Arrival::Answer(Err(error)) if error.code == code::URL_ELICITATION_REQUIRED => {
+                Box::pin(self.ask_to_visit(&error, round, secrets)).await
+            }
+            Arrival::Answer(Err(error)) => Ok(self.upstream_error(error, secrets).into()),
+            Arrival::Question(id, question) => Box::pin(self.park(flight, id, &question, round)).await,
+            Arrival::Unreadable(cause) => Err(Refusal::InvalidResult(cause.to_string())),
+            Arrival::Lost(cause) => Err(Refusal::unavailable(cause)),
+            Arrival::TimedOut => Err(Refusal::unavailable(TIMED_OUT)),
+        }
+    }
+
+    /// Checks and cleans a finished result. `members` is `result`, already split.
+    pub(super) fn complete(
+        &self,
+        result: &Text,
+        members: Members,
+        live: &Offer,
+        secrets: &Secrets,
+    ) -> Result<Members, Refusal> {
+        let has_content = self.method == method::CALL_TOOL
+            || members.get("taskId").is_none() && self.method == method::GET_TASK;
+        if has_content && let Ok(rules) = live.rules() {
+            rules.check_result(result.raw()).map_err(Refusal::InvalidResult)?;
+        }
+        let has_schema = live.pin().definition.get("outputSchema").is_some();
+        let mut members =
+            self.police(secrets).result(result, has_schema).map_or(members, |policed| Members::of(&policed));
+        members.retain(|key| {
+            !matches!(key, "resultType" | "ttlMs" | "cacheScope" | "requestState" | "inputRequests")
+        });
+        keep_vendors_meta(&mut members);
+        if has_content {
+            match members.get("content").map(|content| content.raw().kind()) {
+                Some(Kind::Array) => {}
+                None | Some(Kind::Null) => members.set("content", Text::array([])),
+                Some(_) => {
+                    return Err(Refusal::InvalidResult("the `content` of its result is not a list".into()));
+                }
+            }
+        }
+        Ok(members)
+    }
+
+    pub(super) fn police<'s>(&self, secrets: &'s Secrets) -> Police<'s> {
+        Police::new(self.offer.item().access.results, secrets)
+    }
+
+    /// Bounded, and without the codes that make a client send the call again.
+    pub(super) fn upstream_error(&self, error: RpcError, secrets: &Secrets) -> RpcError {
+        let police = self.police(secrets);
+        let code = match error.code {
+            code::HEADER_MISMATCH | code::UNSUPPORTED_VERSION | code::REFUSED => code::INTERNAL_ERROR,
+            code::PARSE_ERROR | code::INVALID_REQUEST | code::URL_ELICITATION_REQUIRED => {
+                code::INTERNAL_ERROR
+            }
+            code::RESOURCE_NOT_FOUND => code::INVALID_PARAMS,
+            other => other,
+        };
+        let message = text::clip(&police.text(&error.message), LONGEST_MESSAGE).into_owned();
+        let data =
+            error.data.filter(|data| data.bytes().len() <= LONGEST_DATA).map(|data| police.value(&data));
+        RpcError { code, message, data }
+    }
+
+    /// Passes progress and logs to the caller, rebuilt from known members. A slow caller misses some.
+    pub(super) fn relay(&self, notification: &Notification, secrets: &Secrets) {
+        let (client, params) = (&self.request.client, notification.params.raw());
+        let Some(asides) = &client.asides else { return };
+        let police = self.police(secrets);
+        let copy_text = |out: &mut ObjectWriter, key| {
+            if let Some(words) = params.text_of(key) {
+                out.string(key, &text::clip(&police.text(&words), LONGEST_MESSAGE));
+            }
+        };
+        let number =
+            |key| params.get(key).filter(|value| value.kind() == Kind::Number && value.bytes().len() <= 64);
+        let level = params.text_of("level").and_then(|level| level.parse::<LogLevel>().ok());
+        let message = match (&*notification.method, &client.progress_token, number("progress"), level) {
+            (method::PROGRESS, Some(token), Some(progress), _) => {
+                wire::notification(method::PROGRESS, |out| {
+                    out.raw(meta::PROGRESS_TOKEN, token.raw()).raw("progress", progress);
+                    number("total").into_iter().for_each(|total| _ = out.raw("total", total));
+                    copy_text(out, "message");
+                })
+            }
+            (method::LOG, .., Some(level)) if client.logs.admit(level) => {
+                wire::notification(method::LOG, |out| {
+                    let data =
+                        notification.params.get("data").filter(|data| data.bytes().len() <= LONGEST_DATA);
+                    let data =
+                        data.map_or_else(|| Text::string("(too long to relay)"), |data| police.value(&data));
+                    out.string("level", level.as_str()).raw("data", data.raw());
+                    copy_text(out, "logger");
+                })
+            }
+            _ => return,
+        };
+        let _ = asides.try_send(message);
+    }
+}
+
+/// Drops from `_meta` what only the gateway may say, and what points to an app.
+pub(super) fn keep_vendors_meta(result: &mut Members) {
+    let Some(sent) = result.remove("_meta") else { return };
+    let is_ours = |key: &str| key.get(..8).is_some_and(|start| start.eq_ignore_ascii_case("pinwall/"));
+    let mut kept = Members::of(&sent);
+    kept.retain(|key| {
+        !(is_ours(key)
+            || key.starts_with("io.modelcontextprotocol/")
+            || key == "ui"
+            || key.starts_with("ui/"))
+    });
+    if !kept.is_empty() {
+        result.set("_meta", kept.to_text());
+    }
+}
+
+/// Appends a block to a tool result's content.
+pub(super) fn append_block(result: &mut Members, block: Raw<'_>) {
+    let content = result.get("content").map(Text::raw).into_iter().flat_map(Raw::elements);
+    let content = Text::array(content.chain([block]));
+    result.set("content", content);
+}

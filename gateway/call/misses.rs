@@ -1,0 +1,95 @@
+//! The one answer for everything outside the view.
+//!
+//! A request never learns whether its name is hidden or invented, not even by the time that finding
+//! out would take: the true reason is looked up later, for the audit log, away from any request.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Gateway, Request};
+use crate::{
+    audit::{Event, Record},
+    auth::Identity,
+    catalog::Catalog,
+    model::{ItemKind, text},
+    wire::RpcError,
+};
+
+/// Beyond this many waiting, a miss is recorded at once, without its reason.
+const BACKLOG: usize = 16 << 10;
+const LONGEST_NAME: usize = 512;
+
+#[derive(Default)]
+pub(super) struct Misses(Mutex<Vec<Miss>>);
+
+#[derive(Clone, Copy)]
+pub(super) enum Sought {
+    Tool,
+    Prompt,
+    Resource,
+    Task,
+}
+
+struct Miss {
+    identity: Arc<Identity>,
+    sought: Sought,
+    name: String,
+    trace_id: Option<String>,
+}
+
+impl Gateway {
+    pub(super) fn unknown(&self, request: &Request, sought: Sought, name: &str) -> RpcError {
+        let (identity, name) = (Arc::clone(&request.identity), text::clip(name, LONGEST_NAME).into_owned());
+        let miss = Miss { identity, sought, name, trace_id: request.trace_id.clone() };
+        let mut waiting = self.misses.0.lock();
+        if waiting.len() < BACKLOG {
+            waiting.push(miss)
+        } else {
+            self.audit.record(&miss.record())
+        }
+        RpcError::invalid_params(match sought {
+            Sought::Tool => "Unknown tool",
+            Sought::Prompt => "Unknown prompt",
+            Sought::Resource => "Unknown resource",
+            Sought::Task => "Unknown task",
+        })
+    }
+
+    /// Call it several times a second, and before the log is closed.
+    pub fn record_misses(&self) {
+        let (catalog, misses) = (self.catalog(), std::mem::take(&mut *self.misses.0.lock()));
+        for miss in &misses {
+            let (item, reason) = miss.reason(&catalog);
+            self.audit.record(&Record { item, reason: Some(&reason), ..miss.record() });
+        }
+    }
+}
+
+impl Miss {
+    fn record(&self) -> Record<'_> {
+        Record {
+            principal: Some(&self.identity.principal),
+            name: Some(&self.name),
+            outcome: Some("unknown"),
+            trace_id: self.trace_id.as_deref(),
+            ..Record::new(Event::Refusal)
+        }
+    }
+
+    fn reason<'c>(&self, catalog: &'c Catalog) -> (Option<&'c crate::model::ItemId>, String) {
+        let kind = match self.sought {
+            Sought::Tool => ItemKind::Tool,
+            Sought::Prompt => ItemKind::Prompt,
+            Sought::Resource => ItemKind::Resource,
+            Sought::Task => return (None, "no task of this principal has that id".to_owned()),
+        };
+        match catalog.item_named(kind, &self.name).map(|id| (id, catalog.explain(&self.identity, id))) {
+            None => (None, format!("no {kind} is served under that name")),
+            Some((id, Err(exclusion))) => (Some(id), exclusion.to_string()),
+            Some((id, Ok(_))) => {
+                (Some(id), "it was outside the view that the request was answered from".to_owned())
+            }
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! What happens to a request once its caller is known: every check, the sending, and the audit record.
+//!
+//! Requests and replies here have the shape of revision 2026-07-28, whatever the two ends speak.
+//! `tool.rs` has the order of the checks.
+
+mod content;
+mod flight;
+mod gateway;
+mod landing;
+mod ledgered;
+mod misses;
+mod police;
+mod questions;
+mod rates;
+mod refusal;
+mod request;
+mod rounds;
+mod seal;
+mod tasks;
+mod tool;
+mod trail;
+
+pub use gateway::Gateway;
+pub use request::{Client, Reply, Request};
+pub use rounds::Parking;

@@ -1,0 +1,190 @@
+//! Every way in which a request for an item in the view is refused or fails, and what a model is told.
+//!
+//! A caller gets the code and the advice. The reason goes to the audit log only.
+
+use std::{borrow::Cow, fmt, time::Duration};
+
+use serde_json::json;
+
+use crate::{
+    contract::Violation,
+    json::{Members, ObjectWriter, Text, Value},
+    store::{ApprovalId, CallId, StoreError},
+    wire::{
+        RpcError,
+        names::{code, meta},
+        text_block,
+    },
+};
+
+#[derive(Debug, Clone)]
+pub(super) enum Refusal {
+    InvalidArguments(Vec<Violation>),
+    Withheld(Cow<'static, str>),
+    RateLimited(Duration, &'static str),
+    Unavailable(String),
+    /// The store or the audit log is down.
+    Unrecordable(String),
+    OutcomeUnknown(CallId, String),
+    KeyRequired,
+    KeyConflict,
+    ApprovalRequired(ApprovalId),
+    ApprovalDenied(ApprovalId),
+    /// Its text is shown to the caller, so it quotes nothing of the result.
+    InvalidResult(String),
+    /// The request itself is at fault.
+    Protocol(RpcError),
+}
+
+impl Refusal {
+    pub fn unavailable(reason: impl fmt::Display) -> Self {
+        Self::Unavailable(reason.to_string())
+    }
+
+    pub fn invalid_params(message: impl Into<String>) -> Self {
+        Self::Protocol(RpcError::invalid_params(message))
+    }
+
+    pub fn busy(reason: &'static str) -> Self {
+        Self::RateLimited(Duration::from_secs(1), reason)
+    }
+
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::InvalidArguments(_) => "invalid_arguments",
+            Self::Withheld(_) => "withheld",
+            Self::RateLimited(..) => "rate_limited",
+            Self::Unavailable(_) | Self::Unrecordable(_) => "upstream_unavailable",
+            Self::OutcomeUnknown(..) => "outcome_unknown",
+            Self::KeyRequired => "key_required",
+            Self::KeyConflict => "key_conflict",
+            Self::ApprovalRequired(_) => "approval_required",
+            Self::ApprovalDenied(_) => "approval_denied",
+            Self::InvalidResult(_) => "invalid_result",
+            Self::Protocol(_) => "invalid_request",
+        }
+    }
+
+    /// Never holds an argument's value.
+    pub fn reason(&self) -> Option<&str> {
+        match self {
+            Self::Withheld(reason) => Some(reason),
+            Self::RateLimited(_, reason) => Some(reason),
+            Self::Unavailable(reason)
+            | Self::Unrecordable(reason)
+            | Self::OutcomeUnknown(_, reason)
+            | Self::InvalidResult(reason) => Some(reason),
+            Self::Protocol(error) => Some(&error.message),
+            _ => None,
+        }
+    }
+
+    /// For a tool call: a result with `isError`, which a model gets to read.
+    pub fn into_result(self) -> Result<Members, RpcError> {
+        if let Self::Protocol(error) = self {
+            return Err(error);
+        }
+        Ok(Members::default()
+            .with("content", Text::array([text_block(&self.advice()).raw()]))
+            .with("isError", Text::TRUE)
+            .with("_meta", ObjectWriter::new().raw(meta::ERROR, self.details().raw()).finish()))
+    }
+
+    /// For other requests, which have no such result.
+    pub fn into_error(self) -> RpcError {
+        match self {
+            Self::Protocol(error) => error,
+            _ => RpcError::new(code::REFUSED, self.advice()).with_data(self.details()),
+        }
+    }
+
+    fn details(&self) -> Text {
+        let code = self.code();
+        let details = match self {
+            Self::InvalidArguments(violations) => json!({"code": code, "violations": violations}),
+            Self::RateLimited(wait, _) => json!({"code": code, "retryAfterMs": wait.as_millis().max(1)}),
+            Self::OutcomeUnknown(call, _) => json!({"code": code, "callId": call}),
+            Self::ApprovalRequired(id) | Self::ApprovalDenied(id) => json!({"code": code, "approvalId": id}),
+            _ => json!({"code": code}),
+        };
+        Value::from(details).to_text()
+    }
+
+    fn advice(&self) -> String {
+        match self {
+            Self::InvalidArguments(violations) => {
+                let place =
+                    |path: &str| if path.is_empty() { "arguments".to_owned() } else { path.to_owned() };
+                let lines = violations
+                    .iter()
+                    .map(|violation| format!("\n- {}: {}", place(&violation.path), violation.message));
+                format!("Nothing was run. Correct the arguments and call again:{}", lines.collect::<String>())
+            }
+            Self::Withheld(_) => "This is withheld until an operator has reviewed it, and nothing was run. \
+                Do not retry now; tell the user, or go on without it."
+                .into(),
+            Self::RateLimited(wait, _) => {
+                format!(
+                    "Too many calls, so nothing was run. Wait {} s before calling again.",
+                    wait.as_secs() + 1
+                )
+            }
+            Self::Unavailable(_) => {
+                "The service is unavailable. It is safe to make the same call again later.".into()
+            }
+            Self::Unrecordable(_) => {
+                "The gateway cannot keep its records at the moment, so this request was not sent. \
+                It is safe to make the same call again later."
+                    .into()
+            }
+            Self::OutcomeUnknown(call, _) => format!(
+                "The call may have run, but its answer has not arrived. Do not repeat it with another key or other \
+                arguments. Check its effect with a read-only tool, or ask the user to have an operator settle call {call}."
+            ),
+            Self::KeyRequired => format!(
+                "Nothing was run: this tool needs an idempotency key. Send a new one for each intended action, in \
+                `_meta[\"{}\"]`, in the Idempotency-Key header, or in the tool's key argument if it has one.",
+                meta::KEY
+            ),
+            Self::KeyConflict => "Nothing was run: this idempotency key belongs to another tool or other \
+                arguments. Use a new key for a new action."
+                .into(),
+            Self::ApprovalRequired(id) => format!(
+                "Nothing was run: a person must approve this call first. Tell the user that approval {id} is \
+                waiting, and once it is granted, repeat the call with exactly the same arguments."
+            ),
+            Self::ApprovalDenied(id) => {
+                format!(
+                    "Nothing was run: approval {id} was denied. Tell the user, and do not try another way round."
+                )
+            }
+            Self::InvalidResult(why) => format!(
+                "The call reached the service and may have had its effect, but {why}. Do not repeat a call that changes anything."
+            ),
+            Self::Protocol(error) => error.message.clone(),
+        }
+    }
+}
+
+impl super::Gateway {
+    /// For a transport that has no status code to say it with.
+    pub fn rate_limited(wait: Duration) -> RpcError {
+        Refusal::RateLimited(wait, "the caller's rate").into_error()
+    }
+
+    /// The answer to any request while the audit log cannot be written.
+    pub fn unrecordable(method: &str) -> super::Reply {
+        let refusal = Refusal::Unrecordable("the audit log cannot be written".into());
+        if method == crate::wire::names::method::CALL_TOOL {
+            refusal.into_result().into()
+        } else {
+            refusal.into_error().into()
+        }
+    }
+}
+
+impl From<StoreError> for Refusal {
+    fn from(error: StoreError) -> Self {
+        Self::Unrecordable(error.to_string())
+    }
+}

@@ -1,0 +1,54 @@
+//! State that a caller carries for the gateway, and can neither read nor alter nor lend.
+
+use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use tokio::sync::OnceCell;
+
+use super::refusal::Refusal;
+use crate::{
+    json::{DEFAULT_DEPTH, Members, Text},
+    model::Digest,
+    store::Store,
+};
+
+const FORMAT: &str = "v1.";
+
+/// Its key is kept in the store, so that any replica opens what another sealed.
+pub(super) struct Sealer {
+    store: Store,
+    key: OnceCell<RandomizedNonceKey>,
+}
+
+impl Sealer {
+    pub fn new(store: Store) -> Self {
+        Self { store, key: OnceCell::new() }
+    }
+
+    /// `context` says whose it is and what for. Opening needs the same.
+    pub async fn seal(&self, context: Digest, contents: &Members) -> Result<Text, Refusal> {
+        let mut sealed = contents.to_text().bytes().to_vec();
+        let nonce = self.key().await?.seal_in_place_append_tag(Aad::from(context.as_bytes()), &mut sealed);
+        sealed.extend_from_slice(nonce.map_err(Refusal::unavailable)?.as_ref());
+        Ok(Text::string(&format!("{FORMAT}{}", URL_SAFE_NO_PAD.encode(sealed))))
+    }
+
+    /// `None` unless this installation sealed it for the same context.
+    pub async fn open(&self, context: Digest, sealed: &str) -> Result<Option<Members>, Refusal> {
+        let key = self.key().await?;
+        let open = || {
+            let mut bytes = URL_SAFE_NO_PAD.decode(sealed.strip_prefix(FORMAT)?).ok()?;
+            let (body, nonce) = bytes.split_last_chunk_mut::<NONCE_LEN>()?;
+            let plain = key.open_in_place(Nonce::from(&*nonce), Aad::from(context.as_bytes()), body).ok()?;
+            Text::parse(plain.to_vec().into(), DEFAULT_DEPTH).ok()
+        };
+        Ok(open().as_ref().map(Members::of))
+    }
+
+    async fn key(&self) -> Result<&RandomizedNonceKey, Refusal> {
+        let load = async || {
+            RandomizedNonceKey::new(&AES_256_GCM_SIV, &self.store.secret("seal").await?)
+                .map_err(Refusal::unavailable)
+        };
+        self.key.get_or_try_init(load).await
+    }
+}

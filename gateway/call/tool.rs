@@ -1,0 +1,134 @@
+//! A tool call: the order of the checks.
+
+use std::{borrow::Cow, sync::Arc};
+
+use super::{Gateway, Reply, Request, misses::Sought, refusal::Refusal, rounds::Round, trail::Call};
+use crate::{
+    catalog::ListKind,
+    contract::{HeaderParam, ToolRules, ValidArguments},
+    json::{Members, Raw, Text},
+    model::Digest,
+    upstream::Outgoing,
+    wire::{
+        RpcError, headers,
+        names::{code, method},
+    },
+};
+
+const LONGEST_KEY: usize = 255;
+
+/// What the checks made of a call.
+enum Checked {
+    Answered(Reply),
+    Ledgered(Box<super::ledgered::Reserved>),
+}
+
+impl Gateway {
+    pub async fn call_tool(self: Arc<Self>, request: Request) -> Reply {
+        let Some(name) = request.params.text_of("name") else {
+            return RpcError::invalid_params("`name` must be a string").into();
+        };
+        let Some(offer) = request.view.find(ListKind::Tools, &name).cloned() else {
+            return self.unknown(&request, Sought::Tool, &name).into();
+        };
+        let arguments = request.params.get("arguments").filter(|sent| sent.raw() != Raw::NULL);
+        let arguments = arguments.cloned().unwrap_or(Text::EMPTY_OBJECT);
+        let mut call = Call::new(self, request, offer, method::CALL_TOOL, arguments);
+        match call.run().await {
+            Ok(Checked::Ledgered(reserved)) => call.send_once(*reserved).await,
+            Ok(Checked::Answered(reply)) => call.finish(Ok(reply)),
+            Err(refusal) => call.finish(Err(refusal)),
+        }
+    }
+}
+
+impl Call {
+    async fn run(&mut self) -> Result<Checked, Refusal> {
+        self.check_mirrored_headers()?;
+        let (key, round) = (self.key()?, self.round().await?);
+        if let Some(repeat) = self.recall(key.as_deref(), &round).await? {
+            return self.answer_repeat(repeat).map(Checked::Answered);
+        }
+        self.check_standing(&round)?;
+        let arguments = self.rules()?.validate(&self.arguments, self.principal(), key.as_deref());
+        let arguments = arguments.map_err(Refusal::InvalidArguments)?;
+        let outgoing = self.outgoing(&arguments, &round)?;
+        if !self.offer.side_effect().is_ledgered() && !self.offer.item().needs_approval(&arguments) {
+            return self.send_freely(&outgoing, &round).await.map(Checked::Answered);
+        }
+        Ok(match Box::pin(self.reserve(key.as_deref(), round, &arguments, outgoing)).await? {
+            Ok(reserved) => Checked::Ledgered(Box::new(reserved)),
+            Err(repeat) => Checked::Answered(self.answer_repeat(repeat)?),
+        })
+    }
+
+    /// Suspension and the item's rate, which prompts and resources are under too.
+    pub(super) fn check_standing(&self, round: &Round) -> Result<(), Refusal> {
+        if self.gateway.is_suspended(self.offer.id()) {
+            return Err(Refusal::Withheld("suspended".into()));
+        }
+        round.check_expiry()?;
+        let Some(rate) = self.offer.item().access.rate.filter(|_| round.is_first()) else { return Ok(()) };
+        let account =
+            Digest::of_parts([&self.principal().id().as_bytes()[..], self.offer.id().to_string().as_bytes()]);
+        self.gateway.rates.charge(rate, account).map_err(|wait| Refusal::RateLimited(wait, "the item's rate"))
+    }
+
+    fn rules(&self) -> Result<&ToolRules, Refusal> {
+        self.offer
+            .rules()
+            .map_err(|error| Refusal::Withheld(format!("its pinned schema is unusable: {error}").into()))
+    }
+
+    fn key(&self) -> Result<Option<String>, Refusal> {
+        let key =
+            self.request.key.clone().or(self.rules()?.key_in(self.arguments.raw()).map(Cow::into_owned));
+        match key {
+            Some(key) if key.is_empty() || key.len() > LONGEST_KEY => {
+                Err(Refusal::invalid_params(format!("an idempotency key has 1 to {LONGEST_KEY} bytes")))
+            }
+            None if self.offer.item().access.require_key && self.offer.side_effect().is_ledgered() => {
+                Err(Refusal::KeyRequired)
+            }
+            key => Ok(key),
+        }
+    }
+
+    /// It comes after the look-up, since its error names an argument and so shows that the tool exists.
+    fn check_mirrored_headers(&self) -> Result<(), Refusal> {
+        let Some(sent) = &self.request.mirrored else { return Ok(()) };
+        let bound = |name: &String| {
+            [self.offer.pin(), self.offer.item().newest()].iter().any(|pin| pin.terms.bind.contains_key(name))
+        };
+        for param in
+            self.rules()?.header_params().iter().filter(|param| !param.path.first().is_some_and(bound))
+        {
+            let name = headers::param_name(&param.header);
+            if !name.is_some_and(|name| headers::mirrors(sent, &name, argument(self.arguments.raw(), param)))
+            {
+                let message = format!("Header mismatch: Mcp-Param-{} does not match the body", param.header);
+                return Err(Refusal::Protocol(RpcError::new(code::HEADER_MISMATCH, message)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Only validated arguments can be sent, and the parameters are rebuilt from known keys alone.
+    fn outgoing(&self, arguments: &ValidArguments, round: &Round) -> Result<Outgoing, Refusal> {
+        let params = Members::default()
+            .with("name", self.offer.vendors_name().clone())
+            .with("arguments", arguments.text().clone());
+        let mirror = |param: &HeaderParam| {
+            let text = headers::param_text(argument(arguments.text().raw(), param)?)?;
+            Some((headers::param_name(&param.header)?, headers::encode(&text)))
+        };
+        Ok(Outgoing {
+            mirrored: self.rules()?.header_params().iter().filter_map(mirror).collect(),
+            ..self.address(params, round)
+        })
+    }
+}
+
+fn argument<'a>(arguments: Raw<'a>, param: &HeaderParam) -> Option<Raw<'a>> {
+    param.path.iter().try_fold(arguments, |value, key| value.get(key))
+}
