@@ -1,6 +1,10 @@
 //! pinwall: an MCP gateway that serves only reviewed definitions.
 
+mod app;
 mod audit;
+mod auth;
+mod call;
+mod catalog;
 mod cli;
 mod config;
 mod contract;
@@ -9,6 +13,7 @@ mod model;
 mod net;
 mod notify;
 mod pins;
+mod proxy;
 mod review;
 mod servers;
 mod store;

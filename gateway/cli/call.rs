@@ -1,8 +1,124 @@
-use super::outcome::{Failure, Outcome};
+//! `pinwall call`
+
+use std::sync::Arc;
+
+use super::outcome::{Failure, Format, Outcome, Verdict, block_on, note, say, say_json, until_interrupted};
+use crate::{
+    app::{self, App, Loaded},
+    audit,
+    call::{Client, Reply, Request},
+    catalog::ListKind,
+    config::Folder,
+    json::{Members, Raw, Text, Value},
+    model::{ItemId, text},
+    store::Receipt,
+    wire::{RpcError, names::meta},
+};
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Exits 1 if the call is refused or the tool fails.\n\n\
+    Example:\n  pinwall call --caller support-bot pay_lookup '{\"order\": \"A1\"}'")]
+pub struct Args {
+    /// Who makes the call
+    #[arg(long, value_name = "NAME")]
+    caller: String,
+    /// The name that the tool is served under, or its item
+    tool: String,
+    /// The arguments, as a JSON object
+    #[arg(value_name = "JSON", default_value = "{}")]
+    arguments: String,
+    /// An idempotency key
+    #[arg(long)]
+    key: Option<String>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
 
-pub fn run(_: Args, _: &crate::config::Folder) -> Outcome {
-    Err(Failure::new("`call` is not built yet"))
+pub fn run(args: Args, folder: &Folder) -> Outcome {
+    app::start_logging("warn");
+    let loaded = Loaded::read(folder)?;
+    let settings = &loaded.catalog.config.settings;
+    audit::spare_stdout(&settings.audit)?;
+    let arguments =
+        Text::parse(args.arguments.clone().into(), settings.limits.json_depth).map_err(|error| {
+            Failure::new(format_args!(
+                "the arguments are not JSON: {error}; write them as '{{\"name\": \"value\"}}'"
+            ))
+        })?;
+    let identity = loaded.caller(&args.caller)?;
+    let view = loaded.catalog.view(&identity);
+    let by_item = args
+        .tool
+        .parse()
+        .ok()
+        .and_then(|id: ItemId| view.shelf(ListKind::Tools).offers.iter().find(|offer| *offer.id() == id));
+    let name = Text::string(by_item.map_or(&args.tool, |offer| offer.name()));
+    let params = Members::default().with("name", name).with("arguments", arguments);
+    let request = Request {
+        identity,
+        view,
+        params,
+        client: Client::default(),
+        key: args.key.clone(),
+        trace_id: None,
+        mirrored: None,
+    };
+
+    block_on(async {
+        let app = App::start(folder, &loaded).await?;
+        let calling = async {
+            app.gateway.audit.admit().await?;
+            let Reply { outcome, receipts, .. } =
+                until_interrupted(Arc::clone(&app.gateway).call_tool(request)).await?;
+            let verdict = print(&outcome, &args)?;
+            receipts.into_iter().for_each(Receipt::delivered);
+            Ok(verdict)
+        };
+        let verdict = calling.await;
+        app.stop(std::future::pending()).await?;
+        verdict
+    })
+}
+
+fn print(outcome: &Result<Members, RpcError>, args: &Args) -> Outcome {
+    match (outcome, args.format) {
+        (Ok(result), Format::Json) => say_json(&Value::from_raw(result.to_text().raw())?)?,
+        (Err(error), Format::Json) => {
+            say_json(&Value::object([("error", Value::from_raw(error.to_text().raw())?)]))?
+        }
+        (Ok(result), Format::Text) => print_result(result, args),
+        (Err(error), Format::Text) => {
+            note(format_args!("{} ({})", text::one_line(&error.message), error.code));
+            note(format_args!("`pinwall tools --caller {}` lists the view.", text::shell_word(&args.caller)));
+        }
+    }
+    Ok(Verdict::fine_if(outcome.as_ref().is_ok_and(|result| result.get("isError") != Some(&Text::TRUE))))
+}
+
+fn print_result(result: &Members, args: &Args) {
+    let blocks: Vec<Raw<'_>> =
+        result.get("content").into_iter().flat_map(|content| content.raw().elements()).collect();
+    for block in &blocks {
+        let words = block.get("text").and_then(Raw::as_str_lossy);
+        let described =
+            || format!("[{}; see `--format json`]", block.text_of("type").unwrap_or_default()).into();
+        say(text::visible(&words.unwrap_or_else(described).replace("\r\n", "\n")));
+    }
+    if let Some(data) = result.get("structuredContent").filter(|_| blocks.is_empty()) {
+        say(text::visible(&data.raw().to_string()));
+    }
+    let Some(refusal) = result.get("_meta").and_then(|all| all.raw().get(meta::ERROR)) else { return };
+    let field = |key| refusal.text_of(key).unwrap_or_default();
+    let next = match &*field("code") {
+        "approval_required" => format!("pinwall approvals show {}", field("approvalId")),
+        "outcome_unknown" => "pinwall calls list".to_owned(),
+        "withheld" => format!(
+            "pinwall fetch && pinwall explain --caller {} {}",
+            text::shell_word(&args.caller),
+            text::shell_word(&args.tool)
+        ),
+        "key_required" => "pinwall call --key KEY …".to_owned(),
+        _ => format!("pinwall audit show --caller {}", text::shell_word(&args.caller)),
+    };
+    note(format_args!("{}: next, `{next}`", field("code")));
 }

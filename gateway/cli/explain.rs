@@ -1,8 +1,129 @@
-use super::outcome::{Failure, Outcome};
+//! `pinwall explain`
+
+use serde::Serialize;
+
+use super::outcome::{Failure, Format, Outcome, Verdict, block_on, say, say_json};
+use crate::{
+    app::Loaded,
+    catalog::Offer,
+    config::{Approval, Folder},
+    contract::definition_hash,
+    model::{ItemId, ItemKind, SideEffect, text},
+    pins::Fetched,
+    store::Store,
+};
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(
+    after_help = "Exits 1 if the item is not in the view.\n\nExample:\n  pinwall explain --caller support-bot pay/release"
+)]
+pub struct Args {
+    /// Whose view to explain
+    #[arg(long, value_name = "NAME")]
+    caller: String,
+    /// An item such as pay/release, or the name that it is served under
+    item: String,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
 
-pub fn run(_: Args, _: &crate::config::Folder) -> Outcome {
-    Err(Failure::new("`explain` is not built yet"))
+#[derive(Serialize)]
+struct Report {
+    caller: String,
+    item: ItemId,
+    visible: bool,
+    reason: String,
+    name: Option<String>,
+    version: Option<semver::Version>,
+    side_effect: Option<SideEffect>,
+    /// What else stands between the caller and a call.
+    notes: Vec<String>,
+}
+
+pub fn run(args: Args, folder: &Folder) -> Outcome {
+    let loaded = Loaded::read(folder)?;
+    let (catalog, identity) = (&loaded.catalog, loaded.caller(&args.caller)?);
+    let served = [ItemKind::Tool, ItemKind::Prompt, ItemKind::Resource]
+        .into_iter()
+        .find_map(|kind| catalog.item_named(kind, &args.item));
+    let item = served.cloned().map_or_else(|| args.item.parse(), Ok).map_err(Failure::new)?;
+    let found = catalog.explain(&identity, &item);
+    let offer = found.as_ref().ok();
+    let report = Report {
+        caller: args.caller,
+        visible: found.is_ok(),
+        reason: found.as_ref().map_or_else(ToString::to_string, admission),
+        name: offer.map(|offer| offer.name().to_string()),
+        version: offer.map(|offer| offer.pin().version.clone()),
+        side_effect: offer.map(Offer::side_effect),
+        notes: offer.map(|offer| notes(offer, &loaded, folder)).unwrap_or_default(),
+        item,
+    };
+    match args.format {
+        Format::Json => say_json(&report)?,
+        Format::Text => print(&report),
+    }
+    Ok(Verdict::fine_if(report.visible))
+}
+
+fn admission(offer: &Offer) -> String {
+    let access = &offer.item().access;
+    let listed = |words: &std::collections::BTreeSet<String>| {
+        words.iter().map(String::as_str).collect::<Vec<_>>().join(", ")
+    };
+    let scopes = if access.scopes.is_empty() {
+        "it needs no scope".to_owned()
+    } else {
+        format!("the caller has the scopes {}", listed(&access.scopes))
+    };
+    let tenants = access.tenants.as_ref().map_or_else(|| "every tenant".to_owned(), listed);
+    format!("{scopes}, it is open to {tenants}, and the caller is cleared for {}", access.classification)
+}
+
+fn notes(offer: &Offer, loaded: &Loaded, folder: &Folder) -> Vec<String> {
+    let (id, item) = (offer.id(), offer.item());
+    let mut notes = Vec::new();
+    if offer.pin().version != item.newest().version {
+        notes.push(format!(
+            "The caller's `uses` holds it below the newest version, {}.",
+            item.newest().version
+        ));
+    }
+    match item.access.approval {
+        Approval::Never => {}
+        Approval::Always => notes.push("Every call needs an approval.".to_owned()),
+        Approval::When(_) => {
+            notes.push("Calls that match its `approval` schema need an approval.".to_owned())
+        }
+    }
+    if let Ok(Some(fetched)) = Fetched::load(folder, &id.upstream) {
+        let differs = fetched.items.get(id).map(|live| !item.newest().matches(definition_hash(live), live));
+        if differs.unwrap_or(fetched.lacks(id) && !item.newest().terms.pattern) {
+            notes.push(format!(
+                "The last fetch differs from the pin, so calls may be withheld: run `pinwall diff {}`.",
+                id.shell_word()
+            ));
+        }
+    }
+    let store = Store::existing(folder, &loaded.catalog.config.settings).ok().flatten();
+    let suspensions =
+        store.and_then(|store| block_on(async { Ok(store.suspensions().await?) }).ok()).unwrap_or_default();
+    for suspension in suspensions.iter().filter(|suspension| suspension.pattern.matches(id)) {
+        notes.push(format!(
+            "It is suspended until `pinwall resume {}`.",
+            text::shell_word(&suspension.pattern.to_string())
+        ));
+    }
+    notes
+}
+
+fn print(report: &Report) {
+    let Report { caller, item, reason, .. } = report;
+    let line = match (&report.name, &report.version, report.side_effect) {
+        (Some(name), Some(version), Some(class)) => {
+            format!("{caller} sees {item} as `{name}` ({version}, {class}): {reason}.")
+        }
+        _ => format!("{caller} does not see {item}: {reason}."),
+    };
+    std::iter::once(&line).chain(&report.notes).for_each(|line| say(text::one_line(line)));
 }

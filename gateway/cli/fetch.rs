@@ -1,8 +1,187 @@
-use super::outcome::{Failure, Outcome};
+//! `pinwall fetch`
+
+use std::collections::BTreeMap;
+
+use futures_util::{StreamExt, stream};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::outcome::{Failure, Format, Outcome, Verdict, block_on, note, say, say_json};
+use crate::{
+    config::{Config, Folder, UpstreamSettings},
+    model::{ItemId, ItemKind, Revision, text},
+    pins::Fetched,
+    upstream::{self, Context, Listing},
+};
+
+const AT_ONCE: usize = 16;
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:\n  pinwall fetch\n  pinwall fetch pay --tenant retail")]
+pub struct Args {
+    /// Which upstreams [default: all]
+    #[arg(value_name = "UPSTREAM")]
+    upstreams: Vec<String>,
+    /// Whose connection to use, where tenants have their own [default: the first]
+    #[arg(long)]
+    tenant: Option<String>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
 
-pub fn run(_: Args, _: &crate::config::Folder) -> Outcome {
-    Err(Failure::new("`fetch` is not built yet"))
+#[derive(Serialize, Default)]
+struct Report {
+    upstream: String,
+    tenant: Option<String>,
+    revision: Option<Revision>,
+    items: BTreeMap<ItemKind, usize>,
+    skipped: Vec<Skipped>,
+    /// Set if nothing was saved, so that the last good fetch stands.
+    error: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Skipped {
+    item: Option<ItemId>,
+    reason: String,
+}
+
+pub fn run(args: Args, folder: &Folder) -> Outcome {
+    crate::app::start_logging("warn");
+    let settings = Config::load(folder)?.settings;
+    let chosen = choose(&args, &settings.upstreams)?;
+    let context = Context::new(folder, settings.limits);
+    let reports = block_on(async {
+        let fetching = stream::iter(chosen)
+            .map(|(name, tenant)| fetch(name, tenant, &settings.upstreams[name], &context));
+        let reporting = fetching.buffer_unordered(AT_ONCE).inspect(|report| print(report, args.format));
+        let reports = super::outcome::until_interrupted(reporting.collect::<Vec<_>>()).await;
+        context.shut_down().await;
+        reports
+    });
+    let mut reports = reports?;
+    reports.sort_by(|a, b| a.upstream.cmp(&b.upstream));
+    if args.format == Format::Json {
+        say_json(&reports)?;
+    }
+    let failed: Vec<&str> =
+        reports.iter().filter(|report| report.error.is_some()).map(|report| &*report.upstream).collect();
+    if !failed.is_empty() {
+        let names = failed.join(" ");
+        return Err(Failure::new(format_args!(
+            "not fetched: {names}. Any earlier fetch is kept; try again with `pinwall fetch {names}`"
+        )));
+    }
+    if args.format == Format::Text {
+        say("Next: `pinwall diff` shows what differs from the pins, and `pinwall review` walks through it.");
+    }
+    Ok(Verdict::fine_if(reports.iter().all(|report| report.skipped.is_empty())))
+}
+
+/// Each chosen upstream, with the tenant whose connection is used.
+fn choose<'a>(
+    args: &'a Args,
+    upstreams: &'a BTreeMap<String, UpstreamSettings>,
+) -> Result<Vec<(&'a str, Option<&'a str>)>, Failure> {
+    if let Some(unknown) = args.upstreams.iter().find(|name| !upstreams.contains_key(*name)) {
+        let known = upstreams.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        return Err(Failure::new(format_args!("pinwall.toml has no upstream `{unknown}`; it has: {known}")));
+    }
+    if upstreams.is_empty() {
+        return Err(Failure::new(
+            "pinwall.toml has no upstream yet; add an [upstreams.NAME] table, or run `pinwall init --from FILE`",
+        ));
+    }
+    let mut chosen = Vec::new();
+    for (name, upstream) in
+        upstreams.iter().filter(|(name, _)| args.upstreams.is_empty() || args.upstreams.contains(name))
+    {
+        let tenant = match (&args.tenant, upstream.tenants.keys().next()) {
+            (_, None) => None,
+            (None, first) => first,
+            (Some(tenant), _) if upstream.tenants.contains_key(tenant) => Some(tenant),
+            (Some(_), _) if args.upstreams.is_empty() => continue,
+            (Some(tenant), _) => {
+                return Err(Failure::new(format_args!(
+                    "there is no [upstreams.{name}.tenants.{tenant}] table"
+                )));
+            }
+        };
+        chosen.push((name.as_str(), tenant.map(String::as_str)));
+    }
+    match &args.tenant {
+        Some(tenant) if chosen.iter().all(|(_, own)| own.is_none()) => Err(Failure::new(format_args!(
+            "no such upstream has a connection for tenant `{tenant}`; leave out `--tenant`"
+        ))),
+        _ => Ok(chosen),
+    }
+}
+
+async fn fetch(name: &str, tenant: Option<&str>, settings: &UpstreamSettings, context: &Context) -> Report {
+    let mut report =
+        Report { upstream: name.to_owned(), tenant: tenant.map(str::to_owned), ..Report::default() };
+    let saved = upstream::fetch(name, tenant, settings, context).await.map_err(|cause| cause.to_string());
+    let saved = saved.and_then(|(revision, listing)| {
+        let fetched = snapshot(&report, &listing, &context.folder);
+        fetched.save(&context.folder).map(|()| (revision, fetched)).map_err(|error| error.to_string())
+    });
+    match saved {
+        Ok((revision, fetched)) => {
+            report.revision = Some(revision);
+            fetched.items.keys().for_each(|id| *report.items.entry(id.kind).or_default() += 1);
+            report.skipped =
+                fetched.skipped.into_iter().map(|(item, reason)| Skipped { item, reason }).collect();
+        }
+        Err(error) => report.error = Some(error),
+    }
+    report
+}
+
+/// Where a list of prompts or resources failed, the last good fetch of that kind is carried over.
+fn snapshot(report: &Report, listing: &Listing, folder: &Folder) -> Fetched {
+    let failed = |id: &ItemId| listing.failed.iter().any(|(kind, _)| *kind == id.kind);
+    let earlier = (!listing.failed.is_empty())
+        .then(|| Fetched::load(folder, &report.upstream).ok().flatten())
+        .flatten();
+    let carried = earlier.into_iter().flat_map(|earlier| earlier.items).filter(|(id, _)| failed(id));
+    let listed = listing.items.iter().map(|(id, live)| (id.clone(), live.definition()));
+    let unlisted = listing
+        .failed
+        .iter()
+        .map(|(kind, cause)| (None, format!("its {kind}s could not be listed: {cause}")));
+    Fetched {
+        upstream: report.upstream.clone(),
+        tenant: report.tenant.clone(),
+        time: Timestamp::now(),
+        items: carried.chain(listed).collect(),
+        skipped: listing.skipped.iter().cloned().chain(unlisted).collect(),
+    }
+}
+
+fn print(report: &Report, format: Format) {
+    let Report { upstream, tenant, revision, items, skipped, error } = report;
+    let name =
+        tenant.as_ref().map_or_else(|| upstream.clone(), |tenant| format!("{upstream} (tenant {tenant})"));
+    if let Some(error) = error {
+        return note(format_args!("{name}: {}", text::one_line(error)));
+    }
+    if format == Format::Json {
+        return;
+    }
+    let counted = |(kind, count): (&ItemKind, &usize)| match (kind, count) {
+        (ItemKind::Instructions, _) => kind.to_string(),
+        (_, 1) => format!("1 {kind}"),
+        _ => format!("{count} {kind}s"),
+    };
+    let contents = if items.is_empty() {
+        "nothing".to_owned()
+    } else {
+        items.iter().map(counted).collect::<Vec<_>>().join(", ")
+    };
+    say(format_args!("{name}: {contents} (revision {})", revision.map_or("", Revision::as_str)));
+    for Skipped { item, reason } in skipped {
+        let item =
+            item.as_ref().map(|item| format!(" {}", text::clip(&item.shell_word(), 200))).unwrap_or_default();
+        say(format_args!("  skipped{item}: {}", text::one_line(reason)));
+    }
 }

@@ -92,3 +92,15 @@ pub fn say_table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Ite
 pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
+
+/// Ends early on SIGINT or SIGTERM, so that the command can still stop the processes that it started.
+pub async fn until_interrupted<T>(work: impl Future<Output = T>) -> Result<T, Failure> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut interrupts, mut terminations) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    tokio::select! {
+        done = work => Ok(done),
+        _ = interrupts.recv() => Err(Failure::new("interrupted")),
+        _ = terminations.recv() => Err(Failure::new("terminated")),
+    }
+}

@@ -1,8 +1,62 @@
-use super::outcome::{Failure, Outcome};
+//! `pinwall serve`
+
+use std::net::SocketAddr;
+
+use serde_json::json;
+
+use super::outcome::{Outcome, Verdict, note};
+use crate::{
+    app::{self, Listen},
+    catalog::Catalog,
+    config::Folder,
+};
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:\n  pinwall serve\n  pinwall -C /etc/pinwall serve --stdio --caller editor")]
+pub struct Args {
+    /// Serve one caller on standard input and output, in place of HTTP
+    #[arg(long, requires = "caller")]
+    stdio: bool,
+    /// The caller to serve over stdio
+    #[arg(long, value_name = "NAME", requires = "stdio")]
+    caller: Option<String>,
+}
 
-pub fn run(_: Args, _: &crate::config::Folder) -> Outcome {
-    Err(Failure::new("`serve` is not built yet"))
+pub fn run(args: Args, folder: &Folder) -> Outcome {
+    app::start_logging("info");
+    let listen = args.caller.as_deref().map_or(Listen::Http(&announce), |caller| Listen::Stdio { caller });
+    // With one core, or one client, more threads would only pass work around.
+    let alone = args.stdio || std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1);
+    let mut builder = if alone {
+        tokio::runtime::Builder::new_current_thread()
+    } else {
+        tokio::runtime::Builder::new_multi_thread()
+    };
+    let runtime = builder.enable_all().build()?;
+    let served = runtime.block_on(app::serve(folder, listen));
+    // A read of standard input cannot be interrupted, so it is not waited for.
+    runtime.shutdown_background();
+    served?;
+    Ok(Verdict::Fine)
+}
+
+fn announce(address: SocketAddr, catalog: &Catalog) {
+    let settings = &catalog.config.settings;
+    let local = format!("http://{address}/mcp");
+    let mut server = json!({"type": "http", "url": settings.public_url.as_ref().map_or(local.as_str(), |url| url.as_str())});
+    if settings.anonymous.is_none() {
+        server["headers"] = json!({"Authorization": "Bearer ${PINWALL_KEY}"});
+    }
+    let count = catalog.items().count();
+    note(format_args!(
+        "pinwall serves {count} pinned item{} at {local}\n",
+        if count == 1 { "" } else { "s" }
+    ));
+    note(format_args!("In your MCP client's config:\n  {}\n", json!({"mcpServers": {"pinwall": server}})));
+    if settings.anonymous.is_none() {
+        note("`pinwall keys new CALLER` makes the key.");
+    }
+    if count == 0 {
+        note("Nothing is pinned yet: run `pinwall fetch`, then `pinwall review`.");
+    }
 }

@@ -1,8 +1,97 @@
-use super::outcome::{Failure, Outcome};
+//! `pinwall tools`
+
+use serde::Serialize;
+
+use super::outcome::{Format, Outcome, Verdict, say, say_json, say_table};
+use crate::{
+    app::Loaded,
+    catalog::{ListKind, Offer},
+    config::Folder,
+    model::{ItemId, SideEffect, text},
+};
 
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Example:\n  pinwall tools --caller support-bot")]
+pub struct Args {
+    /// Whose view to show
+    #[arg(long, value_name = "NAME")]
+    caller: String,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
 
-pub fn run(_: Args, _: &crate::config::Folder) -> Outcome {
-    Err(Failure::new("`tools` is not built yet"))
+#[derive(Serialize)]
+struct Report<'a> {
+    caller: &'a str,
+    /// What the tools and instructions cost on every turn.
+    tokens: usize,
+    tools: Vec<Entry<'a>>,
+    /// Prompts, resources, templates and instructions.
+    others: Vec<Entry<'a>>,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    name: &'a str,
+    item: &'a ItemId,
+    version: &'a semver::Version,
+    side_effect: SideEffect,
+    tokens: usize,
+}
+
+pub fn run(args: Args, folder: &Folder) -> Outcome {
+    let loaded = Loaded::read(folder)?;
+    let view = loaded.catalog.view(&*loaded.caller(&args.caller)?);
+    let entries = |kinds: &[ListKind]| {
+        kinds.iter().flat_map(|kind| &view.shelf(*kind).offers).map(entry).collect::<Vec<_>>()
+    };
+    let report = Report {
+        caller: &args.caller,
+        tokens: entries(&[ListKind::Tools, ListKind::Instructions]).iter().map(|entry| entry.tokens).sum(),
+        tools: entries(&[ListKind::Tools]),
+        others: entries(&[
+            ListKind::Prompts,
+            ListKind::Resources,
+            ListKind::Templates,
+            ListKind::Instructions,
+        ]),
+    };
+    match args.format {
+        Format::Json => say_json(&report)?,
+        Format::Text => print(&report),
+    }
+    Ok(Verdict::Fine)
+}
+
+fn entry(offer: &Offer) -> Entry<'_> {
+    let tokens = text::estimate_tokens(offer.served().bytes().len());
+    Entry {
+        name: offer.name(),
+        item: offer.id(),
+        version: &offer.pin().version,
+        side_effect: offer.side_effect(),
+        tokens,
+    }
+}
+
+fn print(Report { caller, tokens, tools, others }: &Report<'_>) {
+    if tools.is_empty() && others.is_empty() {
+        let word = text::shell_word(caller);
+        return say(format_args!("{caller} sees nothing. `pinwall explain --caller {word} ITEM` says why."));
+    }
+    let row = |entry: &Entry<'_>| {
+        [
+            entry.name.to_owned(),
+            entry.item.to_string(),
+            entry.version.to_string(),
+            entry.side_effect.to_string(),
+            entry.tokens.to_string(),
+        ]
+    };
+    say_table(["NAME", "ITEM", "VERSION", "CLASS", "TOKENS"], tools.iter().chain(others).map(row));
+    let plural = if tools.len() == 1 { "" } else { "s" };
+    say(format_args!(
+        "\n{caller} sees {} tool{plural}, at about {tokens} tokens on every turn.",
+        tools.len()
+    ));
 }

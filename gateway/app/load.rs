@@ -1,0 +1,108 @@
+//! Reading the installation's files into a catalog.
+
+use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc};
+
+use crate::{
+    audit,
+    auth::Identity,
+    catalog::{Catalog, NameClash},
+    config::{Config, Folder, Problems, Settings, UpstreamSettings},
+    model::text,
+    notify,
+    pins::{self, Pins},
+    store::StoreError,
+    upstream::{self, Upstream},
+};
+
+pub struct Loaded {
+    pub catalog: Catalog,
+    pub(super) upstreams: BTreeMap<String, Arc<Upstream>>,
+    pub(super) context: upstream::Context,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Config(#[from] Problems),
+    #[error(transparent)]
+    Pins(#[from] pins::Error),
+    #[error(transparent)]
+    Names(#[from] NameClash),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Audit(#[from] audit::Error),
+    #[error(transparent)]
+    Unwritable(#[from] audit::Unwritable),
+    #[error(transparent)]
+    Notify(#[from] notify::Error),
+    #[error("there is no caller `{name}` in policies/; {advice}")]
+    UnknownCaller { name: String, advice: String },
+    #[error("cannot listen on {0}: {1}; stop what holds that address, or change `listen` in pinwall.toml")]
+    Listen(SocketAddr, io::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+impl Loaded {
+    /// Reads no secret and contacts no upstream.
+    pub fn read(folder: &Folder) -> Result<Self, Error> {
+        let config = Config::load(folder)?;
+        let context = upstream::Context::new(folder, config.settings.limits);
+        Self::assemble(config, context, &BTreeMap::new())
+    }
+
+    pub fn caller(&self, name: &str) -> Result<Arc<Identity>, Error> {
+        self.catalog.keyring.named(name).ok_or_else(|| {
+            let known = self.catalog.config.policies.callers.keys().map(String::as_str);
+            let advice = match text::nearest(name, known) {
+                Some(nearest) => format!("did you mean `{nearest}`?"),
+                None => format!("add a [callers.{}] table", text::one_line(name)),
+            };
+            Error::UnknownCaller { name: text::one_line(name).into_owned(), advice }
+        })
+    }
+
+    /// Reads the files again. Upstreams whose settings are unchanged keep their processes and sessions.
+    pub(super) fn reread(&self) -> Result<Self, Error> {
+        let mut config = Config::load(&self.context.folder)?;
+        keep_fixed_settings(&mut config.settings, &self.catalog.config.settings);
+        Self::assemble(config, self.context.clone(), &self.upstreams)
+    }
+
+    fn assemble(
+        config: Config,
+        context: upstream::Context,
+        earlier: &BTreeMap<String, Arc<Upstream>>,
+    ) -> Result<Self, Error> {
+        let pins = Pins::load(&context.folder)?;
+        let upstream = |(name, settings): (&String, &UpstreamSettings)| {
+            let unchanged = earlier.get(name).filter(|upstream| *upstream.settings == *settings);
+            (
+                name.clone(),
+                unchanged.cloned().unwrap_or_else(|| Arc::new(Upstream::new(name, settings, &context))),
+            )
+        };
+        let upstreams = config.settings.upstreams.iter().map(upstream).collect();
+        Ok(Self { catalog: Catalog::new(Arc::new(config), &pins, &upstreams)?, upstreams, context })
+    }
+}
+
+/// Some settings are in force from start to stop. The rest of an edit, such as a revoked key, still applies.
+fn keep_fixed_settings(new: &mut Settings, running: &Settings) {
+    fn keep<T: PartialEq + Clone>(name: &str, new: &mut T, running: &T) {
+        if new != running {
+            tracing::warn!("the change to `{name}` in pinwall.toml takes effect after a restart");
+            new.clone_from(running);
+        }
+    }
+    keep("listen", &mut new.listen, &running.listen);
+    keep("store", &mut new.store, &running.store);
+    keep("audit", &mut new.audit, &running.audit);
+    keep("notify", &mut new.notify, &running.notify);
+    keep("limits", &mut new.limits, &running.limits);
+    // It was checked against the new address, which is not the one that is open.
+    if !running.listen.ip().is_loopback() {
+        new.anonymous = None;
+    }
+}

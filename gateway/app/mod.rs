@@ -1,0 +1,76 @@
+//! Wiring: starts the parts, keeps the catalog current, and stops them in order.
+
+mod drift;
+mod load;
+mod reconciler;
+mod serve;
+mod upkeep;
+
+use std::{sync::Arc, time::Duration};
+
+pub use load::{Error, Loaded};
+pub use serve::{Listen, serve};
+
+use crate::{audit::Audit, call::Gateway, config::Folder, notify::Notifier, store::Store, upstream};
+
+/// How long calls in flight get to finish. It fits within the 30 s that orchestrators usually allow.
+const DRAIN: Duration = Duration::from_secs(20);
+
+/// A gateway with its store and audit log open.
+pub struct App {
+    pub gateway: Arc<Gateway>,
+    upstreams: upstream::Context,
+}
+
+impl App {
+    /// Contacts no upstream. A store that is merely unreachable does not keep the gateway from starting.
+    pub async fn start(folder: &Folder, loaded: &Loaded) -> Result<Self, Error> {
+        let settings = &loaded.catalog.config.settings;
+        let store = Store::open(folder, settings)?;
+        match store.ready().await {
+            Err(error) if error.is_transient() => {
+                tracing::warn!("ledgered calls are refused until the store is back: {error}")
+            }
+            ready => ready?,
+        }
+        let audit = Audit::open(&settings.audit, folder, store.clone()).await?;
+        let notifier = Notifier::start(settings.notify.as_ref(), folder)?;
+        let gateway = Arc::new(Gateway::new(loaded.catalog.refreshed(), store, audit, notifier));
+        upkeep::start(&gateway, folder).await;
+        Ok(Self { gateway, upstreams: loaded.context.clone() })
+    }
+
+    /// Lets calls finish, stops every child, and then makes the ledger and the log durable.
+    pub async fn stop(self, impatient: impl Future<Output = ()>) -> Result<(), Error> {
+        let Self { gateway, upstreams } = self;
+        gateway.stopping.cancel();
+        gateway.tasks.close();
+        tokio::select! {
+            () = gateway.tasks.wait() => {}
+            () = tokio::time::sleep(DRAIN) => tracing::warn!("stopping with calls still in flight"),
+            () = impatient => {}
+        }
+        upstreams.shut_down().await;
+        // Calls that were cut off just now still record their outcome.
+        let _ = tokio::time::timeout(Duration::from_secs(1), gateway.tasks.wait()).await;
+        gateway.record_misses();
+        if let Err(error) = gateway.store.flush().await {
+            tracing::warn!("the store could not be flushed: {error}");
+        }
+        let (closed, ()) = tokio::join!(gateway.audit.close(), gateway.notifier.close());
+        Ok(closed?)
+    }
+}
+
+/// Logs go to standard error, at the level in `PINWALL_LOG`.
+pub fn start_logging(default_level: &str) {
+    let filter =
+        tracing_subscriber::EnvFilter::try_from_env("PINWALL_LOG").unwrap_or_else(|_| default_level.into());
+    let colour = anstream::AutoStream::choice(&std::io::stderr()) != anstream::ColorChoice::Never;
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(colour)
+        .with_target(false);
+    let _ = logs.log_internal_errors(false).try_init();
+}

@@ -1,0 +1,125 @@
+//! The one task that swaps the catalog: when files change, on SIGHUP, and when an upstream lists anew.
+
+use std::{
+    fs,
+    hash::{DefaultHasher, Hash, Hasher},
+    os::unix::fs::MetadataExt,
+    path::Path,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::{signal::unix::Signal, task::spawn_blocking, time::sleep};
+
+use super::{Loaded, drift::DriftReport};
+use crate::{
+    audit::{Event, Record},
+    call::Gateway,
+    catalog::Exclusion,
+    config::Folder,
+    model::text,
+};
+
+/// Files are polled, which works on every kind of disk and mount. A large folder is polled less often.
+const SHORTEST_POLL: Duration = Duration::from_millis(400);
+const LONGEST_POLL: Duration = Duration::from_secs(5);
+/// An edit is read once the files have been still for this long, so that a checkout is read whole.
+const STILLNESS: Duration = Duration::from_millis(100);
+
+pub(super) struct Reconciler {
+    gateway: Arc<Gateway>,
+    loaded: Arc<Loaded>,
+    /// Of the files, taken before they were last read.
+    fingerprint: u64,
+    drift: DriftReport,
+}
+
+impl Reconciler {
+    pub fn new(gateway: Arc<Gateway>, loaded: Loaded, fingerprint: u64) -> Self {
+        activate(&loaded);
+        Self { gateway, loaded: Arc::new(loaded), fingerprint, drift: DriftReport::default() }
+    }
+
+    pub async fn run(mut self, mut hangups: Signal) {
+        let listed = Arc::clone(&self.loaded.context.listed);
+        let mut poll = std::pin::pin!(sleep(SHORTEST_POLL));
+        loop {
+            tokio::select! {
+                _ = hangups.recv() => self.reload().await,
+                () = listed.notified() => self.swap(),
+                () = &mut poll => {
+                    let began = Instant::now();
+                    let seen = self.look().await;
+                    poll.set(sleep((began.elapsed() * 100).clamp(SHORTEST_POLL, LONGEST_POLL)));
+                    if seen != self.fingerprint {
+                        sleep(STILLNESS).await;
+                        if self.look().await == seen {
+                            self.reload().await;
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    async fn reload(&mut self) {
+        self.fingerprint = self.look().await;
+        let loaded = Arc::clone(&self.loaded);
+        let Ok(reread) = spawn_blocking(move || loaded.reread()).await else { return };
+        let failure = reread.as_ref().err().map(ToString::to_string);
+        let outcome = Some(if failure.is_some() { "failed" } else { "ok" });
+        self.gateway.audit.record(&Record {
+            outcome,
+            reason: failure.as_deref(),
+            ..Record::new(Event::Reload)
+        });
+        match reread {
+            Ok(loaded) => {
+                activate(&loaded);
+                self.loaded = Arc::new(loaded);
+                self.swap();
+                tracing::info!("reloaded");
+            }
+            Err(error) => tracing::error!(
+                "the last good configuration stays in force:\n{}",
+                text::visible(&error.to_string())
+            ),
+        }
+    }
+
+    fn swap(&mut self) {
+        self.gateway.swap(self.loaded.catalog.refreshed());
+        self.drift.update(&self.gateway, &self.loaded.catalog);
+    }
+
+    async fn look(&self) -> u64 {
+        let folder = self.loaded.context.folder.clone();
+        spawn_blocking(move || fingerprint(&folder)).await.unwrap_or(self.fingerprint)
+    }
+}
+
+/// Starts the upstreams that have something to serve, and says which pins have nobody to serve them to.
+fn activate(loaded: &Loaded) {
+    loaded.catalog.items().for_each(|item| item.upstream.start());
+    for (item, why) in loaded.catalog.excluded().filter(|(_, why)| **why != Exclusion::Retired).take(20) {
+        tracing::warn!("{} is pinned but not served: {why}", item.shell_word());
+    }
+}
+
+/// Changes when any file that the gateway reads does.
+pub(super) fn fingerprint(folder: &Folder) -> u64 {
+    [folder.root.join("pinwall.toml"), folder.root.join("policies"), folder.pins()]
+        .iter()
+        .fold(0, |sum, path| sum ^ stamp(path, 3))
+}
+
+fn stamp(path: &Path, depth: usize) -> u64 {
+    let Ok(file) = fs::metadata(path) else { return 0 };
+    if file.is_dir() {
+        let entries = fs::read_dir(path).into_iter().flatten().flatten().filter(|_| depth > 0);
+        return entries.fold(0, |sum, entry| sum ^ stamp(&entry.path(), depth - 1));
+    }
+    let mut hasher = DefaultHasher::new();
+    (path, file.ino(), file.size(), file.ctime(), file.ctime_nsec()).hash(&mut hasher);
+    hasher.finish()
+}

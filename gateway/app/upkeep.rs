@@ -1,0 +1,90 @@
+//! Background chores: following suspensions, and sweeping what has expired.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
+
+use crate::{
+    call::Gateway,
+    config::{self, Folder},
+    model::ItemPattern,
+    store::UPKEEP_INTERVAL,
+};
+
+const TICK: Duration = Duration::from_millis(250);
+
+/// Returns once the suspensions are in force.
+pub(super) async fn start(gateway: &Arc<Gateway>, folder: &Folder) {
+    let mut suspensions = Suspensions::remembered(folder);
+    gateway.suspend(suspensions.patterns.clone());
+    suspensions.follow(gateway).await;
+    tokio::spawn(follow_suspensions(Arc::clone(gateway), suspensions));
+    tokio::spawn(record_misses(Arc::clone(gateway)));
+    tokio::spawn(sweep(Arc::clone(gateway)));
+}
+
+async fn follow_suspensions(gateway: Arc<Gateway>, mut suspensions: Suspensions) {
+    while pause(&gateway, TICK).await {
+        suspensions.follow(&gateway).await;
+    }
+}
+
+async fn record_misses(gateway: Arc<Gateway>) {
+    while pause(&gateway, TICK).await {
+        gateway.record_misses();
+    }
+}
+
+async fn sweep(gateway: Arc<Gateway>) {
+    while pause(&gateway, UPKEEP_INTERVAL).await {
+        gateway.tidy();
+        for call in gateway.store.ledger().upkeep().await.unwrap_or_default() {
+            gateway.report_unknown(call.id, &call.origin.caller, &call.origin.item);
+        }
+    }
+}
+
+/// False when the gateway stops.
+async fn pause(gateway: &Gateway, duration: Duration) -> bool {
+    gateway.stopping.run_until_cancelled(sleep(duration)).await.is_some()
+}
+
+/// The last known suspensions. A copy is kept on disk, so that a restart while the store is down lifts none.
+struct Suspensions {
+    path: PathBuf,
+    patterns: Vec<ItemPattern>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    format: u32,
+    suspended: Vec<String>,
+}
+
+impl Suspensions {
+    fn remembered(folder: &Folder) -> Self {
+        let path = folder.state.join("suspended.json");
+        let stored =
+            std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice::<Stored>(&bytes).ok());
+        let patterns =
+            stored.iter().flat_map(|stored| &stored.suspended).filter_map(|pattern| pattern.parse().ok());
+        Self { patterns: patterns.collect(), path }
+    }
+
+    async fn follow(&mut self, gateway: &Gateway) {
+        let Ok(current) = gateway.store.suspensions().await else { return };
+        let patterns: Vec<_> = current.into_iter().map(|suspension| suspension.pattern).collect();
+        if patterns == self.patterns {
+            return;
+        }
+        gateway.suspend(patterns.clone());
+        let stored = Stored { format: 1, suspended: patterns.iter().map(ToString::to_string).collect() };
+        if let Ok(Err(error)) =
+            serde_json::to_vec(&stored).map(|bytes| config::write_atomically(&self.path, &bytes))
+        {
+            tracing::warn!("{error}");
+        }
+        self.patterns = patterns;
+    }
+}

@@ -1,0 +1,145 @@
+//! Response bodies: one JSON message, or an event stream that drives its own request.
+
+use std::{
+    collections::VecDeque,
+    convert::Infallible,
+    pin::Pin,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures_util::{FutureExt, future::BoxFuture};
+use hyper::body::{Frame, SizeHint};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, Sleep, sleep},
+};
+use tokio_util::task::TaskTracker;
+
+use super::dispatch::Answer;
+use crate::{
+    json::{Rope, Text},
+    store::Receipt,
+    wire::sse,
+};
+
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+/// A request in progress. `None` comes out of one that was cancelled.
+pub(super) struct Work {
+    future: Option<BoxFuture<'static, Option<Answer>>>,
+    /// In the session era a disconnect is not a cancellation, so unfinished work moves here.
+    outlives_in: Option<TaskTracker>,
+}
+
+#[derive(Default)]
+pub(super) struct Body {
+    ready: VecDeque<Bytes>,
+    /// Marked when hyper takes the last piece, which it does only while the caller is connected.
+    receipts: Vec<Receipt>,
+    stream: Option<Box<Stream>>,
+}
+
+struct Stream {
+    work: Work,
+    asides: mpsc::Receiver<Text>,
+    quiet: Pin<Box<Sleep>>,
+}
+
+impl Work {
+    pub fn new(
+        future: impl Future<Output = Option<Answer>> + Send + 'static,
+        outlives_in: Option<TaskTracker>,
+    ) -> Self {
+        Self { future: Some(future.boxed()), outlives_in }
+    }
+}
+
+impl Future for Work {
+    type Output = Option<Answer>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Answer>> {
+        let Some(future) = &mut self.future else { return Poll::Ready(None) };
+        let answer = ready!(future.poll_unpin(cx));
+        self.future = None;
+        Poll::Ready(answer)
+    }
+}
+
+impl Drop for Work {
+    fn drop(&mut self) {
+        if let (Some(future), Some(tasks)) = (self.future.take(), &self.outlives_in)
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            tasks.spawn_on(future, &runtime);
+        }
+    }
+}
+
+impl Body {
+    pub fn json(message: Rope, receipts: Vec<Receipt>) -> Self {
+        Self { ready: message.into_pieces().collect(), receipts, stream: None }
+    }
+
+    /// Sends `first`, then the asides as they come, and the answer last.
+    pub fn events(first: Bytes, asides: mpsc::Receiver<Text>, work: Work) -> Self {
+        let stream = Stream { work, asides, quiet: Box::pin(sleep(KEEP_ALIVE)) };
+        Self { ready: [first].into(), receipts: Vec::new(), stream: Some(Box::new(stream)) }
+    }
+
+    fn poll_stream(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let Some(stream) = &mut self.stream else { return Poll::Ready(()) };
+        if let Poll::Ready(answer) = stream.work.poll_unpin(cx) {
+            while let Ok(aside) = stream.asides.try_recv() {
+                self.ready.push_back(event(&aside));
+            }
+            if let Some(answer) = answer {
+                self.ready.push_back(sse::event(answer.message.into_pieces()));
+                self.receipts = answer.receipts;
+            }
+            self.stream = None;
+            return Poll::Ready(());
+        }
+        self.ready.push_back(match stream.asides.poll_recv(cx) {
+            Poll::Ready(Some(aside)) => event(&aside),
+            _ => ready!(stream.quiet.poll_unpin(cx).map(|()| sse::KEEP_ALIVE)),
+        });
+        stream.quiet.as_mut().reset(Instant::now() + KEEP_ALIVE);
+        Poll::Ready(())
+    }
+}
+
+pub(super) fn event(message: &Text) -> Bytes {
+    sse::event([message.bytes().clone()])
+}
+
+impl hyper::body::Body for Body {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        if self.ready.is_empty() {
+            ready!(self.poll_stream(cx));
+        }
+        let piece = self.ready.pop_front();
+        if self.is_end_stream() {
+            self.receipts.drain(..).for_each(Receipt::delivered);
+        }
+        Poll::Ready(piece.map(|piece| Ok(Frame::data(piece))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.ready.is_empty() && self.stream.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self.stream {
+            Some(_) => SizeHint::default(),
+            None => SizeHint::with_exact(self.ready.iter().map(|piece| piece.len() as u64).sum()),
+        }
+    }
+}

@@ -1,0 +1,236 @@
+//! Each method's handler, for either transport.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::future::OptionFuture;
+use http::HeaderMap;
+use tokio::sync::mpsc;
+
+use super::{
+    input,
+    profile::{Parsed, Profile, log_level, supported_versions},
+    session::{InFlight, Session},
+    translate, updates,
+};
+use crate::{
+    auth::Identity,
+    call::{Client, Gateway, Reply, Request},
+    catalog::ListKind,
+    config::Limits,
+    json::{Fault, Members, ObjectWriter, Raw, Rope, Text},
+    model::Revision,
+    store::Receipt,
+    wire::{
+        self, Message, RpcError,
+        names::{self, TASKS_EXTENSION, code, method},
+    },
+};
+
+pub(super) const LONGEST_BATCH: usize = 100;
+
+/// Who sent a request, and how to reach them.
+pub(super) struct Sender {
+    pub identity: Arc<Identity>,
+    pub profile: Profile,
+    /// Always there in the session era.
+    pub session: Option<Arc<Session>>,
+    pub headers: Option<HeaderMap>,
+    pub asides: Option<mpsc::Sender<Text>>,
+}
+
+/// A finished response message.
+pub(super) struct Answer {
+    pub message: Rope,
+    pub error_code: Option<i64>,
+    pub receipts: Vec<Receipt>,
+}
+
+impl Answer {
+    pub fn new(id: Option<&Text>, reply: Reply) -> Self {
+        let error_code = reply.outcome.as_ref().err().map(|error| error.code);
+        Self { message: wire::response(id, reply.outcome.as_ref()), error_code, receipts: reply.receipts }
+    }
+
+    /// `None` if no member of the batch has an answer.
+    pub fn batch(answers: impl Iterator<Item = Self>) -> Option<Self> {
+        let mut answers = answers.peekable();
+        answers.peek()?;
+        let mut all = Self { message: Rope::new(), error_code: None, receipts: Vec::new() };
+        for (index, answer) in answers.enumerate() {
+            all.message.literal(if index == 0 { b"[" } else { b"," });
+            answer.message.into_pieces().for_each(|piece| all.message.literal(&piece));
+            all.receipts.extend(answer.receipts);
+        }
+        all.message.literal(b"]");
+        Some(all)
+    }
+}
+
+pub(super) fn check_batch(revision: Revision, length: usize) -> Result<(), RpcError> {
+    if revision == Revision::V2025_03_26 && (1..=LONGEST_BATCH).contains(&length) {
+        return Ok(());
+    }
+    Err(RpcError::invalid_request(format!(
+        "Only revision 2025-03-26 has batches, of 1 to {LONGEST_BATCH} messages"
+    )))
+}
+
+/// The answer in the sender's own revision, or `None` if the sender cancels the request.
+pub(super) async fn answer(gateway: Arc<Gateway>, sender: Sender, parsed: Parsed) -> Option<Answer> {
+    let (id, revision, session) = (parsed.id.clone(), sender.profile.revision, sender.session.clone());
+    let Some(method) = known_method(&parsed.method, revision.is_modern()) else {
+        return Some(Answer::new(Some(&id), RpcError::method_not_found().into()));
+    };
+    let mut cancellation = session.as_ref().map(|session| session.in_flight(&id));
+    let mut reply = tokio::select! {
+        biased;
+        Some(()) = OptionFuture::from(cancellation.as_mut().map(InFlight::cancelled)) => return None,
+        reply = handle(gateway, sender, parsed, method) => reply.unwrap_or_else(Reply::from),
+    };
+    translate::for_revision(&mut reply.outcome, revision, method);
+    Some(Answer::new(Some(&id), reply))
+}
+
+/// Scans what a caller sent. An error comes with the request's id, if that can be made out.
+pub(super) fn read_json(bytes: Bytes, limits: &Limits) -> Result<Text, (Option<Text>, RpcError)> {
+    Text::parse(bytes.clone(), limits.json_depth).map_err(|error| match error.fault {
+        Fault::DuplicateKey | Fault::TooDeep(_) | Fault::LoneSurrogate => {
+            let id = Raw::salvage(&bytes, "id").filter(|id| Message::is_id(*id)).map(Raw::to_text);
+            (id, RpcError::invalid_request(format!("Invalid request: {error}")))
+        }
+        Fault::Encoding | Fault::Expected(_) => {
+            (None, RpcError::new(code::PARSE_ERROR, format!("Parse error: {error}")))
+        }
+    })
+}
+
+/// Only these methods exist; nothing else is relayed.
+pub(super) fn known_method(name: &str, modern: bool) -> Option<&'static str> {
+    use method::*;
+    let shared = [
+        CALL_TOOL,
+        LIST_TOOLS,
+        LIST_PROMPTS,
+        GET_PROMPT,
+        LIST_RESOURCES,
+        LIST_TEMPLATES,
+        READ_RESOURCE,
+        COMPLETE,
+    ];
+    let own = match modern {
+        true => [DISCOVER, LISTEN, GET_TASK, UPDATE_TASK, CANCEL_TASK],
+        false => [INITIALIZE, PING, SET_LOG_LEVEL, SUBSCRIBE, UNSUBSCRIBE],
+    };
+    shared.into_iter().chain(own).find(|known| *known == name)
+}
+
+async fn handle(
+    gateway: Arc<Gateway>,
+    sender: Sender,
+    parsed: Parsed,
+    method: &'static str,
+) -> Result<Reply, RpcError> {
+    if method == method::PING {
+        return Ok(Members::default().into());
+    }
+    // Before the look-up, so that the refusal is the same for every name.
+    if gateway.audit.admit().await.is_err() {
+        return Ok(Gateway::unrecordable(method));
+    }
+    let Sender { identity, profile, session, headers, asides } = sender;
+    let modern = profile.revision.is_modern();
+    let request = Request {
+        view: gateway.catalog().view(&identity),
+        identity,
+        key: if method == method::CALL_TOOL { parsed.key(headers.as_ref())? } else { None },
+        trace_id: parsed.trace_id(headers.as_ref()),
+        mirrored: headers.filter(|_| modern),
+        client: Client {
+            capabilities: profile.capabilities,
+            logs: profile.logs,
+            progress_token: parsed.progress_token,
+            asides,
+        },
+        params: parsed.params,
+    };
+    let list = |kind, field| list(&gateway, &request, method, kind, field, modern).map(Reply::from);
+    match (method, session.filter(|_| !modern)) {
+        (method::CALL_TOOL | method::GET_PROMPT | method::READ_RESOURCE, None) => {
+            let mut reply = input::one_round(gateway, request, method).await;
+            reply.parking.iter_mut().for_each(|parking| parking.keep());
+            Ok(reply)
+        }
+        (method::CALL_TOOL | method::GET_PROMPT | method::READ_RESOURCE, Some(session)) => {
+            Ok(input::all_rounds(gateway, request, method, &session).await)
+        }
+        (method::LIST_TOOLS, _) => list(ListKind::Tools, "tools"),
+        (method::LIST_PROMPTS, _) => list(ListKind::Prompts, "prompts"),
+        (method::LIST_RESOURCES, _) => list(ListKind::Resources, "resources"),
+        (method::LIST_TEMPLATES, _) => list(ListKind::Templates, "resourceTemplates"),
+        (method::INITIALIZE | method::DISCOVER, _) => {
+            Ok(greeting(&gateway, &request, profile, method).into())
+        }
+        (method::COMPLETE, _) => Ok(Box::pin(gateway.complete(request)).await),
+        (method::GET_TASK | method::UPDATE_TASK | method::CANCEL_TASK, _) => {
+            Ok(Box::pin(gateway.task(request, method)).await)
+        }
+        (method::LISTEN, _) => Box::pin(updates::listen(gateway, request, parsed.id)).await.map(Reply::from),
+        (method::SET_LOG_LEVEL, Some(session)) => {
+            session.profile.lock().logs = log_level(request.params.get("level"))?;
+            Ok(Members::default().into())
+        }
+        (method::SUBSCRIBE, Some(session)) => {
+            Box::pin(updates::subscribe(gateway, request, &session)).await.map(Reply::from)
+        }
+        (method::UNSUBSCRIBE, Some(session)) => {
+            session.subscriptions.lock().remove(&*request.params.text_of("uri").unwrap_or_default());
+            Ok(Members::default().into())
+        }
+        _ => Err(RpcError::method_not_found()),
+    }
+}
+
+/// Always one page, so that no cursor or page size can tell what was filtered out.
+fn list(
+    gateway: &Gateway,
+    request: &Request,
+    method: &str,
+    kind: ListKind,
+    field: &'static str,
+    modern: bool,
+) -> Result<Members, RpcError> {
+    if request
+        .params
+        .get("cursor")
+        .is_some_and(|cursor| cursor.raw() != Raw::NULL && cursor.bytes() != r#""""#)
+    {
+        return Err(RpcError::invalid_params("Invalid cursor"));
+    }
+    gateway.show(&request.identity, &request.view, kind, method);
+    Ok(Members::default().with(field, request.view.shelf(kind).list(modern).clone()))
+}
+
+fn greeting(gateway: &Gateway, request: &Request, profile: Profile, method: &str) -> Members {
+    // The same for every caller, so that they say nothing about what stands behind the gateway.
+    let mut capabilities = ObjectWriter::new();
+    let announces = |flags: &mut ObjectWriter| _ = flags.boolean("listChanged", true);
+    capabilities.object("tools", announces).object("prompts", announces);
+    capabilities.object("resources", |flags| announces(flags.boolean("subscribe", true)));
+    capabilities.raw("logging", Raw::EMPTY_OBJECT).raw("completions", Raw::EMPTY_OBJECT);
+    let mut greeting = if profile.revision.is_modern() {
+        capabilities.object("extensions", |all| _ = all.raw(TASKS_EXTENSION, Raw::EMPTY_OBJECT));
+        Members::default().with("supportedVersions", supported_versions())
+    } else {
+        let mut info = ObjectWriter::new();
+        names::introduce(&mut info);
+        Members::default()
+            .with("protocolVersion", Text::string(profile.revision.as_str()))
+            .with("serverInfo", info.finish())
+    };
+    if let Some(instructions) = request.view.instructions() {
+        gateway.show(&request.identity, &request.view, ListKind::Instructions, method);
+        greeting.set("instructions", Text::string(&instructions));
+    }
+    greeting.with("capabilities", capabilities.finish())
+}

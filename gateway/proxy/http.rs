@@ -1,0 +1,281 @@
+//! Streamable HTTP, in both eras.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use futures_util::future::join_all;
+use http::{
+    HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode,
+    header::{ACCESS_CONTROL_REQUEST_HEADERS, ALLOW, CACHE_CONTROL, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE},
+};
+use hyper::body::Incoming;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    body::{Body, Work, event},
+    dispatch::{self, Answer, Sender},
+    door::{self, Rebuff, empty, respond},
+    profile::{Parsed, Profile, unsupported_version},
+    session::{Session, Sessions},
+    updates::ViewWatch,
+};
+use crate::{
+    auth::Identity,
+    call::Gateway,
+    json::{Kind, Text},
+    model::Revision,
+    wire::{
+        self, Capabilities, Logs, Message, RpcError, headers,
+        names::{code, method},
+        sse,
+    },
+};
+
+/// Side messages beyond this many are dropped for a caller who does not keep up.
+const ASIDES: usize = 256;
+
+pub(super) struct Endpoint {
+    pub gateway: Arc<Gateway>,
+    pub sessions: Sessions,
+    pub local: SocketAddr,
+}
+
+type Outcome = Result<Response<Body>, Rebuff>;
+
+impl Endpoint {
+    pub async fn serve(&self, request: http::Request<Incoming>, peer: SocketAddr) -> Response<Body> {
+        let (head, body) = request.into_parts();
+        if let Err(rebuff) =
+            door::check_origin(&head.headers, &self.gateway.catalog().config.settings, self.local)
+        {
+            return rebuff.into_response();
+        }
+        let page = head
+            .headers
+            .get(ORIGIN)
+            .map(|origin| (origin.clone(), head.headers.get(ACCESS_CONTROL_REQUEST_HEADERS).cloned()));
+        let mut response = self.route(head, body, peer).await.unwrap_or_else(Rebuff::into_response);
+        if let Some((origin, requested)) = page {
+            door::allow_origin(response.headers_mut(), origin, requested);
+        }
+        response
+    }
+
+    async fn route(&self, head: http::request::Parts, body: Incoming, peer: SocketAddr) -> Outcome {
+        if !matches!(head.uri.path(), "/mcp" | "/mcp/") {
+            return Err(Rebuff::new(StatusCode::NOT_FOUND, "MCP is served at /mcp"));
+        }
+        if head.method == Method::OPTIONS && head.headers.contains_key(ORIGIN) {
+            return Ok(empty(StatusCode::NO_CONTENT));
+        }
+        let identity = self.authenticate(&head.headers, peer)?;
+        self.charge(&identity).await?;
+        // The stateless revision has only POST.
+        let in_session = head.headers.contains_key(&headers::SESSION);
+        match head.method {
+            Method::POST => self.post(identity, head.headers, body).await,
+            Method::GET if in_session => self.open_stream(identity, &head.headers),
+            Method::DELETE if in_session => {
+                self.session(&identity, &head.headers, None)?.end();
+                Ok(empty(StatusCode::OK))
+            }
+            _ => Err(Rebuff::new(StatusCode::METHOD_NOT_ALLOWED, "Send MCP messages with POST").with(
+                ALLOW,
+                HeaderValue::from_static(if in_session { "GET, POST, DELETE" } else { "POST" }),
+            )),
+        }
+    }
+
+    fn authenticate(&self, sent: &HeaderMap, peer: SocketAddr) -> Result<Arc<Identity>, Rebuff> {
+        self.gateway.catalog().keyring.authenticate(sent).map_err(|rejection| {
+            self.gateway.audit.unauthenticated(Some(peer.ip()), &rejection.to_string());
+            Rebuff::new(StatusCode::UNAUTHORIZED, "Send a valid key as `Authorization: Bearer KEY`")
+                .with(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
+        })
+    }
+
+    async fn charge(&self, identity: &Identity) -> Result<(), Rebuff> {
+        self.gateway.charge(identity).await.map_err(|wait| {
+            Rebuff::new(StatusCode::TOO_MANY_REQUESTS, "Too many requests")
+                .with(RETRY_AFTER, (wait.as_secs() + 1).into())
+        })
+    }
+
+    async fn post(&self, identity: Arc<Identity>, sent: HeaderMap, body: Incoming) -> Outcome {
+        door::check_media_types(&sent)?;
+        let limits = &self.gateway.limits;
+        let bytes = door::read_body(body, limits.request_bytes).await?;
+        let text = dispatch::read_json(bytes, limits)
+            .map_err(|(id, error)| Rebuff::of(StatusCode::BAD_REQUEST, id.as_ref(), &error))?;
+        if text.raw().kind() == Kind::Array {
+            return Box::pin(self.batch(identity, sent, &text)).await;
+        }
+        match read_message(&text)? {
+            Message::Request(request) => self.request(identity, sent, Parsed::new(request)).await,
+            unanswered => {
+                if sent.contains_key(&headers::SESSION) {
+                    self.session(&identity, &sent, None)?.take(unanswered);
+                }
+                Ok(empty(StatusCode::ACCEPTED))
+            }
+        }
+    }
+
+    async fn request(&self, identity: Arc<Identity>, sent: HeaderMap, parsed: Parsed) -> Outcome {
+        let bad = |error| Rebuff::of(StatusCode::BAD_REQUEST, Some(&parsed.id), &error);
+        let (mut new_session, mut session) = (None, None);
+        let profile = if parsed.is_modern(Some(&sent)) {
+            parsed.modern_profile(Some(&sent)).map_err(bad)?
+        } else if parsed.method == method::INITIALIZE {
+            let profile = Profile::negotiate(&parsed.params).map_err(bad)?;
+            new_session = Sessions::mint(&identity.principal, profile);
+            profile
+        } else {
+            *session.insert(self.session(&identity, &sent, Some(&parsed.id))?).profile.lock()
+        };
+        let modern = profile.revision.is_modern();
+        if modern && dispatch::known_method(&parsed.method, true).is_none() {
+            return Err(Rebuff::of(StatusCode::NOT_FOUND, Some(&parsed.id), &RpcError::method_not_found()));
+        }
+        let may_stream = parsed.progress_token.is_some()
+            || profile.logs != Logs::None
+            || parsed.method == method::LISTEN
+            || !modern && profile.capabilities != Capabilities::NONE;
+        let (asides, receiver) = (may_stream && door::accepts(&sent, headers::EVENT_STREAM))
+            .then(|| mpsc::channel(ASIDES))
+            .unzip();
+        let mut work = self.start(Sender { identity, profile, session, headers: Some(sent), asides }, parsed);
+
+        // Some errors set the status, so nothing is committed to before the first message.
+        let mut response = match receiver {
+            None => answered(work.await, modern),
+            Some(mut receiver) => tokio::select! {
+                answer = &mut work => match receiver.try_recv() {
+                    Ok(first) => stream(Body::events(event(&first), receiver, Work::new(async { answer }, None))),
+                    Err(_) => answered(answer, modern),
+                },
+                Some(first) = receiver.recv() => stream(Body::events(event(&first), receiver, work)),
+            },
+        };
+        if let Some(id) = new_session {
+            response.headers_mut().insert(&headers::SESSION, id);
+        }
+        Ok(response)
+    }
+
+    fn start(&self, sender: Sender, parsed: Parsed) -> Work {
+        let outlives_in = sender.session.is_some().then(|| self.gateway.tasks.clone());
+        Work::new(dispatch::answer(Arc::clone(&self.gateway), sender, parsed), outlives_in)
+    }
+
+    /// Only 2025-03-26 has batches. Each member is charged and checked like a request of its own.
+    async fn batch(&self, identity: Arc<Identity>, sent: HeaderMap, batch: &Text) -> Outcome {
+        let refuse = |why| Rebuff::new(StatusCode::BAD_REQUEST, why);
+        let session = self
+            .session(&identity, &sent, None)
+            .map_err(|_| refuse("A batch needs a session of revision 2025-03-26"))?;
+        let profile = *session.profile.lock();
+        let members = batch
+            .raw()
+            .elements()
+            .take(dispatch::LONGEST_BATCH + 1)
+            .map(|member| read_message(&batch.share(member)));
+        let members = members.collect::<Result<Vec<_>, _>>()?;
+        dispatch::check_batch(profile.revision, members.len())
+            .map_err(|error| Rebuff::of(StatusCode::BAD_REQUEST, None, &error))?;
+        if sent.contains_key(&headers::IDEMPOTENCY_KEY) {
+            return Err(refuse("In a batch, each call carries its idempotency key in `_meta`"));
+        }
+        for _ in 1..members.len() {
+            self.charge(&identity).await?;
+        }
+        let profile = Profile { capabilities: Capabilities::NONE, ..profile };
+        let sender = || Sender {
+            identity: Arc::clone(&identity),
+            profile,
+            session: Some(Arc::clone(&session)),
+            headers: None,
+            asides: None,
+        };
+        let mut work = Vec::new();
+        for member in members {
+            match member {
+                Message::Request(request) => work.push(self.start(sender(), Parsed::new(request))),
+                unanswered => session.take(unanswered),
+            }
+        }
+        let answers = Answer::batch(join_all(work).await.into_iter().flatten());
+        Ok(if answers.is_some() { answered(answers, false) } else { empty(StatusCode::ACCEPTED) })
+    }
+
+    /// The session's one stream for messages that belong to no request. A newer one replaces it.
+    fn open_stream(&self, identity: Arc<Identity>, sent: &HeaderMap) -> Outcome {
+        if !door::accepts(sent, headers::EVENT_STREAM) {
+            return Err(Rebuff::new(StatusCode::NOT_ACCEPTABLE, "Accept must list text/event-stream"));
+        }
+        let session = self.session(&identity, sent, None)?;
+        let ((outlet, receiver), replaced): (_, CancellationToken) =
+            (mpsc::channel(ASIDES), session.ended.child_token());
+        *session.outlet.lock() = Some(outlet.clone());
+        *session.stream.lock() = Some(replaced.clone().drop_guard());
+        let watch = ViewWatch::new(Arc::clone(&self.gateway), identity);
+        let announcing = async move {
+            let _remembered_while_open = session;
+            replaced.run_until_cancelled(watch.announce([true; 3], &outlet, None)).await;
+            None
+        };
+        Ok(stream(Body::events(sse::KEEP_ALIVE, receiver, Work::new(announcing, None))))
+    }
+
+    fn session(
+        &self,
+        identity: &Identity,
+        sent: &HeaderMap,
+        request: Option<&Text>,
+    ) -> Result<Arc<Session>, Rebuff> {
+        let refuse = |status, error| Rebuff::of(status, request, &error);
+        if let Some(version) = sent.get(&headers::VERSION).map(|version| version.to_str().unwrap_or_default())
+            && version.parse::<Revision>().is_err()
+        {
+            return Err(refuse(StatusCode::BAD_REQUEST, unsupported_version(version)));
+        }
+        let missing = || {
+            RpcError::invalid_request(
+                "Send `initialize` first and then its Mcp-Session-Id, or the `_meta` of revision 2026-07-28",
+            )
+        };
+        let id = sent.get(&headers::SESSION).ok_or_else(|| refuse(StatusCode::BAD_REQUEST, missing()))?;
+        let unknown = || {
+            refuse(
+                StatusCode::NOT_FOUND,
+                RpcError::invalid_request("Unknown session; send `initialize` again"),
+            )
+        };
+        self.sessions.find(&identity.principal, id).ok_or_else(unknown)
+    }
+}
+
+fn read_message(text: &Text) -> Result<Message, Rebuff> {
+    Message::read(text).map_err(|wire::Malformed { id, why }| {
+        Rebuff::of(StatusCode::BAD_REQUEST, id.as_ref(), &RpcError::invalid_request(why))
+    })
+}
+
+fn answered(answer: Option<Answer>, modern: bool) -> Response<Body> {
+    // A cancelled request has no response, and a stream is the only body that may end without one.
+    let Some(Answer { message, error_code, receipts }) = answer else { return stream(Body::default()) };
+    let status = match error_code {
+        Some(code::HEADER_MISMATCH | code::MISSING_CAPABILITY) if modern => StatusCode::BAD_REQUEST,
+        _ => StatusCode::OK,
+    };
+    respond(status, headers::JSON, Body::json(message, receipts))
+}
+
+fn stream(body: Body) -> Response<Body> {
+    let mut response = respond(StatusCode::OK, headers::EVENT_STREAM, body);
+    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    response
+        .headers_mut()
+        .insert(HeaderName::from_static("x-accel-buffering"), HeaderValue::from_static("no"));
+    response
+}

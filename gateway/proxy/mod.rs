@@ -1,0 +1,16 @@
+//! The MCP listeners, and the translation between a caller's revision and the one model inside.
+
+mod body;
+mod dispatch;
+mod door;
+mod http;
+mod input;
+mod listener;
+mod profile;
+mod session;
+mod stdio;
+mod translate;
+mod updates;
+
+pub use listener::serve_http;
+pub use stdio::serve_stdio;

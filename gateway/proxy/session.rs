@@ -1,0 +1,185 @@
+//! What is remembered between the messages of one session-era client, or of one stdio client.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use dashmap::DashMap;
+use foldhash::HashMap;
+use http::HeaderValue;
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::profile::Profile;
+use crate::{
+    json::Text,
+    model::{Digest, Principal, Revision},
+    wire::{Capabilities, Logs, Message, RpcError, names::method},
+};
+
+/// Past this many, sessions with nothing open are forgotten. Their ids stay valid.
+const REMEMBERED: usize = 100_000;
+/// A session that was not used between two sweeps is forgotten.
+pub(super) const SWEEP_INTERVAL: Duration = Duration::from_secs(30 * 60);
+
+pub(super) struct Session {
+    pub profile: Mutex<Profile>,
+    /// Cancelled by DELETE.
+    pub ended: CancellationToken,
+    /// Where messages go that belong to no request: the GET stream, or standard output.
+    pub outlet: Mutex<Option<mpsc::Sender<Text>>>,
+    /// Ends the GET stream when a newer one replaces it.
+    pub stream: Mutex<Option<DropGuard>>,
+    /// Dropping an entry ends the subscription to that URI.
+    pub subscriptions: Mutex<HashMap<String, DropGuard>>,
+    in_flight: Mutex<HashMap<u64, (Text, oneshot::Sender<()>)>>,
+    questions: Mutex<HashMap<u64, oneshot::Sender<Result<Text, RpcError>>>>,
+    next: AtomicU64,
+    used: AtomicBool,
+}
+
+/// A request that the client can still cancel.
+pub(super) struct InFlight<'a> {
+    _entry: Entry<'a, (Text, oneshot::Sender<()>)>,
+    cancelled: oneshot::Receiver<()>,
+}
+
+/// Takes an entry out of its table, however the wait for it ends.
+struct Entry<'a, T>(&'a Mutex<HashMap<u64, T>>, u64);
+
+impl Session {
+    pub fn new(profile: Profile) -> Self {
+        let (ended, outlet, stream, subscriptions, in_flight, questions, used) = Default::default();
+        // Ids of questions start at random, so that a late answer to another process matches nothing.
+        let next = AtomicU64::new(fastrand::u64(..1 << 48));
+        Self {
+            profile: Mutex::new(profile),
+            ended,
+            outlet,
+            stream,
+            subscriptions,
+            in_flight,
+            questions,
+            next,
+            used,
+        }
+    }
+
+    pub fn in_flight(&self, id: &Text) -> InFlight<'_> {
+        let (cancel, cancelled) = oneshot::channel();
+        InFlight { _entry: self.enter(&self.in_flight, (id.clone(), cancel)), cancelled }
+    }
+
+    /// Takes a message that gets no answer. Notifications other than a cancellation are dropped.
+    pub fn take(&self, message: Message) {
+        match message {
+            Message::Notification(notification) if notification.method == method::CANCELLED => {
+                let id = notification.params.get("requestId");
+                self.in_flight.lock().retain(|_, (running, _)| Some(&*running) != id.as_ref());
+            }
+            Message::Response(response) => {
+                let id = response.id.and_then(|id| id.raw().as_i64()?.try_into().ok());
+                if let Some(waiting) = id.and_then(|id| self.questions.lock().remove(&id)) {
+                    let _ = waiting.send(response.outcome);
+                }
+            }
+            Message::Notification(_) | Message::Request(_) => {}
+        }
+    }
+
+    /// Sends the client a request, and waits for its response. `None` if the client has gone.
+    pub async fn ask(
+        &self,
+        to: &mpsc::Sender<Text>,
+        request: impl FnOnce(u64) -> Text,
+    ) -> Option<Result<Text, RpcError>> {
+        let (answer, answered) = oneshot::channel();
+        let entry = self.enter(&self.questions, answer);
+        to.send(request(entry.1)).await.ok()?;
+        tokio::select! {
+            biased;
+            answer = answered => answer.ok(),
+            () = to.closed() => None,
+        }
+    }
+
+    pub fn end(&self) {
+        self.ended.cancel();
+        self.subscriptions.lock().clear();
+        self.in_flight.lock().clear();
+    }
+
+    fn enter<'a, T>(&self, table: &'a Mutex<HashMap<u64, T>>, value: T) -> Entry<'a, T> {
+        let number = self.next.fetch_add(1, Relaxed);
+        table.lock().insert(number, value);
+        Entry(table, number)
+    }
+}
+
+impl InFlight<'_> {
+    pub async fn cancelled(&mut self) {
+        let _ = (&mut self.cancelled).await;
+    }
+}
+
+impl<T> Drop for Entry<'_, T> {
+    fn drop(&mut self) {
+        self.0.lock().remove(&self.1);
+    }
+}
+
+/// HTTP sessions. An id carries all that ordinary calls need, so any replica serves it, also after a
+/// restart. It is no credential: it works only together with those of the principal that it was made for.
+#[derive(Default)]
+pub(super) struct Sessions(DashMap<(Digest, [u8; 16]), Arc<Session>, foldhash::fast::RandomState>);
+
+impl Sessions {
+    const REVISIONS: [Revision; 4] =
+        [Revision::V2024_11_05, Revision::V2025_03_26, Revision::V2025_06_18, Revision::V2025_11_25];
+
+    /// The id is a revision, the capabilities, 14 random bytes, and a check that ties them to the principal.
+    pub fn mint(principal: &Principal, profile: Profile) -> Option<HeaderValue> {
+        let mut body = [0; 16];
+        aws_lc_rs::rand::fill(&mut body).ok()?;
+        body[0] =
+            Self::REVISIONS.iter().position(|revision| *revision == profile.revision)?.try_into().ok()?;
+        body[1] = profile.capabilities.0;
+        hex::encode([body, check(principal, &body)].concat()).parse().ok()
+    }
+
+    pub fn find(&self, principal: &Principal, id: &HeaderValue) -> Option<Arc<Session>> {
+        let mut halves = [[0; 16]; 2];
+        hex::decode_to_slice(id, halves.as_flattened_mut()).ok()?;
+        let [body, checked] = halves;
+        let revision =
+            *Self::REVISIONS.get(usize::from(body[0])).filter(|_| checked == check(principal, &body))?;
+        let key = (principal.id(), body);
+        let session = self.0.get(&key).map(|known| Arc::clone(&known)).unwrap_or_else(|| {
+            if self.0.len() >= REMEMBERED {
+                self.0.retain(|_, session| Arc::strong_count(session) > 1);
+            }
+            let profile = Profile {
+                revision,
+                capabilities: Capabilities(body[1]).and(Capabilities::INPUT),
+                logs: Logs::Volunteered,
+            };
+            Arc::clone(&self.0.entry(key).or_insert_with(|| Arc::new(Session::new(profile))))
+        });
+        session.used.store(true, Relaxed);
+        (!session.ended.is_cancelled()).then_some(session)
+    }
+
+    pub fn sweep(&self) {
+        self.0.retain(|_, session| session.used.swap(false, Relaxed) || Arc::strong_count(session) > 1);
+    }
+}
+
+fn check(principal: &Principal, body: &[u8; 16]) -> [u8; 16] {
+    let mixed = blake3::keyed_hash(principal.id().as_bytes(), body);
+    std::array::from_fn(|index| mixed.as_bytes()[index])
+}

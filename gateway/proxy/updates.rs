@@ -1,0 +1,195 @@
+//! What callers hear between requests: changes to their view, and to resources that they subscribe to.
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use futures_util::future::join_all;
+use tokio::{sync::mpsc, time::sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::session::Session;
+use crate::{
+    auth::Identity,
+    call::{Gateway, Request},
+    catalog::{ListKind, View},
+    json::{Members, ObjectWriter, Raw, Text},
+    model::Digest,
+    upstream::Subscription,
+    wire::{
+        self, RpcError,
+        names::{meta, method},
+    },
+};
+
+const MOST_SUBSCRIPTIONS: usize = 256;
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+
+/// Each list's flag in `subscriptions/listen`, and its notification.
+const LISTS: [(&str, &str); 3] = [
+    ("toolsListChanged", method::TOOLS_CHANGED),
+    ("promptsListChanged", method::PROMPTS_CHANGED),
+    ("resourcesListChanged", method::RESOURCES_CHANGED),
+];
+
+/// A principal's view as it was last announced.
+pub(super) struct ViewWatch {
+    gateway: Arc<Gateway>,
+    identity: Arc<Identity>,
+    swaps: tokio::sync::watch::Receiver<()>,
+    shown: [Digest; 3],
+}
+
+impl ViewWatch {
+    pub fn new(gateway: Arc<Gateway>, identity: Arc<Identity>) -> Self {
+        let swaps = gateway.swaps();
+        let shown = shown(&gateway.catalog().view(&identity));
+        Self { gateway, identity, swaps, shown }
+    }
+
+    /// Announces changes to the wanted lists, until the credentials are revoked or the gateway stops.
+    pub async fn announce(mut self, wanted: [bool; 3], to: &mpsc::Sender<Text>, tag: Option<&Text>) {
+        while let Some(Ok(())) = self.gateway.stopping.run_until_cancelled(self.swaps.changed()).await {
+            let Some((_, view)) = renew(&self.gateway, &self.identity) else { return };
+            let now = shown(&view);
+            let before = std::mem::replace(&mut self.shown, now);
+            for index in (0..LISTS.len()).filter(|&index| wanted[index] && before[index] != now[index]) {
+                if to.send(tagged(LISTS[index].1, tag, |_| {})).await.is_err() {
+                    return;
+                }
+            }
+        }
+    }
+}
+
+/// `subscriptions/listen`. It returns only when the gateway ends the stream.
+pub(super) async fn listen(gateway: Arc<Gateway>, request: Request, id: Text) -> Result<Members, RpcError> {
+    let filter = request.params.get("notifications").filter(|filter| filter.raw().is_object());
+    let (Some(filter), Some(to)) = (filter, &request.client.asides) else {
+        return Err(RpcError::invalid_params(
+            "`notifications` must be an object, and event streams must be accepted",
+        ));
+    };
+    let wanted = LISTS.map(|(flag, _)| filter.raw().get(flag).and_then(Raw::as_bool) == Some(true));
+    let watch = ViewWatch::new(Arc::clone(&gateway), Arc::clone(&request.identity));
+    let uris = filter
+        .raw()
+        .get("resourceSubscriptions")
+        .into_iter()
+        .flat_map(Raw::elements)
+        .take(MOST_SUBSCRIPTIONS);
+    // A hidden URI and an unknown one are both simply left out of the acknowledgement.
+    let opening = uris.map(|uri| Following::open(&gateway, &request, uri.to_text()));
+    let following: Vec<Following> = join_all(opening).await.into_iter().flatten().collect();
+
+    let agreed = |out: &mut ObjectWriter| {
+        LISTS
+            .iter()
+            .zip(wanted)
+            .filter(|(_, wanted)| *wanted)
+            .for_each(|((flag, _), _)| _ = out.boolean(flag, true));
+        if !following.is_empty() {
+            out.array("resourceSubscriptions", following.iter().map(|resource| resource.uri.raw()));
+        }
+    };
+    let _ =
+        to.send(tagged(method::LISTENING, Some(&id), |out| _ = out.object("notifications", agreed))).await;
+    let resources = async {
+        join_all(following.into_iter().map(|resource| resource.relay(|| Some(to.clone()), Some(&id)))).await;
+        std::future::pending().await
+    };
+    tokio::select! {
+        () = watch.announce(wanted, to, Some(&id)) => {}
+        () = resources => {}
+    }
+    Ok(Members::default().with("_meta", ObjectWriter::new().raw(meta::SUBSCRIPTION, id.raw()).finish()))
+}
+
+/// `resources/subscribe`. Updates go to whichever stream the session has open when they come.
+pub(super) async fn subscribe(
+    gateway: Arc<Gateway>,
+    request: Request,
+    session: &Arc<Session>,
+) -> Result<Members, RpcError> {
+    if session.subscriptions.lock().len() >= MOST_SUBSCRIPTIONS {
+        return Err(RpcError::invalid_request(format!(
+            "A session has at most {MOST_SUBSCRIPTIONS} subscriptions"
+        )));
+    }
+    let uri = request.params.text_of("uri").unwrap_or_default().into_owned();
+    let following = Following::open(&gateway, &request, Text::string(&uri)).await?;
+    let ended = CancellationToken::new();
+    session.subscriptions.lock().insert(uri, ended.clone().drop_guard());
+    let session = Arc::downgrade(session);
+    let outlet = move || Weak::upgrade(&session)?.outlet.lock().clone();
+    tokio::spawn(ended.run_until_cancelled_owned(following.relay(outlet, None)));
+    Ok(Members::default())
+}
+
+/// One caller's subscription, which outlasts restarts of the upstream.
+struct Following {
+    gateway: Arc<Gateway>,
+    request: Request,
+    uri: Text,
+    subscription: Subscription,
+}
+
+impl Following {
+    async fn open(gateway: &Arc<Gateway>, request: &Request, uri: Text) -> Result<Self, RpcError> {
+        let params = Members::default().with("uri", uri.clone());
+        let request = Request { params, client: Default::default(), mirrored: None, ..request.clone() };
+        let subscription = Arc::clone(gateway).subscribe(request.clone()).await?;
+        Ok(Self { gateway: Arc::clone(gateway), request, uri, subscription })
+    }
+
+    /// Ends when the resource leaves the view.
+    async fn relay(self, outlet: impl Fn() -> Option<mpsc::Sender<Text>>, tag: Option<&Text>) -> Option<()> {
+        let Self { gateway, mut request, uri, subscription } = self;
+        let (mut subscription, mut pause) = (Some(subscription), Duration::from_millis(250));
+        loop {
+            let changed = match &mut subscription {
+                Some(open) => open.changed().await,
+                None => false,
+            };
+            if !changed {
+                subscription = None;
+                sleep(pause).await;
+                pause = (pause * 2).min(LONGEST_PAUSE);
+            }
+            (request.identity, request.view) = renew(&gateway, &request.identity)?;
+            request.view.resource(&uri.raw().as_str()?)?;
+            if !changed {
+                subscription = Arc::clone(&gateway).subscribe(request.clone()).await.ok();
+            }
+            // After a gap the resource may have changed unannounced, so that counts as a change too.
+            if let Some(to) = outlet().filter(|_| subscription.is_some()) {
+                let _ =
+                    to.send(tagged(method::RESOURCE_UPDATED, tag, |out| _ = out.raw("uri", uri.raw()))).await;
+            }
+        }
+    }
+}
+
+fn renew(gateway: &Gateway, identity: &Identity) -> Option<(Arc<Identity>, Arc<View>)> {
+    let catalog = gateway.catalog();
+    let identity = catalog.keyring.renew(identity)?;
+    let view = catalog.view(&identity);
+    Some((identity, view))
+}
+
+fn shown(view: &View) -> [Digest; 3] {
+    let of = |kind| view.shelf(kind).shown();
+    let resources =
+        Digest::of_parts([of(ListKind::Resources).as_bytes(), of(ListKind::Templates).as_bytes()]);
+    [of(ListKind::Tools), of(ListKind::Prompts), resources]
+}
+
+fn tagged(method: &str, tag: Option<&Text>, params: impl FnOnce(&mut ObjectWriter)) -> Text {
+    wire::notification(method, |out| {
+        params(out);
+        if let Some(tag) = tag {
+            out.object("_meta", |out| _ = out.raw(meta::SUBSCRIPTION, tag.raw()));
+        }
+    })
+}
