@@ -59,6 +59,10 @@ impl<'a> Contract<'a> {
         self.terms.schema.as_ref().or(vendors).unwrap_or(&NO_ARGUMENTS)
     }
 
+    pub(super) fn input_schema_path(self) -> &'static str {
+        if self.terms.schema.is_some() { "/terms/schema" } else { "/inputSchema" }
+    }
+
     pub(super) fn output_schema(self) -> Option<&'a Value> {
         self.definition.get("outputSchema").filter(|schema| **schema != Value::Null)
     }

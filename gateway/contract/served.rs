@@ -43,11 +43,15 @@ impl Contract<'_> {
         if let Some(keywords) = shown.as_object_mut() {
             // Clients reject a whole list over one schema without it.
             keywords.entry("type".into()).or_insert_with(|| "object".into());
-            if let Some(argument) = self.added_key_argument() {
-                object_at(keywords, "properties", |all| drop(all.insert(argument.into(), key_schema())));
-            }
         }
+        self.add_key_argument(&mut shown);
         shown
+    }
+
+    pub(super) fn add_key_argument(self, schema: &mut Value) {
+        if let (Some(argument), Value::Object(keywords)) = (self.added_key_argument(), schema) {
+            object_at(keywords, "properties", |all| drop(all.insert(argument.into(), key_schema())));
+        }
     }
 
     /// The key argument, if the vendor does not know it.

@@ -1,40 +1,104 @@
 //! Whether a new contract still accepts every call, and promises every result, that the old one did.
+//!
+//! The prover decides. The named differences only explain its verdict, and a witness only
+//! illustrates it, so neither can make a break look harmless.
+
+mod differences;
+mod fields;
+mod patterns;
+mod prover;
+mod reading;
+mod samples;
+mod scalars;
+mod schemas;
+#[cfg(test)]
+mod tests;
+mod witness;
+
+use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::Contract;
+use super::{Contract, definition::with_parts_of, lint};
 use crate::{
     json::Value,
-    model::{ChangeClass, SideEffect},
+    model::{ChangeClass, ItemKind, SideEffect},
 };
+
+const DEFAULT_CHANGED: &str = "default-changed";
+const HINT_RISKIER: &str = "hint-riskier";
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Classification {
     pub class: ChangeClass,
     /// Worst first.
     pub changes: Vec<Change>,
-    /// Arguments that the gateway accepts under the old contract and refuses under the new.
+    /// Arguments that are valid under the old contract and invalid under the new.
     pub witness: Option<Value>,
+    /// Whether the repair pass would mend the witness. It is shown only when no other was found.
+    pub witness_is_repairable: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Change {
     pub rule: &'static str,
-    /// A JSON Pointer into the definition, or `/terms/…` or `/side_effect`.
+    /// A JSON Pointer into the definition, read through references and unions; or `/terms/…` or `/side_effect`.
     pub path: String,
     pub class: ChangeClass,
     pub message: String,
 }
 
+impl Change {
+    fn new(
+        class: ChangeClass,
+        rule: &'static str,
+        path: impl Into<String>,
+        message: impl Into<String>,
+    ) -> Self {
+        Self { rule, path: path.into(), class, message: message.into() }
+    }
+}
+
 pub fn classify(old: Contract<'_>, new: Contract<'_>) -> Classification {
-    let same = old.matches(new.definition) && old.terms == new.terms && old.side_effect == new.side_effect;
-    let class = if same { ChangeClass::None } else { ChangeClass::Major };
-    let message = "compatibility is not proven".into();
-    let change = Change { rule: "unproven", path: String::new(), class, message };
-    Classification { class, changes: (!same).then_some(change).into_iter().collect(), witness: None }
+    // The new pin is enforced as it stands, so an ignored constraint still counts here.
+    let ignored: Vec<String> = new.terms.ignore.iter().filter(|at| !constrains(at)).cloned().collect();
+    let definition = with_parts_of(old.definition, &ignored, new.definition);
+    let new = Contract { definition: &definition, ..new };
+
+    let mut changes = fields::compare(old, new);
+    let mut witness = None;
+    if new.kind == ItemKind::Tool {
+        witness = schemas::compare_inputs(old, new, &mut changes);
+        schemas::compare_outputs(old, new, &mut changes);
+    }
+    changes.sort_by_key(|change| Reverse(change.class));
+    Classification {
+        class: changes.first().map_or(ChangeClass::None, |worst| worst.class),
+        changes,
+        witness_is_repairable: witness.as_ref().is_some_and(|witness| witness.is_repairable),
+        witness: witness.map(|witness| witness.arguments),
+    }
 }
 
 /// Whether calls may go on under the pin although the upstream now publishes `live`.
 pub fn rides_out(pinned: Contract<'_>, live: &Value) -> bool {
-    pinned.side_effect != SideEffect::Irreversible && pinned.matches(live)
+    if pinned.side_effect == SideEffect::Irreversible {
+        return false;
+    }
+    let live = with_parts_of(pinned.definition, &pinned.terms.ignore, live);
+    let live = Contract { definition: &live, ..pinned };
+    let is_harmless = |change: &Change| {
+        change.class < ChangeClass::Major && ![DEFAULT_CHANGED, HINT_RISKIER].contains(&change.rule)
+    };
+    !lint::blocks_change(pinned, live) && classify(pinned, live).changes.iter().all(is_harmless)
+}
+
+/// Whether the pointer may lead to something that decides which values are valid.
+fn constrains(pointer: &str) -> bool {
+    let (parent, last) = pointer.rsplit_once('/').unwrap_or_default();
+    let is_annotation = matches!(last, "description" | "title" | "default" | "examples")
+        && !parent.split('/').any(|token| matches!(token, "const" | "enum"))
+        && !parent.rsplit('/').next().is_some_and(super::schema::holds_named_schemas);
+    !is_annotation
+        && ["/inputSchema", "/outputSchema", "/arguments"].iter().any(|part| pointer.starts_with(part))
 }

@@ -127,20 +127,21 @@ impl Schema {
     }
 
     fn build(&self) -> Result<Engine, SchemaError> {
+        let document = self.normal.to_value();
         let validator = jsonschema::options_for::<JsonText>()
             .offline()
             .with_draft(Draft::Draft202012)
             .should_validate_formats(self.formats == Formats::Asserted)
             .should_ignore_unknown_formats(self.formats == Formats::Ignored)
             .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS))
-            .build(&self.normal.to_serde())
+            .build(&document.to_serde())
             .map_err(|error| SchemaError::Invalid(format!("it does not compile: {}", quoted(error))))?;
         let mut patterns = self.normal.schemas().flat_map(|schema| {
             let keys = entries(schema, "patternProperties").map(|(pattern, _)| pattern);
             keys.chain(schema.get("pattern").and_then(Value::as_str))
         });
         let backtracks = patterns.any(needs_backtracking);
-        let has_long_number = !self.normal.targets.iter().chain([&self.normal.body]).all(is_exact);
+        let has_long_number = !is_exact(&document);
         Ok(Engine { validator, backtracks, has_long_number })
     }
 }

@@ -77,12 +77,12 @@ impl Normal {
         Self { body: edited(&self.body, edit), targets, chain: self.chain }
     }
 
-    pub fn to_serde(&self) -> serde_json::Value {
-        let mut document = self.body.to_serde();
+    /// As one document.
+    pub fn to_value(&self) -> Value {
+        let mut document = self.body.clone();
         if let Some(keywords) = document.as_object_mut().filter(|_| !self.targets.is_empty()) {
-            let numbered =
-                self.targets.iter().enumerate().map(|(n, target)| (n.to_string(), target.to_serde()));
-            keywords.insert("$defs".into(), numbered.collect());
+            let numbered = self.targets.iter().enumerate().map(|(n, target)| (n.to_string(), target.clone()));
+            keywords.insert("$defs".into(), Value::Object(numbered.collect()));
         }
         document
     }

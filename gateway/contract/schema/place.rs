@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use indexmap::IndexSet;
 
 use super::{Normal, children, entries, items, required};
-use crate::json::Value;
+use crate::json::{Value, pointer_token};
 
 #[derive(Clone)]
 pub struct Place<'a> {
@@ -31,6 +31,15 @@ pub enum Step<'n> {
 }
 
 impl Step<'_> {
+    /// Where the part's schema would stand if the schema at `parent` were written out in full.
+    pub fn pointer(self, parent: &str) -> String {
+        match self {
+            Self::Member(name) => format!("{parent}/properties/{}", pointer_token(name)),
+            Self::Extra => format!("{parent}/{ADDITIONAL}"),
+            Self::Element(_) => format!("{parent}/items"),
+        }
+    }
+
     /// The schemas directly in `schema` that may apply to the part, and whether each is sure to.
     pub fn from(self, schema: &Value) -> impl Iterator<Item = (&Value, bool)> + use<'_> {
         let is_element = matches!(self, Self::Element(_));
@@ -124,6 +133,11 @@ impl<'a> Place<'a> {
             .filter_map(|schema| schema.get(keyword))
             .filter(|v| seen.insert(v.canonical()))
             .collect()
+    }
+
+    /// How many leading elements have a schema of their own.
+    pub fn tuple_length(&self) -> usize {
+        self.all().map(|schema| items(schema, "prefixItems").len()).max().unwrap_or(0)
     }
 
     /// The members that are declared here.
