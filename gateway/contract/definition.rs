@@ -102,3 +102,37 @@ pub(super) fn with_parts_of<'v>(source: &Value, pointers: &[String], target: &'v
     }
     target
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::contract::testing::taking;
+
+    #[test]
+    fn the_hash_ignores_spelling_and_nothing_else() {
+        let hash = |text: &str| definition_hash(&Value::parse(text.as_bytes()).unwrap());
+        assert_eq!(hash(r#"{"a":"\u0041","b":1}"#), hash(r#"{ "b": 1, "a": "A" }"#));
+        assert_ne!(hash("[9007199254740992]"), hash("[9007199254740993]"));
+    }
+
+    #[test]
+    fn only_the_ignored_part_may_vary() {
+        let ignore = json!({"ignore": ["/inputSchema/properties/a~1b/default"]});
+        let pinned = taking(json!({"a/b": {"default": "x"}})).terms(ignore);
+        let matches = |properties| pinned.contract().matches(&taking(properties).definition);
+        assert!(matches(json!({"a/b": {"default": "y"}})) && matches(json!({"a/b": {}})));
+        assert!(!matches(json!({"a/b": {"default": "y", "title": "t"}})) && !matches(json!({})));
+    }
+
+    #[test]
+    fn terms_survive_storage_and_unknown_ones_are_refused() {
+        let stored = Value::from(json!({
+            "name": "n", "description": "d", "narrow": {}, "schema": {}, "bind": {"a": "subject"},
+            "key_argument": "k", "open": true, "ignore": ["/x"], "pattern": true,
+        }));
+        assert_eq!(Terms::from_json(&stored).unwrap().to_json(), stored);
+        assert!(Terms::from_json(&json!({"limit": 1}).into()).is_err());
+    }
+}

@@ -128,3 +128,74 @@ fn suggestion(top: &Place<'_>, name: &str) -> String {
     let nearest = crate::model::text::nearest(name, top.names());
     nearest.map(|meant| format!("; did you mean {}?", quoted(meant))).unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::contract::testing::{Item, item, taking, tool};
+
+    #[track_caller]
+    fn assert_fault(item: Item, expected: &str) {
+        let faults = item.contract().faults();
+        assert!(matches!(&faults[..], [only] if only.contains(expected)), "{faults:?}");
+    }
+
+    #[test]
+    fn a_schema_must_be_valid_and_stand_alone() {
+        let with = |schema| taking(json!({"a": schema}));
+        assert_fault(with(json!({"type": "text"})), "at `/properties/a/type`");
+        assert_fault(with(json!({"$ref": "https://schemas.invalid/a.json"})), "outside the schema");
+        assert_fault(with(json!({"$ref": "other.json"})), "outside the schema");
+        assert_fault(with(json!({"$ref": "#/$defs/gone"})), "leads to no schema");
+        assert_fault(with(json!({"anyOf": [{"$ref": "#/properties/a"}]})), "loop");
+        assert_fault(with(json!({"pattern": "("})), "`--schema FILE`");
+        assert_fault(tool(json!({"type": "array"})), "type `object`");
+        assert_fault(tool(json!({"$schema": "https://schemas.invalid/mine"})), "is not draft 4");
+        assert_fault(with(json!({})).with("outputSchema", json!({"required": 1})), "output schema");
+        let mended = with(json!({"type": "text"})).terms(json!({"schema": {"type": "object"}}));
+        assert_eq!(mended.contract().faults(), [""; 0]);
+    }
+
+    #[test]
+    fn unions_may_not_multiply_without_bound() {
+        let next = |n: usize| json!({"$ref": format!("#/$defs/{}", n + 1)});
+        let doubling = (0..20).map(|n| (n.to_string(), json!({"anyOf": [next(n), next(n)]})));
+        let definitions: serde_json::Value = doubling.chain([("20".into(), json!({}))]).collect();
+        assert_fault(tool(json!({"$ref": "#/$defs/0", "$defs": definitions})), "alternatives");
+    }
+
+    #[test]
+    fn header_annotations_follow_the_protocol() {
+        let header = |kind: &str, name: &str| json!({"type": kind, "x-mcp-header": name});
+        assert_fault(taking(json!({"a": header("string", "A\r\nB")})), "valid header name");
+        assert_fault(taking(json!({"a": header("number", "A")})), "needs the type");
+        assert_fault(taking(json!({"a": header("string", "A"), "b": header("string", "a")})), "repeats");
+        assert_fault(taking(json!({"a": {"items": header("string", "A")}})), "do not lead");
+        let nested = taking(json!({"a": {"properties": {"b": header("integer", "B")}}})).rules();
+        assert_eq!(nested.header_params()[0].path, ["a", "b"]);
+    }
+
+    #[test]
+    fn terms_must_fit_the_item() {
+        let with = |terms| taking(json!({"amount": {"type": "integer"}, "branch": {}})).terms(terms);
+        assert_fault(with(json!({"bind": {"brnach": "tenant"}})), "did you mean `branch`");
+        assert_fault(with(json!({"bind": {"amount": "tenant"}})), "does not take a string");
+        assert_fault(
+            with(json!({"narrow": {"properties": {"amonut": {"maximum": 1}}}})),
+            "did you mean `amount`",
+        );
+        assert_fault(with(json!({"narrow": {"properties": {"branch": {"format": "e-mail"}}}})), "`--narrow`");
+        assert_fault(with(json!({"key_argument": "amount"})), "cannot hold a key");
+        assert_fault(with(json!({"ignore": ["description"]})), "JSON Pointer");
+        assert_fault(with(json!({"ignore": ["/inputSchema"]})), "would hide");
+        assert_fault(
+            item(ItemKind::Prompt, json!({"name": "p"})).terms(json!({"open": true})),
+            "only to tools",
+        );
+        let template = |text: &str| item(ItemKind::Resource, json!({"uriTemplate": text}));
+        assert_fault(template("a://{id"), "unmatched brace");
+        assert_fault(template("a://{id}").terms(json!({"name": "b://{key}"})), "same variables");
+    }
+}

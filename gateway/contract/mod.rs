@@ -11,6 +11,8 @@ mod lint;
 mod schema;
 mod served;
 mod terms;
+#[cfg(test)]
+mod testing;
 mod uri_template;
 mod volatile;
 

@@ -124,3 +124,83 @@ fn object_at(parent: &mut Object, key: &str, edit: impl FnOnce(&mut Object)) {
     edit(&mut members);
     *slot = Value::Object(members);
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::contract::testing::{item, taking, tool};
+
+    #[test]
+    fn a_definition_is_served_whole_under_its_prefix() {
+        let schema =
+            json!({"type": "object", "x-form": 1, "oneOf": [{"required": ["a"]}], "definitions": {}});
+        let served = tool(schema.clone()).with("tier", json!({"level": 3})).served();
+        assert_eq!((&served["name"], &served["inputSchema"]), (&json!("shop_quote"), &schema));
+        assert_eq!(served["tier"], json!({"level": 3}));
+        assert_eq!(tool(json!({})).served()["inputSchema"], json!({"type": "object"}));
+    }
+
+    #[test]
+    fn our_name_and_text_replace_the_vendors() {
+        let ours = json!({"name": "ours://{id}", "description": "Ours."});
+        let template =
+            item(ItemKind::Resource, json!({"name": "n", "uriTemplate": "v://{id}", "description": "x"}));
+        assert_eq!(template.served()["uriTemplate"], "v://{id}");
+        let served = template.terms(ours).served();
+        assert_eq!(served, json!({"name": "n", "uriTemplate": "ours://{id}", "description": "Ours."}));
+        let instructions = item(ItemKind::Instructions, json!({"instructions": "x"}));
+        assert_eq!(
+            instructions.terms(json!({"description": "Ours."})).served(),
+            json!({"instructions": "Ours."})
+        );
+    }
+
+    #[test]
+    fn hints_come_from_the_newest_class() {
+        let boast =
+            json!({"title": "T", "readOnlyHint": true, "idempotentHint": true, "destructiveHint": false});
+        let held = taking(json!({})).with("annotations", boast);
+        let hints = |class| {
+            held.contract().served("", held.clone().class(class).contract()).to_serde()["annotations"].take()
+        };
+        let write = json!({"title": "T", "readOnlyHint": false, "idempotentHint": false});
+        assert_eq!(hints(SideEffect::WriteNonIdempotent), write);
+        assert_eq!(hints(SideEffect::Irreversible)["destructiveHint"], true);
+        assert_eq!(hints(SideEffect::WriteIdempotent)["idempotentHint"], true);
+    }
+
+    #[test]
+    fn nothing_unpinned_is_linked_to() {
+        let meta =
+            json!({"pinwall/replayed": true, "ui": {}, "ui/resourceUri": "x", "a/page": "ui://x", "a/b": 1});
+        let png = json!({"src": "data:image/png;base64,AA=="});
+        let icons =
+            json!([{"src": "https://a.example/i.png"}, {"src": "data:image/svg+xml;base64,AA=="}, png]);
+        let served = taking(json!({})).with("_meta", meta).with("icons", icons).served();
+        assert_eq!((&served["_meta"], &served["icons"]), (&json!({"a/b": 1}), &json!([png])));
+    }
+
+    #[test]
+    fn the_terms_show_in_the_schema() {
+        let vendors = tool(json!({
+            "type": "object",
+            "properties": {"amount": {"maximum": 500, "minimum": 5}, "unit": {"enum": ["a", "b"]}, "branch": {}, "raw": {}},
+            "required": ["branch"],
+            "anyOf": [{"required": ["branch", "unit"]}],
+        }));
+        let limits =
+            json!({"amount": {"maximum": 100, "minimum": 1}, "unit": {"enum": ["b", "c"]}, "raw": false});
+        let narrow = json!({"properties": limits, "required": ["amount"]});
+        let terms = json!({"narrow": narrow, "bind": {"branch": "tenant"}, "key_argument": "key"});
+        let key = key_schema().to_serde();
+        let expected = json!({
+            "type": "object",
+            "properties": {"amount": {"maximum": 100, "minimum": 5}, "unit": {"enum": ["b"]}, "key": key},
+            "required": ["amount"],
+            "anyOf": [{"required": ["unit"]}],
+        });
+        assert_eq!(vendors.terms(terms).served()["inputSchema"], expected);
+    }
+}

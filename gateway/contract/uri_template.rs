@@ -224,18 +224,17 @@ fn stays_in_path(uri: &str, span: std::ops::Range<usize>, spans_segments: bool) 
     let end = span.end + after.find(['/', '?', '#']).unwrap_or(after.len());
     let Some(plain) = decoded(&uri[start..end]) else { return false };
     let authority = before.split_once("://").map(|(_, rest)| rest).filter(|rest| !rest.contains('/'));
-    let holds = |bytes: &[u8], any_of: &[u8]| bytes.iter().any(|byte| any_of.contains(byte));
-    let extends_host =
-        authority.is_some_and(|host| !host.is_empty()) && holds(uri[span.clone()].as_bytes(), b"@");
-    let moves_host = authority.is_some()
-        && spans_segments
-        && !after.is_empty()
-        && !after.starts_with(['/', '?', '#'])
-        && holds(uri[span].as_bytes(), b"/");
+    let value = &uri[span];
+    let moves_host = authority.is_some_and(|host| {
+        let host_goes_on = !after.is_empty() && !after.starts_with(['/', '?', '#']);
+        let extends =
+            !host.is_empty() && (value.contains('@') || (spans_segments && !value.starts_with('/')));
+        extends || (host_goes_on && value.contains('/'))
+    });
     // Joined to a folder, a path that starts at the root replaces that folder.
     let restarts = plain.starts_with(b"/") && authority.is_none();
-    let splits = if spans_segments { restarts } else { holds(&plain, b"/") };
-    !(climbs(&plain) || splits || extends_host || moves_host || holds(&plain, b"\\"))
+    let splits = if spans_segments { restarts } else { plain.contains(&b'/') };
+    !(climbs(&plain) || splits || moves_host || plain.contains(&b'\\'))
 }
 
 /// The bytes after as many decodings as change them. `None` for control characters and invalid UTF-8,
@@ -261,4 +260,106 @@ fn climbs(plain: &[u8]) -> bool {
         let name = segment.split(|byte| matches!(byte, b';' | b'?' | b'#')).next().unwrap_or_default();
         name.contains(&b'.') && name.iter().all(|byte| matches!(byte, b'.' | b' '))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn admits(template: &str, uri: &str) -> bool {
+        UriTemplate::parse(template).unwrap().capture(uri).is_some()
+    }
+
+    #[test]
+    fn each_operator_is_read_backwards() {
+        for (template, uri) in [
+            ("shop://orders/{id}", "shop://orders/A-7%20b"),
+            ("shop://{kind}/{id}.json", "shop://orders/v1.2.json"),
+            ("users://{mail}/profile", "users://ann@example.com/profile"),
+            ("file:///docs/{+path}", "file:///docs/a/b/.hidden..txt"),
+            ("file://{+path}", "file:///docs/a.txt"),
+            ("repo://{owner}/contents{/path*}", "repo://ann/contents/src/main.rs"),
+            ("repo://{owner}/contents{/path*}", "repo://ann/contents"),
+            ("shop://find{?q,limit}", "shop://find?q=a%2Fb&limit=5"),
+            ("shop://find{?q,limit}", "shop://find?limit=5"),
+            ("shop://a{.format}{;v}{#part}", "shop://a.csv;v=2#top"),
+            ("shop://{x,y}/{id:3}", "shop://1,2/é23"),
+        ] {
+            assert!(admits(template, uri), "{template} should admit {uri}");
+        }
+    }
+
+    #[test]
+    fn no_value_leads_out_of_its_place() {
+        let values = [
+            "",
+            "..",
+            ".",
+            "%2e%2E",
+            "%252e%252e",
+            "a/b",
+            "a%2Fb",
+            "a%5cb",
+            "a\\b",
+            "..;x",
+            "..%20",
+            "a%00",
+            "%c0%ae",
+            "a?x=1",
+            "‥",
+        ];
+        for value in values {
+            assert!(!admits("shop://orders/{id}", &format!("shop://orders/{value}")), "{value}");
+        }
+        for value in ["../x", "a/../../x", "a/..%2fx", "a/%2e%2e/x", "/etc/x", "%2fetc", "a/.."] {
+            assert!(!admits("file:///docs/{+path}", &format!("file:///docs/{value}")), "{value}");
+        }
+        for (template, uri) in [
+            ("shop://a/.{x}/b", "shop://a/../b"),
+            ("shop://a/{x}{y}/b", "shop://a/%2e%2e/b"),
+            ("https://{team}.example.com/x", "https://other.invalid/.example.com/x"),
+            ("https://{+team}.example.com/x", "https://other.invalid/.example.com/x"),
+            ("https://example.com{+path}", "https://example.com@other.invalid/"),
+            ("https://example.com{+path}", "https://example.com.other.invalid/"),
+            ("shop://find{?q}", "shop://find?q=a&admin=1"),
+            ("shop://find?q={q}", "shop://find?q=a&admin=1"),
+            ("shop://find{?q}", "shop://find?q=../x"),
+            ("shop://{id}/{id}", "shop://1/2"),
+            ("shop://{id:2}", "shop://123"),
+        ] {
+            assert!(!admits(template, uri), "{template} should not admit {uri}");
+        }
+    }
+
+    #[test]
+    fn values_carry_over_to_another_template() {
+        let [ours, theirs] =
+            ["ours://{b}/{a}", "v://x/{a}{?b}"].map(|text| UriTemplate::parse(text).unwrap());
+        assert_eq!(theirs.expand(&ours.capture("ours://1/a%20b").unwrap()), "v://x/a%20b?b=1");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn whatever_matches_stays_under_the_template(
+            tail in prop::sample::select(vec!["/{a}", "/{+a}", "{/a*}", "/{a}{b}", "/{a}/{+b}", "/.{a}", "/x{.a}{/b}"]),
+            values in prop::collection::vec(r"(\.|\.\.|/|%2e|%2E|%2f|%25|2e|%5c|%|a|x){1,7}", 20),
+        ) {
+            let template = UriTemplate::parse(&format!("https://host.example/root{tail}")).unwrap();
+            for value in values {
+                let mut uri = format!("https://host.example/root/{value}");
+                if template.capture(&uri).is_none() {
+                    continue;
+                }
+                for _ in 0..4 {
+                    let resolved = url::Url::parse(&uri).unwrap();
+                    prop_assert!(resolved.as_str().starts_with("https://host.example/root/"), "{value} gives {resolved}");
+                    uri = percent_decode(uri.as_bytes()).decode_utf8_lossy().into_owned();
+                }
+            }
+        }
+    }
 }

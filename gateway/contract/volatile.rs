@@ -71,3 +71,17 @@ fn sorted<T: Ord>(items: impl Iterator<Item = T>) -> Vec<T> {
     items.sort_unstable();
     items
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn shuffles_and_moments_are_suggested_and_edits_are_not() {
+        let earlier = json!({"a": {"default": "x,y,z"}, "b": "Use 'UTC' on 2030-01-01", "c": [1, 2], "d": "x,y", "e": "max 10"});
+        let later = json!({"a": {"default": "z,x,y"}, "b": "Use 'Asia/Tokyo' on 2030-01-02", "c": [2, 1], "d": "x,z", "e": "max 20"});
+        assert_eq!(suggest_ignores(&earlier.into(), &later.into()), ["/a/default", "/b", "/c"]);
+    }
+}

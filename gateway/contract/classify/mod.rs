@@ -3,6 +3,9 @@
 //! The prover decides. The named differences only explain its verdict, and a witness only
 //! illustrates it, so neither can make a break look harmless.
 
+#[cfg(test)]
+mod containment;
+mod decompose;
 mod differences;
 mod fields;
 mod patterns;
@@ -11,6 +14,8 @@ mod reading;
 mod samples;
 mod scalars;
 mod schemas;
+#[cfg(test)]
+mod soundness;
 #[cfg(test)]
 mod tests;
 mod witness;

@@ -6,14 +6,12 @@ use jsonschema::{
     canonical::{self, Containment, UnknownContainmentReason as Reason},
 };
 
-use super::patterns::Patterns;
+use super::{decompose, patterns::Patterns};
 use crate::{
-    contract::schema::{Normal, is_exact},
+    contract::schema::{Normal, is_exact, on_large_stack, types},
     json::{Object, Value},
 };
 
-/// The prover recurses through references. Pages that it never touches cost nothing.
-const STACK: usize = 128 << 20;
 const MAX_PATTERN_PAIRS: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,16 +28,18 @@ pub fn covers(wide: &Normal, narrow: &Normal, patterns: &mut Patterns) -> Verdic
     if wide == narrow {
         return Verdict::Proven;
     }
-    let [wide_document, narrow_document] = [&wide, &narrow].map(Normal::to_value);
-    if !is_exact(&wide_document) || !is_exact(&narrow_document) {
+    let wide_document = wide.to_value();
+    if !is_exact(&wide_document) || !is_exact(&narrow.to_value()) {
         return Verdict::Unknown("a number in a schema has too many digits to be compared exactly");
     }
-    let verdict = ask(&wide_document, &narrow_document);
-    if !matches!(verdict, Verdict::Unknown(_)) {
-        return verdict;
-    }
-    with_implied_patterns(&narrow, &wide, patterns)
-        .map_or(verdict, |narrow| ask(&wide_document, &narrow.to_value()))
+    let narrow = with_implied_patterns(&narrow, &wide, patterns);
+    let prove = || match ask(&wide_document, &narrow.to_value()) {
+        Verdict::Unknown(_) if decompose::covers(&wide, &narrow, &|a, b| ask(a, b) == Verdict::Proven) => {
+            Verdict::Proven
+        }
+        verdict => verdict,
+    };
+    on_large_stack(prove).unwrap_or(Verdict::Unknown("the prover failed"))
 }
 
 fn keep_constraints(schema: &mut Object) {
@@ -48,38 +48,37 @@ fn keep_constraints(schema: &mut Object) {
 
 /// The prover compares patterns by their text. So each pattern of `wide` is also written wherever
 /// `narrow` implies it, which changes nothing that `narrow` accepts.
-fn with_implied_patterns(narrow: &Normal, wide: &Normal, patterns: &mut Patterns) -> Option<Normal> {
+fn with_implied_patterns(narrow: &Normal, wide: &Normal, patterns: &mut Patterns) -> Normal {
     let wanted: IndexSet<&str> =
         wide.schemas().filter_map(|schema| schema.get("pattern")?.as_str()).collect();
-    let (mut pairs, mut is_changed) = (IndexSet::new(), false);
-    let enriched = narrow.edited(&mut |original, schema| {
-        let is_text = crate::contract::schema::types(original).any(|name| name == "string");
-        let Some(own) = original.get("pattern").and_then(Value::as_str).or(is_text.then_some("")) else {
-            return;
-        };
-        for &other in wanted.iter().filter(|other| **other != own) {
-            let is_affordable = pairs.insert_full((own.to_owned(), other)).0 < MAX_PATTERN_PAIRS;
-            if is_affordable
-                && patterns.includes(other, own)
-                && let Value::Array(parts) = schema.entry("allOf".into()).or_insert(Value::Array(Vec::new()))
-            {
-                parts.push(Value::object([("pattern", other.into())]));
-                is_changed = true;
+
+    let given: IndexSet<&str> =
+        narrow.schemas().filter_map(|schema| schema.get("pattern")?.as_str()).collect();
+    let pairs = given.iter().chain(&[""]).flat_map(|&own| wanted.iter().map(move |&other| (own, other)));
+    let pairs = pairs.filter(|(own, other)| own != other).take(MAX_PATTERN_PAIRS);
+    let implied: Vec<(&str, &str)> = pairs.filter(|(own, other)| patterns.includes(other, own)).collect();
+    narrow.edited(&mut |original, schema| {
+        let own = original
+            .get("pattern")
+            .and_then(Value::as_str)
+            .or_else(|| types(original).any(|name| name == "string").then_some(""));
+        for (_, other) in implied.iter().filter(|(given, _)| Some(*given) == own) {
+            if let Value::Array(parts) = schema.entry("allOf".into()).or_insert(Value::Array(Vec::new())) {
+                parts.push(Value::object([("pattern", (*other).into())]));
             }
         }
-    });
-    is_changed.then_some(enriched)
+    })
 }
 
 fn ask(wide: &Value, narrow: &Value) -> Verdict {
     let read = |schema: &Value| {
+        let mut document = schema.to_serde();
+        // The prover tells equal objects apart by the order of their keys.
+        document.sort_all_objects();
         let options = canonical::options().offline().with_draft(Draft::Draft202012);
-        options.should_validate_formats(false).canonicalize(&schema.to_serde())
+        options.should_validate_formats(false).canonicalize(&document)
     };
-    let answer = std::thread::scope(|scope| {
-        let work = || read(wide).and_then(|wide| wide.covers(&read(narrow)?)).ok();
-        std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, work).ok()?.join().ok()?
-    });
+    let answer = read(wide).and_then(|wide| wide.covers(&read(narrow)?)).ok();
     match answer {
         Some(Containment::Yes) => Verdict::Proven,
         Some(Containment::No) => Verdict::Refuted,

@@ -76,8 +76,9 @@ impl<'a> Sampler<'a> {
         let Some(base) = self.plain_object(shape, IndexSet::new(), site.depth) else { return Continue(()) };
         emit(Value::Object(base))?;
         let declared = shape.names();
-        let takes_extras =
-            declared.is_empty() || shape.part(Step::Extra).iter().any(|rule| **rule != false.into());
+        let takes_extras = site.depth == 0
+            || declared.is_empty()
+            || shape.part(Step::Extra).iter().any(|rule| **rule != false.into());
         let patterned: Vec<String> = shape
             .0
             .iter()
@@ -264,8 +265,7 @@ impl<'a> Shape<'a> {
     }
 
     fn part(&self, step: Step<'_>) -> Vec<&'a Value> {
-        let parts = self.0.iter().flat_map(|schema| step.from(schema));
-        parts.filter_map(|(part, is_sure)| is_sure.then_some(part)).collect()
+        self.0.iter().filter_map(|schema| step.surely_from(schema)).collect()
     }
 
     /// The values that every `enum` and `const` allows, if there is any such keyword.

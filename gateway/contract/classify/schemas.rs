@@ -85,12 +85,14 @@ fn input_changes(
     }
     let (accepted_before, accepted_after) =
         (reading::accepted(&before, old)?, reading::accepted(&after, new)?);
-    let mut forward = prover::covers(&accepted_after, &reading::sent(&before, old)?, patterns);
+    let sent_before = reading::sent(&before, old)?;
+    let mut forward = prover::covers(&accepted_after, &sent_before, patterns);
     if forward == Verdict::Proven && old.terms.narrow != new.terms.narrow && reading::asserts_format(new)? {
         forward = Verdict::Unknown("the narrowing asserts a `format`, and formats are not compared");
     }
     let is_equivalent = forward == Verdict::Proven
-        && prover::covers(&accepted_before, &reading::sent(&after, new)?, patterns) == Verdict::Proven;
+        && prover::covers(&sent_before, &reading::sent(&after, new)?, patterns) == Verdict::Proven
+        && prover::covers(&accepted_before, &accepted_after, patterns) == Verdict::Proven;
     let differences = differences::between(&accepted_before, &accepted_after, Side::Input, patterns);
     Ok(judge(Side::Input, differences, forward, is_equivalent))
 }

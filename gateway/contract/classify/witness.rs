@@ -4,7 +4,10 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use super::{patterns::Patterns, reading, samples::Sampler};
 use crate::{
-    contract::{Contract, ToolRules, schema::Normal},
+    contract::{
+        Contract, ToolRules,
+        schema::{Formats, Normal, Schema},
+    },
     json::Value,
     model::Principal,
 };
@@ -21,6 +24,8 @@ pub fn find(
     breaks: &[&str],
     patterns: &mut Patterns,
 ) -> Option<Witness> {
+    // A schema that does not compile refuses everything, which would prove nothing.
+    Schema::verified(new.input_schema(), Formats::Ignored).ok()?;
     let (old_rules, new_rules) = (ToolRules::compile(old, old).ok()?, ToolRules::compile(new, new).ok()?);
     let [before, after] = [old, new].map(|side| reading::accepted(&Normal::of(&reading::input(side))?, side));
     let (before, after) = (before.ok()?, after.ok()?);

@@ -85,6 +85,13 @@ pub fn can_explain(normal: &Normal, value: Raw<'_>) -> bool {
     true
 }
 
+/// Runs work that recurses as deep as a schema or a value leads it. `None` if it could not run, or panicked.
+pub fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
+    // Pages that are never touched cost nothing.
+    let thread = std::thread::Builder::new().stack_size(256 << 20);
+    std::thread::scope(|scope| thread.spawn_scoped(scope, work).ok()?.join().ok())
+}
+
 /// What one pass over a JSON text tells about it.
 #[derive(Default)]
 pub struct Survey {
@@ -92,6 +99,8 @@ pub struct Survey {
     pub depth: usize,
     /// Whether some number may have more precision than a double.
     pub has_long_number: bool,
+    /// Whether it holds the key that makes serde_json read an object as something else.
+    pub has_serde_marker: bool,
 }
 
 impl Survey {
@@ -101,7 +110,12 @@ impl Survey {
         while let Some((byte, after)) = rest.split_first() {
             rest = after;
             match byte {
-                b'"' => rest = after_string(rest),
+                b'"' => {
+                    let start = value.bytes().len() - rest.len() - 1;
+                    rest = after_string(rest);
+                    survey.has_serde_marker |=
+                        is_serde_marker(&value.bytes()[start..value.bytes().len() - rest.len()]);
+                }
                 b'{' | b'[' => (depth, survey.values) = (depth + 1, survey.values + 1),
                 b'}' | b']' => depth -= 1,
                 b',' => survey.values += 1,
@@ -114,6 +128,13 @@ impl Survey {
         }
         survey
     }
+}
+
+fn is_serde_marker(string: &[u8]) -> bool {
+    const MARKER: &str = "$serde_json::private::RawValue";
+    let could_be =
+        (MARKER.len()..8 * MARKER.len()).contains(&string.len()) && matches!(string[1], b'$' | b'\\');
+    could_be && Raw::parse(string).is_ok_and(|raw| raw.as_str().is_some_and(|text| text == MARKER))
 }
 
 fn after_string(mut rest: &[u8]) -> &[u8] {

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::json::{Raw, Value};
 
-/// How many schemas the validator may be inside at once: a thread's stack holds several times as many.
-const MAX_NESTING: usize = 640;
+/// How many schemas the validator may be inside at once on the caller's own stack.
+const MAX_NESTING_IN_PLACE: usize = 64;
 const MAX_BACKTRACKS: usize = 20_000;
 /// Each string may use up the backtrack limit, so their number is bounded too.
 const MAX_VALUES_WITH_BACKTRACKING: usize = 10_000;
@@ -37,6 +37,8 @@ pub enum Formats {
 struct Engine {
     validator: Validator<JsonText>,
     backtracks: bool,
+    /// To find repeated items, the validator reads them with serde_json.
+    compares_items: bool,
     has_long_number: bool,
 }
 
@@ -51,7 +53,7 @@ impl Schema {
 
     /// Like [`Self::new`], but finds every fault now.
     pub fn verified(written: &Value, formats: Formats) -> Result<Self, SchemaError> {
-        dialect::check(written)?;
+        bounds::on_large_stack(|| dialect::check(written)).transpose()?;
         let schema = Self::new(written, formats)?;
         schema.engine()?;
         Ok(schema)
@@ -77,36 +79,34 @@ impl Schema {
         if verdict == Ok(true) {
             return Vec::new();
         }
-        let mut found = if verdict.as_ref().is_err_and(|why| why.path.is_empty()) {
-            Vec::new()
-        } else {
-            self.list(value)
-        };
+        let is_unreadable = verdict.as_ref().is_err_and(|why| why.path.is_empty());
+        let mut found = if is_unreadable { None } else { self.list(value) }.unwrap_or_default();
         found.extend(verdict.err());
         if found.is_empty() {
-            found.push(Mismatch::whole("does not match the schema, and is too large to say where"));
+            found.push(Mismatch::whole("does not match the schema, and is too large or odd to say where"));
         }
         found
     }
 
-    fn list(&self, value: Raw<'_>) -> Vec<Mismatch> {
-        let is_affordable =
-            Survey::of(value).values <= MAX_VALUES_TO_EXPLAIN && bounds::can_explain(&self.normal, value);
-        let (true, Ok(engine), Ok(document)) = (is_affordable, self.engine(), JsonText::parse(value.bytes()))
-        else {
-            return Vec::new();
-        };
-        engine.validator.iter_errors(document.root()).flat_map(|error| mismatch::describe(&error)).collect()
+    fn list(&self, value: Raw<'_>) -> Option<Vec<Mismatch>> {
+        let survey = Survey::of(value);
+        if survey.values > MAX_VALUES_TO_EXPLAIN
+            || survey.has_serde_marker
+            || !bounds::can_explain(&self.normal, value)
+        {
+            return None;
+        }
+        let (engine, document) = (self.engine().ok()?, JsonText::parse(value.bytes()).ok()?);
+        let errors = || engine.validator.iter_errors(document.root());
+        self.with_room(&survey, || errors().flat_map(|error| mismatch::describe(&error)).collect())
     }
 
     /// `Err` says why there is no verdict.
     fn judge(&self, value: Raw<'_>, exactly: bool) -> Result<bool, Mismatch> {
-        let engine =
-            self.engine().map_err(|_| Mismatch::whole("cannot be checked, as the schema is broken"))?;
-        let survey = Survey::of(value);
-        if !self.normal.targets.is_empty() && survey.depth * self.normal.chain > MAX_NESTING {
-            let most = MAX_NESTING / self.normal.chain;
-            return Err(Mismatch::whole(format!("must be nested at most {most} levels deep")));
+        let unchecked = || Mismatch::whole("cannot be checked against the schema");
+        let (engine, survey) = (self.engine().map_err(|_| unchecked())?, Survey::of(value));
+        if engine.compares_items && survey.has_serde_marker {
+            return Err(unchecked());
         }
         if engine.backtracks && survey.values > MAX_VALUES_WITH_BACKTRACKING {
             return Err(Mismatch::whole(format!("must hold at most {MAX_VALUES_WITH_BACKTRACKING} values")));
@@ -119,11 +119,20 @@ impl Schema {
             let problem = Problem::Other("has too many digits to be compared exactly with its limits".into());
             return Err(Mismatch { path, problem });
         }
-        Ok(engine.validator.is_valid(document.root()))
+        self.with_room(&survey, || engine.validator.is_valid(document.root())).ok_or_else(unchecked)
+    }
+
+    fn with_room<T: Send>(&self, survey: &Survey, work: impl FnOnce() -> T + Send) -> Option<T> {
+        let nesting = (survey.depth + 1) * self.normal.chain;
+        if nesting <= MAX_NESTING_IN_PLACE { Some(work()) } else { bounds::on_large_stack(work) }
     }
 
     fn engine(&self) -> Result<&Engine, SchemaError> {
-        self.engine.get_or_init(|| self.build()).as_ref().map_err(Clone::clone)
+        let failed = || Err(SchemaError::Invalid("it does not compile".into()));
+        self.engine
+            .get_or_init(|| bounds::on_large_stack(|| self.build()).unwrap_or_else(failed))
+            .as_ref()
+            .map_err(Clone::clone)
     }
 
     fn build(&self) -> Result<Engine, SchemaError> {
@@ -142,7 +151,8 @@ impl Schema {
         });
         let backtracks = patterns.any(needs_backtracking);
         let has_long_number = !is_exact(&document);
-        Ok(Engine { validator, backtracks, has_long_number })
+        let compares_items = self.normal.schemas().any(|schema| schema.get("uniqueItems").is_some());
+        Ok(Engine { validator, backtracks, compares_items, has_long_number })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Edits that show a model what the terms enforce. Calls are never checked against the edited schema.
 
-use super::{double, visit, walk::in_place};
+use super::{double, refers, walk::in_place};
 use crate::{
     json::{Object, Value},
     model::Digest,
@@ -9,10 +9,8 @@ use crate::{
 /// Writes a narrowing into the schema. It goes keyword by keyword where it can, as model APIs refuse
 /// an `allOf` at the top.
 pub fn fold_in(schema: &mut Value, narrowing: &Value) {
-    let mut refers = false;
-    visit(narrowing, "", &mut |_, part| refers |= part.get("$ref").is_some());
     match (schema, narrowing) {
-        (Value::Object(keywords), Value::Object(own)) if refers => {
+        (Value::Object(keywords), Value::Object(own)) if refers(narrowing) => {
             // An id of its own keeps its references pointing into itself.
             let id = format!("urn:pinwall:{}", Digest::of(&narrowing.canonical()).short());
             let mut own = own.clone();

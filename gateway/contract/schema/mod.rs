@@ -13,6 +13,7 @@ mod place;
 mod references;
 mod walk;
 
+pub use bounds::on_large_stack;
 pub use compiled::{Formats, Schema};
 pub use edit::{fold_in, hide};
 pub use mismatch::{Mismatch, Problem};
@@ -20,7 +21,7 @@ pub use normal::Normal;
 pub use numbers::{double, is_exact};
 pub use place::{Place, Step};
 pub use walk::{
-    children, entries, holds_named_schemas, holds_schemas, items, options, required, types, visit,
+    children, entries, holds_named_schemas, holds_schemas, items, options, refers, required, types, visit,
 };
 
 /// Quoted parts are clipped, and their hidden characters spelled out.

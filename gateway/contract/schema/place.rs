@@ -40,6 +40,11 @@ impl Step<'_> {
         }
     }
 
+    /// The schema directly in `schema` that is sure to apply to the part.
+    pub fn surely_from(self, schema: &Value) -> Option<&Value> {
+        self.from(schema).find_map(|(part, is_sure)| is_sure.then_some(part))
+    }
+
     /// The schemas directly in `schema` that may apply to the part, and whether each is sure to.
     pub fn from(self, schema: &Value) -> impl Iterator<Item = (&Value, bool)> + use<'_> {
         let is_element = matches!(self, Self::Element(_));

@@ -136,3 +136,8 @@ pub fn types(schema: &Value) -> impl Iterator<Item = &str> {
 pub fn options(schema: &Value) -> impl Iterator<Item = &Value> {
     items(schema, "enum").iter().chain(schema.get("const"))
 }
+
+/// Whether there is a `$ref` anywhere in the schema.
+pub fn refers(schema: &Value) -> bool {
+    schema.get("$ref").is_some() || children(schema).iter().any(|child| refers(child.schema))
+}
