@@ -65,9 +65,7 @@ fn print(classification: &Classification) {
         say(format_args!("  {:5}  {} ({})", change.class, text::one_line(&change.message), change.rule));
     }
     if let Some(witness) = &classification.witness {
-        let caveat =
-            if classification.witness_is_repairable { ", though the gateway would repair them" } else { "" };
-        say(format_args!("\nThese arguments were valid and no longer are{caveat}:"));
+        say("\nThese arguments were valid and no longer are:");
         say(format_args!("  {}", text::one_line(&text::clip(&witness.to_string(), MAX_WITNESS_SHOWN))));
     }
 }

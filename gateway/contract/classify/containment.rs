@@ -14,7 +14,7 @@ use crate::{
 /// These expect formats and content to be asserted, or `\d` and `\w` to reach beyond ASCII.
 const OTHER_READINGS: [&str; 3] = ["optional/format", "optional/content.json", "optional/unicode.json"];
 /// Labelled as not contained, though its one value is valid under the other schema.
-const MISLABELLED: [&str; 2] = ["draft7/nonvalid/ref.json 14", "draft2020-12/nonvalid/ref.json 14"];
+const MISLABELLED: [&str; 2] = ["draft7/nonvalid/ref.json 16", "draft2020-12/nonvalid/ref.json 14"];
 const DRAFTS: [(&str, &str); 2] = [
     ("draft7", "http://json-schema.org/draft-07/schema#"),
     ("draft2020-12", "https://json-schema.org/draft/2020-12/schema"),

@@ -40,8 +40,6 @@ pub struct Classification {
     pub changes: Vec<Change>,
     /// Arguments that are valid under the old contract and invalid under the new.
     pub witness: Option<Value>,
-    /// Whether the repair pass would mend the witness. It is shown only when no other was found.
-    pub witness_is_repairable: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -77,10 +75,15 @@ pub fn classify(old: Contract<'_>, new: Contract<'_>) -> Classification {
         schemas::compare_outputs(old, new, &mut changes);
     }
     changes.sort_by_key(|change| Reverse(change.class));
+    if let Some(worst) =
+        changes.first_mut().filter(|_| witness.as_ref().is_some_and(|found| found.is_repairable))
+    {
+        worst.message += "; the witness is invalid as sent, but the gateway would repair it";
+    }
     Classification {
         class: changes.first().map_or(ChangeClass::None, |worst| worst.class),
         changes,
-        witness_is_repairable: witness.as_ref().is_some_and(|witness| witness.is_repairable),
+
         witness: witness.map(|witness| witness.arguments),
     }
 }

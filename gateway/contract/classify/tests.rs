@@ -104,7 +104,7 @@ fn what_cannot_be_proven_is_major_and_says_so() {
 fn a_witness_that_repair_would_mend_is_a_last_resort() {
     let (old, new) =
         (taking(json!({"a": {"type": ["string", "null"]}})), taking(json!({"a": {"type": "string"}})));
-    assert!(classify(old.contract(), new.contract()).witness_is_repairable);
+    assert!(classify(old.contract(), new.contract()).changes[0].message.ends_with("would repair it"));
     let (old, new) = (taking(json!({"a": {"enum": [null, 1, 2]}})), taking(json!({"a": {"enum": [1]}})));
     assert_eq!(verdict(&old, &new), r#"major enum-narrowed {"a":2}"#);
 }
