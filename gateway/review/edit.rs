@@ -6,7 +6,7 @@ use serde::Serialize;
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 use crate::{
-    json::{Value, pointer_token},
+    json::{Object, Value, pointer_token},
     model::words,
 };
 
@@ -52,11 +52,7 @@ fn collect(path: String, old: Option<&Value>, new: Option<&Value>, edits: &mut V
     let spans = match (old, new) {
         _ if old == new => return,
         (Some(Value::Object(old)), Some(Value::Object(new))) => {
-            let keys = new.keys().chain(old.keys().filter(|key| !new.contains_key(*key)));
-            for key in keys.filter(|key| old.get(*key) != new.get(*key)) {
-                collect(format!("{path}/{}", pointer_token(key)), old.get(key), new.get(key), edits);
-            }
-            return;
+            return collect_members(&path, old, new, edits);
         }
         (Some(Value::Array(old)), Some(Value::Array(new))) if old.len() == new.len() && is_nested(new) => {
             for (index, (old, new)) in old.iter().zip(new).enumerate() {
@@ -69,6 +65,31 @@ fn collect(path: String, old: Option<&Value>, new: Option<&Value>, edits: &mut V
         _ => replacement(old.map(spaced), new.map(spaced)),
     };
     edits.push(Edit { path, spans });
+}
+
+fn collect_members(path: &str, old: &Object, new: &Object, edits: &mut Vec<Edit>) {
+    let only_in = |side: &Object, other: &Object| {
+        Vec::from_iter(side.keys().filter(|key| !other.contains_key(*key)).cloned())
+    };
+    let (gone, come) = (only_in(old, new), only_in(new, old));
+    let renamed = match (&gone[..], &come[..]) {
+        // Two equal flags or numbers are a coincidence.
+        ([from], [to])
+            if old.get(from) == new.get(to) && new.get(to).and_then(Value::as_object).is_some() =>
+        {
+            let spans = [(Mark::Same, "renamed "), (Mark::Removed, from), (Mark::Added, to)];
+            edits.push(Edit {
+                path: path.into(),
+                spans: spans.map(|(mark, text)| Span::new(mark, text)).into(),
+            });
+            vec![from, to]
+        }
+        _ => Vec::new(),
+    };
+    for key in new.keys().chain(&gone).filter(|key| old.get(*key) != new.get(*key) && !renamed.contains(key))
+    {
+        collect(format!("{path}/{}", pointer_token(key)), old.get(key), new.get(key), edits);
+    }
 }
 
 pub(super) fn replacement(old: Option<String>, new: Option<String>) -> Vec<Span> {

@@ -212,10 +212,7 @@ impl Registry<'_> {
                 "run `pinwall publish 'UPSTREAM/resource:TEMPLATE' --pattern`, or leave `--pattern` out",
             ),
             // `diff` is silent on ignored parts, so nobody has read what the fetch has there now.
-            (Some(fetched), Some(pin))
-                if pin.contract().matches(fetched)
-                    && Contract { terms, ..pin.contract() }.matches(fetched) =>
-            {
+            (Some(fetched), Some(pin)) if pin.contract().matches(fetched) => {
                 Ok(Cow::Borrowed(&pin.definition))
             }
             (Some(fetched), _) => Ok(Cow::Borrowed(fetched)),

@@ -59,7 +59,7 @@ pub(super) fn problems(id: &ItemId, pin: &Pin, findings: &[Finding], replaced: O
             "invalid-contract",
             id,
             fault,
-            format!("then run `pinwall publish {item}` with those flags"),
+            format!("mend that, then run `pinwall publish {item}` again"),
         )
     });
     let mut problems: Vec<_> = faults.collect();
@@ -69,7 +69,7 @@ pub(super) fn problems(id: &ItemId, pin: &Pin, findings: &[Finding], replaced: O
             let help = format!(
                 "read it with `pinwall diff {item}`; if it is harmless, publish with `--accept {rule}`"
             );
-            problems.push(Problem::error(rule.as_str(), id, format!("{path}: {message}"), help));
+            problems.push(Problem::error(rule.as_str(), id, located(message, path), help));
         }
     }
     if let Some(replaced) = replaced
@@ -80,6 +80,10 @@ pub(super) fn problems(id: &ItemId, pin: &Pin, findings: &[Finding], replaced: O
         problems.push(class_lowered(id, replaced.side_effect, pin.side_effect, help));
     }
     problems
+}
+
+pub(super) fn located(message: &str, path: &str) -> String {
+    if path.is_empty() { message.to_owned() } else { format!("{message} (at {path})") }
 }
 
 pub(super) fn class_lowered(id: &ItemId, from: SideEffect, to: SideEffect, help: String) -> Problem {

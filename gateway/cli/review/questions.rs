@@ -83,17 +83,12 @@ impl Answers {
     }
 
     fn ask_audience(&mut self, config: &Config, id: &ItemId, class: SideEffect) -> Result<(), Stop> {
-        // Stand-ins for the two required keys let the others show where no rule is complete yet.
-        let stand_ins = RuleChange {
-            owner: Some(String::new()),
-            scopes: Some([String::new()].into()),
-            ..Default::default()
-        };
-        let lacking = config.access(id, class).err().map(|missing| missing.keys).unwrap_or_default();
+        // Blanks in place of missing keys let the other keys' values show, and offer no default themselves.
+        let missing = config.access(id, class).err().map(|missing| missing.keys).unwrap_or_default();
         let rule = RuleChange {
-            owner: stand_ins.owner.filter(|_| lacking.contains(&"owner")),
-            scopes: stand_ins.scopes.filter(|_| lacking.iter().any(|key| *key != "owner")),
-            ..Default::default()
+            owner: missing.contains(&"owner").then(String::new),
+            scopes: missing.iter().any(|key| key.ends_with("scopes")).then(|| [String::new()].into()),
+            ..RuleChange::default()
         };
         let now = Self { rule, ..Self::default() }.applied_to(config, id).access(id, class)?;
 

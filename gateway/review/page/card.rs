@@ -5,7 +5,7 @@ use crate::{
     contract::{Finding, Severity},
     json::Value,
     model::{ChangeClass, text},
-    review::{Difference, Status, edit::spaced},
+    review::{Difference, Status, edit::spaced, rules::located},
 };
 
 impl Card {
@@ -62,7 +62,7 @@ fn verdicts(difference: &Difference) -> Vec<Line> {
     // The edits say all there is to say about a patch.
     for reason in difference.reasons.iter().filter(|reason| reason.class > ChangeClass::Patch) {
         let tone = if reason.class == ChangeClass::Major { Tone::Danger } else { Tone::Caution };
-        lines.push(Line::new(tone, reason.class.as_str(), at(&reason.message, &reason.path)));
+        lines.push(Line::new(tone, reason.class.as_str(), located(&reason.message, &reason.path)));
     }
     if let Some(witness) = &difference.witness {
         lines.push(Line::new(
@@ -72,7 +72,7 @@ fn verdicts(difference: &Difference) -> Vec<Line> {
         ));
     }
     let finding = |tone, word: &str, Finding { rule, path, message, .. }: &Finding| {
-        Line::new(tone, &format!("{word} {rule}"), at(message, path))
+        Line::new(tone, &format!("{word} {rule}"), located(message, path))
     };
     lines.extend(difference.findings.iter().map(|it| match it.severity {
         Severity::Block => finding(Tone::Danger, "block", it),
@@ -89,8 +89,4 @@ fn verdicts(difference: &Difference) -> Vec<Line> {
         lines.push(Line::new(Tone::Fresh, "hint", text));
     }
     lines
-}
-
-fn at(message: &str, path: &str) -> String {
-    if path.is_empty() { message.to_owned() } else { format!("{message} (at {path})") }
 }

@@ -69,8 +69,15 @@ impl Line {
     }
 
     fn marked(tone: Tone, label: &str, spans: &[Span]) -> Self {
-        let spans = spans.iter().map(|span| Span::new(span.mark, text::visible(&span.text))).collect();
-        Self { tone, label: text::one_line(label).into(), spans }
+        let shown = |Span { mark, text }: &Span| match (mark, text::visible(text)) {
+            // No model will read it again, so it need not take up its many lines.
+            (Mark::Removed, text) if text.contains('\n') => Span::new(
+                *mark,
+                text.split('\n').map(str::trim).collect::<Vec<_>>().join("↵ ").replace(" ↵", "↵"),
+            ),
+            (_, text) => Span::new(*mark, text),
+        };
+        Self { tone, label: text::one_line(label).into(), spans: spans.iter().map(shown).collect() }
     }
 
     fn is_edit(&self) -> bool {
