@@ -1,0 +1,114 @@
+# A GitHub Actions workflow for the repository that holds your pinwall.toml, policies/ and pins/.
+# Copy it to .github/workflows/pinwall.yml, and set these repository variables:
+#
+#   PINWALL_REPOSITORY  the git URL that you build pinwall from
+#   PINWALL_REVISION    the commit of it that your gateways run
+#
+# Then make the `check` job a required status check.
+name: pinwall
+
+on:
+  pull_request:
+  schedule:
+    - cron: "17 5 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+env:
+  PINWALL_DIR: "." # the installation's folder in this repository
+
+jobs:
+  # Offline, so it needs none of the upstreams' secrets.
+  check:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 2 # the merge commit, and the base branch as its first parent
+          persist-credentials: false
+      - &restore
+        id: cache
+        uses: actions/cache/restore@v4
+        with: &binary
+          path: ~/.cargo/bin/pinwall
+          key: pinwall-${{ runner.os }}-${{ vars.PINWALL_REVISION }}
+      - &install
+        if: steps.cache.outputs.cache-hit != 'true'
+        env:
+          REPOSITORY: ${{ vars.PINWALL_REPOSITORY }}
+          REVISION: ${{ vars.PINWALL_REVISION }}
+        run: cargo install --locked --git "$REPOSITORY" --rev "$REVISION" pinwall
+      # Saved now, before any vendor's code has run on this machine.
+      - &save
+        if: steps.cache.outputs.cache-hit != 'true'
+        uses: actions/cache/save@v4
+        with: *binary
+      - name: Check the pins and policies
+        run: pinwall check --base HEAD^1
+      - name: Report what changes
+        if: ${{ !cancelled() }}
+        run: |
+          # Exit 1 only means that there are differences.
+          pinwall diff --base HEAD^1 --format markdown > "$RUNNER_TEMP/report.md" || [ $? -eq 1 ]
+          pinwall diff --base HEAD^1 --format html > "$RUNNER_TEMP/report.html" || [ $? -eq 1 ]
+      - &upload
+        if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: pinwall-report
+          path: ${{ runner.temp }}/report.*
+
+  # The only job that may write, and it runs nothing from the pull request. A fork's token cannot comment.
+  comment:
+    needs: check
+    if: ${{ !cancelled() && github.event.pull_request.head.repo.full_name == github.repository }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 5
+    permissions:
+      pull-requests: write
+    steps:
+      - uses: actions/download-artifact@v5
+        with:
+          name: pinwall-report
+      - name: Comment on the pull request
+        env:
+          GH_TOKEN: ${{ github.token }}
+          PULL_REQUEST: ${{ github.event.pull_request.html_url }}
+          RUN: ${{ github.server_url }}/${{ github.repository }}/actions/runs/${{ github.run_id }}
+        run: |
+          [ -s report.md ] || exit 0
+          {
+            # A comment holds 65,536 characters. Past that, only the heading and the totals are posted.
+            if [ "$(wc -c < report.md)" -le 60000 ]; then cat report.md; else head -n 3 report.md; fi
+            printf '\nThe whole report is the artifact of [this run](%s).\n' "$RUN"
+          } | gh pr comment "$PULL_REQUEST" --edit-last --create-if-none --body-file -
+
+  # Fails when a vendor has changed or removed something that is pinned. Items that you never pinned
+  # are in the report, and do not fail it.
+  drift:
+    if: github.event_name != 'pull_request'
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - *restore
+      - *install
+      - *save
+      # Install what your stdio upstreams need here, and pass each variable that pinwall.toml names:
+      #   env:
+      #     PAY_TOKEN: ${{ secrets.PAY_TOKEN }}
+      - name: Fetch
+        run: pinwall fetch
+      - name: Compare with the pins
+        if: ${{ !cancelled() }}
+        run: |
+          pinwall diff --format html > "$RUNNER_TEMP/report.html" || [ $? -eq 1 ]
+          pinwall diff --format json > "$RUNNER_TEMP/report.json" || [ $? -eq 1 ]
+          jq -e 'all(.changes[]; .status == "new")' "$RUNNER_TEMP/report.json"
+      - *upload
