@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{
     ApprovalId, CallId, CallState,
-    approvals::{self, Grant, Request, Standing},
+    approvals::{self, Request, Standing},
     backend::{Row, params},
     error::Fault,
     id::{Moment, micros},
@@ -74,7 +74,7 @@ pub(super) fn reserve<R>(
     claim: &Claim,
     approval: Option<&Request>,
     record: &json::Text,
-    reserved: impl FnOnce(CallId, Option<Grant>) -> R,
+    reserved: impl FnOnce(CallId) -> R,
 ) -> Result<Entry<R>, Fault> {
     let stale = match find(tx, claim, None)? {
         Finding::Fresh { stale } => stale,
@@ -108,7 +108,7 @@ pub(super) fn reserve<R>(
     )?;
     let record = Record::given(record).with("call_id", call).with_any("approval_id", approval);
     tx.audit(&record.with_any("approver", grant.as_ref().map(|grant| &grant.by)))?;
-    Ok(Entry::Reserved(reserved(call, grant)))
+    Ok(Entry::Reserved(reserved(call)))
 }
 
 /// The call that has a slot.

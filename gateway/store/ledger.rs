@@ -94,8 +94,8 @@ impl Ledger {
             let (worker, theirs, attempt) =
                 (Arc::clone(&self.worker), Arc::clone(&claim), Arc::clone(&attempt));
             let entry = self.worker.write(move |tx| {
-                entry::reserve(tx, &theirs, attempt.0.as_ref(), &attempt.1, |call, grant| {
-                    Reservation::new(Arc::clone(&worker), call, grant.map(|grant| grant.by), window)
+                entry::reserve(tx, &theirs, attempt.0.as_ref(), &attempt.1, |call| {
+                    Reservation::new(Arc::clone(&worker), call, window)
                 })
             });
             match entry.await? {

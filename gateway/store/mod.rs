@@ -32,7 +32,6 @@ mod tests;
 
 use std::{sync::Arc, time::Duration};
 
-pub use audit::OutboxRecord;
 use backend::{Connect, Location};
 pub use calls::{Call, CallState, Resolution, ResolutionError};
 pub use decisions::{Approval, ApprovalState, Decision, DecisionError};

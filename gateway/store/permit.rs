@@ -46,7 +46,6 @@ pub struct Receipt(Option<(Arc<Worker>, CallId, Duration)>);
 pub(super) struct Reservation {
     worker: Arc<Worker>,
     call: CallId,
-    approver: Option<String>,
     window: Option<Duration>,
     stage: Stage,
 }
@@ -61,10 +60,6 @@ enum Stage {
 impl Permit {
     pub fn call(&self) -> CallId {
         self.reservation.call
-    }
-
-    pub fn approver(&self) -> Option<&str> {
-        self.reservation.approver.as_deref()
     }
 
     /// For a call that provably did not leave. Frees its key and its approval.
@@ -130,14 +125,9 @@ impl Receipt {
 }
 
 impl Reservation {
-    pub fn new(
-        worker: Arc<Worker>,
-        call: CallId,
-        approver: Option<String>,
-        window: Option<Duration>,
-    ) -> Self {
+    pub fn new(worker: Arc<Worker>, call: CallId, window: Option<Duration>) -> Self {
         worker.leases().0.lock().insert(call, None);
-        Self { worker, call, approver, window, stage: Stage::Unsent }
+        Self { worker, call, window, stage: Stage::Unsent }
     }
 
     pub fn permit(mut self) -> Permit {
