@@ -81,7 +81,7 @@ pub fn write_delivered(out: &mut Vec<u8>, outbox_id: &str, json: &[u8]) {
     };
     let mut line = match read() {
         Some((time, event, mut members)) => {
-            let mut line = Line::open(out, time, &event);
+            let line = Line::open(out, time, &event);
             let leading = ["caller", "item", "version", "pin"].map(|key| members.remove_entry(key));
             for (key, value) in leading.into_iter().flatten().chain(members) {
                 line.out.push(b',');
@@ -271,5 +271,22 @@ mod tests {
         let line = read(record, BOTH);
         assert_eq!(line["arguments"], json!({"a": "b c"}));
         assert!(line["result"].as_str().is_some_and(|kept| kept.ends_with('…') && kept.len() < long.len()));
+    }
+
+    #[test]
+    fn an_outbox_record_is_respelled_and_an_unreadable_one_is_kept() {
+        let delivered = |json: &str| {
+            let mut out = Vec::new();
+            write_delivered(&mut out, "7", json.as_bytes());
+            String::from_utf8(out).unwrap()
+        };
+        assert_eq!(
+            delivered(
+                r#"{"outcome":"ok","item":"a/b","event":"call","caller":"c","time":"2026-01-02T03:04:05Z"}"#
+            ),
+            r#"{"time":"2026-01-02T03:04:05.000000Z","event":"call","caller":"c","item":"a/b","outcome":"ok","outbox_id":"7"}"#
+        );
+        let kept: Value = serde_json::from_str(&delivered("half\na record")).unwrap();
+        assert!(kept["reason"].as_str().unwrap().ends_with("half\na record"));
     }
 }
