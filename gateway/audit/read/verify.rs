@@ -14,7 +14,7 @@ use super::{
     source::Lines,
 };
 use crate::{
-    audit::{Error, chain::Head, checkpoint::Checkpoint},
+    audit::{Error, Event, chain::Head, checkpoint::Checkpoint},
     model::Digest,
 };
 
@@ -111,6 +111,8 @@ impl Report {
 struct Link<'a> {
     #[serde(borrow)]
     replica: Cow<'a, str>,
+    #[serde(borrow)]
+    event: Cow<'a, str>,
     seq: u64,
     time: Timestamp,
     prev: Digest,
@@ -123,6 +125,8 @@ struct Walk<'a> {
     head: Head,
     /// The line before was already reported, so the next one's link need not be.
     excused: bool,
+    /// It holds more than its `start` line.
+    eventful: bool,
     checkpoints: &'a [Checkpoint],
     end: Option<u64>,
     trust: &'a Trust,
@@ -150,6 +154,7 @@ impl<'a> Walk<'a> {
             started,
             head: Head::origin(replica),
             excused: false,
+            eventful: false,
             checkpoints,
             end: checkpoints.iter().find(|checkpoint| checkpoint.closed).map(|checkpoint| checkpoint.seq),
             trust,
@@ -164,6 +169,7 @@ impl<'a> Walk<'a> {
         }
         self.head = Head { seq: link.seq, hash: Digest::of(lines.line()) };
         self.summary.records += 1;
+        self.eventful |= link.seq != 1 || link.event != Event::Start.as_str();
 
         for checkpoint in self.checkpoints_from(link.seq).iter().take_while(|signed| signed.seq == link.seq) {
             if checkpoint.head != self.head.hash {
@@ -199,7 +205,7 @@ impl<'a> Walk<'a> {
 
     fn finish(mut self, known_until: Timestamp, report: &mut Report) {
         // A crash can come between the first line and the first checkpoint.
-        let should_be_signed = self.head.seq > 1 && !(known_until..=Timestamp::now()).contains(&self.started);
+        let should_be_signed = self.eventful && !(known_until..=Timestamp::now()).contains(&self.started);
         let fault = if self.signed_length() > self.head.seq {
             Some(format!("it was cut short: {}", missing(self.head.seq + 1, self.signed_length())))
         } else {
