@@ -96,7 +96,7 @@ impl Audit {
 
     /// The record with the bodies that the settings ask for, for a transaction of the ledger.
     pub fn to_text(&self, record: &Record) -> Text {
-        record.to_text_with(self.queue().bodies())
+        record.to_text(self.queue().bodies())
     }
 
     /// Records that a principal was shown a view. `view` must cover the pins of `items`, which are asked

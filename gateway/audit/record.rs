@@ -102,12 +102,7 @@ impl Record<'_> {
         }
     }
 
-    /// The record, stamped now and without bodies, for the store's outbox.
-    pub fn to_text(self) -> Text {
-        self.to_text_with(Bodies::default())
-    }
-
-    pub(super) fn to_text_with(self, bodies: Bodies) -> Text {
+    pub(super) fn to_text(self, bodies: Bodies) -> Text {
         let mut out = Vec::with_capacity(512);
         write_record(&mut out, &self, bodies);
         // The bodies were scanned under the configured depth, and the rest is our own spelling.

@@ -230,7 +230,7 @@ mod tests {
     const BOTH: Bodies = Bodies { arguments: true, results: true };
 
     fn read(record: Record, bodies: Bodies) -> Value {
-        let line = record.to_text_with(bodies).raw().to_string();
+        let line = record.to_text(bodies).raw().to_string();
         assert!(!line.contains(|c| c == '\n' || text::is_hidden(c)), "{line:?}");
         assert!(line[STAMP_BYTES..].starts_with(",\"event\":"), "{line}");
         serde_json::from_str(&line).unwrap()
@@ -256,7 +256,7 @@ mod tests {
 
         let long = "é".repeat(100_000);
         let record = Record { name: Some(&long), trace_id: Some(&long), ..Record::new(Event::Refusal) };
-        assert!(record.to_text().bytes().len() < 3 * WORD_BYTES);
+        assert!(record.to_text(BOTH).bytes().len() < 3 * WORD_BYTES);
     }
 
     #[test]

@@ -9,9 +9,21 @@ const MAX_QUOTED_BYTES: usize = 300;
 /// No notice carries arguments or results.
 #[derive(Debug, Clone, Copy)]
 pub enum Notice<'a> {
-    Approval { id: &'a str, principal: &'a Principal, item: &'a ItemId },
-    Drift { item: &'a ItemId, reason: &'a str },
-    UnknownOutcome { id: &'a str, caller: &'a str, item: &'a str },
+    Approval {
+        id: &'a str,
+        principal: &'a Principal,
+        item: &'a ItemId,
+    },
+    /// `reason` goes on from the item's name: "has changed upstream".
+    Drift {
+        item: &'a ItemId,
+        reason: &'a str,
+    },
+    UnknownOutcome {
+        id: &'a str,
+        caller: &'a str,
+        item: &'a str,
+    },
 }
 
 impl Notice<'_> {
@@ -30,9 +42,9 @@ impl Notice<'_> {
             ),
             Self::Drift { item, reason } => (
                 format!(
-                    "{} no longer matches its pin: {}. Review it with {} and `pinwall diff`.",
+                    "{} {}. To review the change, run {} and `pinwall diff`.",
                     code(&item.to_string()),
-                    code(reason),
+                    inert(reason),
                     code(&format!("pinwall fetch {}", item.upstream)),
                 ),
                 "drift",
@@ -64,13 +76,16 @@ impl Notice<'_> {
 
 /// A code span that its text cannot leave, and in which Slack finds no mention or link.
 fn code(untrusted: &str) -> String {
-    let inert = text::one_line(&text::clip(untrusted, MAX_QUOTED_BYTES))
+    format!("`{}`", inert(untrusted))
+}
+
+fn inert(untrusted: &str) -> String {
+    text::one_line(&text::clip(untrusted, MAX_QUOTED_BYTES))
         .replace('&', "&amp;")
         .replace('<', "&lt;")
         .replace('>', "&gt;")
         .replace('`', "\\u{60}")
-        .replace("://", "[:]//");
-    format!("`{inert}`")
+        .replace("://", "[:]//")
 }
 
 #[cfg(test)]

@@ -28,8 +28,10 @@ pub fn activity(entry: &Entry) -> Activity<'_> {
         (Some(Event::Refusal | Event::Unauthenticated), _) => (2, 2),
         (Some(Event::Outage), _) => (2, 4),
         (Some(Event::Drift), _) | (_, Some("outcome_unknown")) => (0, 3),
-        (Some(Event::Send), _) => (0, 1),
-        (Some(Event::Decision), _) | (_, None | Some("ok" | "replayed" | "input_required")) => (1, 1),
+        (Some(Event::Send), _) | (_, Some("cancelled")) => (0, 1),
+        (Some(Event::Decision), _) | (_, None | Some("ok" | "replayed" | "input_required" | "task")) => {
+            (1, 1)
+        }
         _ => (2, 2),
     };
     // In a decision the actor is who decided; the caller is whose call it was.
