@@ -24,10 +24,8 @@ apt_install() {
 
 # Only the programs: the tests start clusters of their own.
 need_postgres() {
-  [[ -z ${PINWALL_TEST_POSTGRES_BIN:-} ]] || return 0
-  compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || apt_install postgresql
-  PINWALL_TEST_POSTGRES_BIN=$(dirname "$(compgen -G '/usr/lib/postgresql/*/bin/initdb' | sort -V | tail -n 1)")
-  export PINWALL_TEST_POSTGRES_BIN
+  [[ -n ${PINWALL_TEST_POSTGRES_BIN:-} ]] || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null ||
+    apt_install postgresql
 }
 
 # Exactly 22: the conformance suite does not start on 20, and leaves loopback on 26.
