@@ -14,7 +14,6 @@ mod settings;
 pub mod starter;
 mod template;
 
-pub use access::{Barrier, MissingRule};
 pub use files::{FileError, decode, read_json, read_text, write_atomically};
 pub use folder::Folder;
 pub use load::{Config, read_files};

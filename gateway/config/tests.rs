@@ -2,7 +2,7 @@ use std::{collections::BTreeSet, fs, time::Duration};
 
 use secrecy::ExposeSecret;
 
-use super::*;
+use super::{access::Barrier, *};
 use crate::model::{ItemId, SideEffect};
 
 const SETTINGS: &str = r#"

@@ -1,1 +1,7 @@
-//! Config files, `init`, `keys` and the example.
+//! Starting and configuring an installation.
+
+mod example;
+mod import;
+mod keys;
+mod mistakes;
+mod notes;

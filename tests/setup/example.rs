@@ -1,0 +1,37 @@
+//! The installation at the root of the repository.
+
+use std::{fs, path::Path};
+
+use crate::support::*;
+
+fn copy_of_the_example() -> Site {
+    let (site, root) = (Site::empty(), Path::new(env!("CARGO_MANIFEST_DIR")));
+    for (path, text) in ["policies", "pins"].iter().flat_map(|folder| files_under(&root.join(folder))) {
+        site.write(path.strip_prefix(root).unwrap().to_str().unwrap(), text);
+    }
+    site.write("pinwall.toml", fs::read_to_string(root.join("pinwall.toml")).unwrap().replace(":8765", ":0"));
+    site
+}
+
+#[test]
+fn its_pins_are_clean_and_match_the_notes_server() {
+    let site = copy_of_the_example();
+    assert_lacks(&site.run(&["check"]).exits(0).text(), "warning:");
+    site.run(&["fetch"]).exits(0);
+    site.run(&["diff"]).exits(0);
+}
+
+#[test]
+fn its_callers_see_different_tools() {
+    let site = copy_of_the_example();
+    let key = |caller| site.run(&["keys", "new", caller]).exits(0).stdout.trim().to_owned();
+    let (reader, curator) = (key("reader"), key("curator"));
+    let gateway = site.serve();
+    let client = |key| Client::new(gateway.address, key, MODERN);
+
+    assert_eq!(client(Some(&reader)).names(List::Tools), ["notes_read", "notes_search"]);
+    assert_eq!(client(None).names(List::Tools), ["notes_append", "notes_read", "notes_save", "notes_search"]);
+    assert!(client(None).call("notes_append", json!({"title": "A", "text": "hello"})).succeeded());
+    assert_eq!(client(Some(&reader)).call("notes_read", json!({"title": "A"})).text(), "hello");
+    client(Some(&curator)).call("notes_delete", json!({"title": "A"})).refused("approval_required");
+}

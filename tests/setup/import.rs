@@ -1,0 +1,176 @@
+//! `init`, alone and with `--from`.
+
+use std::fs;
+
+use crate::support::*;
+
+/// Imports a client's file, kept at `name` beside the installation.
+fn import(site: &Site, name: &str, content: impl ToString) -> Output {
+    site.write(&format!("../{name}"), content.to_string());
+    site.run(&["init", "--from", name])
+}
+
+fn upstreams(site: &Site) -> Value {
+    toml_edit::de::from_str::<Value>(&site.read("pinwall.toml")).unwrap()["upstreams"].take()
+}
+
+#[test]
+fn a_new_installation_fetches_publishes_and_serves_at_once() {
+    let site = Site::empty();
+    site.run(&["init"]).exits(0).says("fetch").says("serve");
+    site.write("pinwall.toml", site.read("pinwall.toml").replace(":8765", ":0"));
+    site.pin("notes/search", "read", &[]);
+    site.pin("notes/save", "write_idempotent", &[]);
+    assert_lacks(&site.run(&["check"]).exits(0).text(), "warning:");
+
+    let gateway = site.serve();
+    let client = Client::new(gateway.address, None, MODERN);
+    assert!(client.call("notes_save", json!({"title": "Hello", "text": ""})).succeeded());
+    assert_contains(&client.call("notes_search", json!({})).text(), "Hello");
+}
+
+#[test]
+fn an_imported_server_gets_its_secret_from_the_environment() {
+    let site = Site::empty();
+    let script = r#"test "$API_TOKEN" = "$(cat ../expected)" && exec "$0" servers notes"#;
+    let server = json!({"command": "sh", "args": ["../start.sh"], "env": {"API_TOKEN": "hunter2"}});
+    site.write("../start.sh", script.replace("$0", binary().to_str().unwrap()));
+    site.write("../expected", "hunter2");
+    import(&site, "claude_desktop_config.json", json!({"mcpServers": {"notes": server}})).exits(0);
+
+    site.run(&["fetch"]).exits(2).says("API_TOKEN");
+    site.env("API_TOKEN", "hunter2");
+    site.pin("notes/search", "read", &[]);
+}
+
+#[test]
+fn no_secret_is_written_or_printed() {
+    let site = Site::empty();
+    let args = [
+        "postgresql://app:hun/ter2@db:5432/shop",
+        "--api-key",
+        "hunter2-a",
+        "--token=hunter2-b",
+        "--header",
+        "X-Team: hunter2-c",
+        "-e",
+        "PASSWORD=hunter2-d",
+        "--config",
+        r#"{"apiKey": "hunter2-e"}"#,
+        "sk-hunter2-hunter2",
+        "--port",
+        "8080",
+    ];
+    let env = json!({"API_TOKEN": "hunter2-f", "LEVEL": "debug", "OTHER": "${SECRET:-hunter2-g}"});
+    let servers = json!({
+        "db": {"command": "npx", "args": args, "env": env},
+        "twin": {"command": "npx", "env": {"API_TOKEN": "hunter2-h"}},
+        "web": {
+            "url": "https://example.com/s/hunter2aB3dE5fG7hI9/mcp?key=hunter2-i&mode=fast",
+            "headers": {"Authorization": "Bearer hunter2-j", "X-Client": "hunter2-k"},
+            "oauth": {"clientSecret": "hunter2-l"},
+        },
+    });
+    let printed = import(&site, "mcp.json", json!({"mcpServers": servers})).exits(0).text();
+
+    assert_lacks(&printed, "ter2");
+    site.files(".").values().for_each(|text| assert_lacks(text, "ter2"));
+    insta::assert_snapshot!(format!("{printed}\n{}", site.read("pinwall.toml")));
+}
+
+#[test]
+fn vs_code_placeholders_and_comments_are_understood() {
+    let site = Site::empty();
+    let file = r#"// Shared with the team
+    {
+      "inputs": [{"id": "api-key", "type": "promptString", "password": true}],
+      "servers": {
+        "a": { /* local */
+          "command": "${userHome}/bin/a",
+          "args": ["${workspaceFolder}/src", "${file:/etc/hostname}", "// not a comment"],
+          "env": {"KEY": "${input:api-key}", "REGION": "${env:REGION}", "PORT": 80, "GONE": null,},
+        },
+      },
+    }"#;
+    import(&site, "project/.vscode/mcp.json", file).exits(0).says("API_KEY").says("REGION");
+
+    let project = fs::canonicalize(site.scratch().join("project")).unwrap();
+    let expected = json!({
+        "command": "${HOME}/bin/a",
+        "args": [project.join("src"), "$${file:/etc/hostname}", "// not a comment"],
+        "env": {"KEY": "${API_KEY}", "REGION": "${REGION}", "PORT": "80"},
+        "cwd": project,
+    });
+    assert_eq!(upstreams(&site)["a"], expected);
+}
+
+#[test]
+fn servers_are_found_wherever_a_client_keeps_them() {
+    let servers = |command: &str| json!({"a": {"command": command}});
+    let projects = json!({"/x": {"mcpServers": servers("two")}, "/y": {"mcpServers": servers("one")}});
+    let cases = [
+        (json!({"editor.tabSize": 2, "mcp": {"servers": servers("one")}}), servers("one")),
+        (json!({"mcp.servers": servers("one")}), servers("one")),
+        (servers("one"), servers("one")),
+        (
+            json!({"mcpServers": servers("one"), "projects": projects}),
+            json!({"a": {"command": "one"}, "a-2": {"command": "two"}}),
+        ),
+        (
+            json!({"mcpServers": servers("uvx tool -v")}),
+            json!({"a": {"command": "uvx", "args": ["tool", "-v"]}}),
+        ),
+    ];
+    for (file, expected) in cases {
+        let site = Site::empty();
+        import(&site, "settings.json", file).exits(0);
+        assert_eq!(upstreams(&site), expected);
+    }
+}
+
+#[test]
+fn whatever_is_left_out_is_named() {
+    let site = Site::empty();
+    let servers = json!({
+        "My\nServer": {"command": "a", "envFile": ".env"},
+        "off": {"command": "b", "disabled": true},
+        "socket": {"url": "ws://example.com"},
+        "gateway": {"command": "/usr/bin/pinwall", "args": ["serve", "--stdio"]},
+    });
+    let printed = import(&site, "mcp.json", json!({"mcpServers": servers})).exits(0).text();
+    for part in ["now called `My-Server`", "`envFile` was left out", "disabled", "not HTTP", "pinwall itself"]
+    {
+        assert_contains(&printed, part);
+        assert_contains(&site.read("pinwall.toml"), part);
+    }
+    assert_eq!(upstreams(&site), json!({"My-Server": {"command": "a"}}));
+}
+
+#[test]
+fn a_file_that_cannot_be_imported_leaves_nothing_behind() {
+    let cases = [
+        ("{\n  \"mcpServers\": {\"a\": hunter2}\n}", "mcp.json:2:23"),
+        (r#"{"servers": {"a": {"command": "x"}, "a": {"command": "y"}}}"#, "duplicate"),
+        (r#"{"theme": "dark"}"#, "lists no MCP servers"),
+        (r#"{"servers": {"a": {"args": []}}}"#, "neither a `command` nor a `url`"),
+    ];
+    for (file, message) in cases {
+        let site = Site::empty();
+        assert_lacks(&import(&site, "mcp.json", file).exits(2).says(message).text(), "hunter2");
+        assert!(site.files(".").is_empty());
+    }
+}
+
+#[test]
+fn nothing_is_overwritten() {
+    for name in ["pinwall.toml", "policies/main.toml"] {
+        let site = Site::empty();
+        site.write(name, "# mine");
+        site.run(&["init"]).exits(1).says(name);
+        assert_eq!(site.files(".").into_values().collect::<Vec<_>>(), ["# mine"]);
+    }
+    let site = Site::empty();
+    site.write(".gitignore", "*.log");
+    site.run(&["init"]).exits(0);
+    assert_eq!(site.read(".gitignore"), "*.log\n/.pinwall\n");
+}
