@@ -63,7 +63,7 @@ impl Loaded {
         })
     }
 
-    /// Reads the files again. Upstreams whose settings are unchanged keep their processes and sessions.
+    /// Reads the files again. Upstreams whose settings and secrets are unchanged keep their processes and sessions.
     pub(super) fn reread(&self) -> Result<Self, Error> {
         let mut config = Config::load(&self.context.folder)?;
         keep_fixed_settings(&mut config.settings, &self.catalog.config.settings);
@@ -77,7 +77,9 @@ impl Loaded {
     ) -> Result<Self, Error> {
         let pins = Pins::load(&context.folder)?;
         let upstream = |(name, settings): (&String, &UpstreamSettings)| {
-            let unchanged = earlier.get(name).filter(|upstream| *upstream.settings == *settings);
+            let unchanged = earlier
+                .get(name)
+                .filter(|upstream| *upstream.settings == *settings && !upstream.has_rotated_secrets());
             (
                 name.clone(),
                 unchanged.cloned().unwrap_or_else(|| Arc::new(Upstream::new(name, settings, &context))),

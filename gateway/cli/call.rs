@@ -89,7 +89,7 @@ fn print(outcome: &Result<Members, RpcError>, args: &Args) -> Outcome {
         (Ok(result), Format::Text) => print_result(result, args),
         (Err(error), Format::Text) => {
             note(format_args!("{} ({})", text::one_line(&error.message), error.code));
-            note(format_args!("`pinwall tools --caller {}` lists the view.", text::shell_word(&args.caller)));
+            note(format_args!("Next: `{}`", explain(args)));
         }
     }
     Ok(Verdict::fine_if(outcome.as_ref().is_ok_and(|result| result.get("isError") != Some(&Text::TRUE))))
@@ -112,13 +112,13 @@ fn print_result(result: &Members, args: &Args) {
     let next = match &*field("code") {
         "approval_required" => format!("pinwall approvals show {}", field("approvalId")),
         "outcome_unknown" => "pinwall calls list".to_owned(),
-        "withheld" => format!(
-            "pinwall fetch && pinwall explain --caller {} {}",
-            text::shell_word(&args.caller),
-            text::shell_word(&args.tool)
-        ),
+        "withheld" => format!("pinwall fetch && {}", explain(args)),
         "key_required" => "pinwall call --key KEY …".to_owned(),
         _ => format!("pinwall audit show --caller {}", text::shell_word(&args.caller)),
     };
     note(format_args!("{}: next, `{next}`", field("code")));
+}
+
+fn explain(args: &Args) -> String {
+    format!("pinwall explain --caller {} {}", text::shell_word(&args.caller), text::shell_word(&args.tool))
 }

@@ -59,6 +59,7 @@ pub(super) enum Transport {
 impl Channel {
     pub fn open(spec: &Arc<Spec>) -> Result<Arc<Self>, Cause> {
         let (target, secrets) = spec.resolve()?;
+        spec.connecting_with(&secrets);
         let (transport, process) = match target {
             Target::Http(url, headers) => (Transport::Http(Box::new(Http::new(url, headers)?)), None),
             Target::Process(command) => {

@@ -17,7 +17,7 @@ use tokio::{
 use super::{Cause, spec::Command};
 use crate::config::Folder;
 
-/// All that a child inherits, along with `LC_*`. `docs/upstreams.md` lists the same.
+/// All that a child inherits, along with `LC_*`. `docs/configuration.md` lists the same.
 const INHERITED: [&str; 22] = [
     "PATH",
     "HOME",

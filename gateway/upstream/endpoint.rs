@@ -120,15 +120,18 @@ impl Endpoint {
         }
     }
 
-    pub fn remove_if_unused(&self, link: &Arc<Link>) -> bool {
+    pub fn remove_if_unused(self: &Arc<Self>, link: &Arc<Link>) -> bool {
         let mut links = self.links.write();
-        // The last HTTP session costs next to nothing, and keeps the watch for drift going.
-        let keeps_watch = self.is_stateless(link) || self.spec.is_http() && links.len() == 1;
-        let removable = !keeps_watch && link.idle_since().is_some();
-        if removable {
-            links.retain(|_, other| !Arc::ptr_eq(other, link));
+        // An HTTP session costs next to nothing, so one that belongs to nobody keeps the watch for drift going.
+        let is_spare = links.get(&Sharers::Nobody).is_some_and(|spare| Arc::ptr_eq(spare, link));
+        if self.is_stateless(link) || self.spec.is_http() && is_spare || link.idle_since().is_none() {
+            return false;
         }
-        removable
+        links.retain(|_, other| !Arc::ptr_eq(other, link));
+        if self.spec.is_http() && links.is_empty() {
+            links.insert(Sharers::Nobody, Link::spawn(self));
+        }
+        true
     }
 
     fn is_stateless(&self, link: &Arc<Link>) -> bool {

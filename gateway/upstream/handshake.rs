@@ -71,6 +71,7 @@ async fn detect(spec: &Arc<Spec>) -> Result<Greeted, Cause> {
     let mut probe = probe(&channel).await?;
     let greeting = match timeout(PROBE_ALONE, probe.answer()).await {
         Ok(Ok(Ok(result))) if offers_modern(&result) => accept_modern(&channel, result)?,
+        Ok(Err(failure)) if says_nothing_of_the_era(failure.cause()) => return Err(failure.into()),
         Ok(_) => match initialize(&channel).await {
             Ok(greeting) => greeting,
             Err(cause) if spec.is_http() => return Err(cause),
@@ -116,6 +117,13 @@ async fn probe(channel: &Arc<Channel>) -> Result<Exchange, Cause> {
     let mut discover = Outgoing::new(method::DISCOVER, Members::default());
     discover.audience.capabilities = spec::allowed(&channel.spec.settings);
     Exchange::start(channel, &discover).await
+}
+
+/// A plain 500 is left out: some old servers answer so to any method that they do not know.
+fn says_nothing_of_the_era(cause: &Cause) -> bool {
+    cause
+        .status
+        .is_some_and(|status| matches!(status.as_u16(), 300..=399 | 401 | 403 | 407 | 429 | 502..=504))
 }
 
 fn offers_modern(discovered: &Text) -> bool {

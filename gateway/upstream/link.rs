@@ -83,6 +83,7 @@ impl Link {
             () = self.until_unwanted(&endpoint) => {}
             () = endpoint.spec.context.stopping.cancelled() => {}
         }
+        endpoint.lost(&self);
         let never = Instant::now() + 2 * WORTH_WAITING + HEALTHY_AFTER;
         let stopped = State::Down { cause: Cause::new("it is being stopped"), until: never };
         if let State::Open(session) = self.state.send_replace(stopped) {
@@ -124,7 +125,7 @@ impl Link {
         }
     }
 
-    async fn until_unwanted(self: &Arc<Self>, endpoint: &Endpoint) {
+    async fn until_unwanted(self: &Arc<Self>, endpoint: &Arc<Endpoint>) {
         let idle_timeout = endpoint.spec.settings.idle_timeout;
         let idling = async {
             loop {

@@ -78,6 +78,11 @@ impl Upstream {
         self.endpoints.values().for_each(Endpoint::start);
     }
 
+    /// Whether a secret file now says something other than when it connected.
+    pub fn has_rotated_secrets(&self) -> bool {
+        self.endpoints.values().any(|endpoint| endpoint.spec.has_rotated_secrets())
+    }
+
     /// Waits for a place among the calls in flight. `None` if too many already wait.
     pub async fn slot(&self, principal: &Principal) -> Option<Slot> {
         self.gate.enter(principal.id()).await

@@ -7,26 +7,13 @@ use secrecy::ExposeSecret;
 use url::Url;
 
 use crate::{
-    config::{Resolved, Template},
+    config::{Resolved, Template, secrets::is_secret_name},
     json::Text,
+    model::Digest,
 };
 
 /// Shorter values turn up in ordinary text by chance.
 const SHORTEST: usize = 8;
-const TELLING_WORDS: [&str; 12] = [
-    "token",
-    "key",
-    "secret",
-    "pass",
-    "pwd",
-    "auth",
-    "credential",
-    "cookie",
-    "bearer",
-    "dsn",
-    "_pat}",
-    "${file:",
-];
 
 #[derive(Default)]
 pub struct Secrets {
@@ -43,20 +30,21 @@ impl Secrets {
     /// must stay readable in results, so a value counts only if its name or its shape says so.
     pub(super) fn learn(&mut self, name: &str, template: &Template, resolved: &Resolved) {
         let whole = resolved.text.expose_secret();
-        let label = format!("{name}}} {template}").to_lowercase();
-        let telling = |label: &str| TELLING_WORDS.iter().any(|word| label.contains(word));
+        let label = format!("{name} {template}");
+        let is_id = label.to_lowercase().ends_with("_id}");
         for part in resolved.secrets.iter().map(ExposeSecret::expose_secret) {
-            if telling(&label) && !is_address(part) || looks_random(part) {
+            let named = is_secret_name(&label) || label.contains("${file:");
+            if named && !is_address(part) || looks_random(part) && !is_id {
                 self.add(part);
             }
         }
-        if telling(&format!("{name}}}").to_lowercase()) && !is_address(whole) {
+        if is_secret_name(name) && !is_address(whole) {
             // `Bearer abc` is echoed with and without its scheme.
             self.add(whole.rsplit(' ').next().unwrap_or(whole));
         }
         if let Ok(url) = Url::parse(whole) {
             self.add(url.password().unwrap_or_default());
-            let values = url.query_pairs().filter(|(name, _)| telling(&name.to_lowercase()));
+            let values = url.query_pairs().filter(|(name, _)| is_secret_name(name));
             values.for_each(|(_, value)| self.add(&value));
         }
     }
@@ -69,18 +57,25 @@ impl Secrets {
         self.values.sort_by_key(|value| std::cmp::Reverse(value.len()));
         let quoted = Text::string(value).raw().to_string();
         let usual = &quoted[1..quoted.len() - 1];
-        let mut spellings = vec![usual.to_owned(), usual.replace('/', "\\/")];
-        if usual.contains(|c: char| !c.is_ascii() || "<>&'+=`".contains(c)) {
-            // Encoders differ on which of these they write as `\uXXXX`, so any such escape earns a closer look.
-            spellings.push("\\u".to_owned());
-        }
-        spellings.dedup();
-        self.spellings.extend(spellings.iter().map(|spelling| Finder::new(spelling).into_owned()));
+        self.spellings
+            .extend([usual, &usual.replace('/', "\\/")].map(|spelling| Finder::new(spelling).into_owned()));
+        self.spellings.dedup_by(|one, other| one.needle() == other.needle());
+    }
+
+    pub(super) fn digest(&self) -> Digest {
+        Digest::of_parts(&self.values)
     }
 
     /// A quick look that errs towards yes.
     pub fn may_be_in(&self, json: &[u8]) -> bool {
+        // Any character can be written as `\uXXXX`, so an escape of one that is in a secret earns a closer look.
+        let escapes_a_part = |at: usize| {
+            let digits = json.get(at + 2..at + 6).and_then(|digits| str::from_utf8(digits).ok());
+            let unit = digits.and_then(|digits| u16::from_str_radix(digits, 16).ok());
+            self.values.iter().any(|value| value.encode_utf16().any(|part| Some(part) == unit))
+        };
         self.spellings.iter().any(|spelling| spelling.find(json).is_some())
+            || !self.values.is_empty() && memchr::memmem::find_iter(json, b"\\u").any(escapes_a_part)
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {

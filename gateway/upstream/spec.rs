@@ -15,6 +15,7 @@ use url::Url;
 use super::{Cause, Listing, Secrets, handshake::Era};
 use crate::{
     config::{ClientFeature, Connection, Folder, Limits, Template, UpstreamSettings},
+    model::Digest,
     wire::Capabilities,
 };
 
@@ -53,6 +54,8 @@ pub(super) struct Spec {
     /// What detection found last time, so that a server which dies of the probe meets it once.
     pub known_era: Mutex<Option<Era>>,
     pub observed: ArcSwapOption<Listing>,
+    /// Of the secrets that the last connection was made with.
+    last_resolved: Mutex<Option<Digest>>,
 }
 
 pub(super) enum Target {
@@ -75,6 +78,7 @@ impl Spec {
             label: own.map_or_else(|| name.to_owned(), |(tenant, _)| format!("{name} (tenant {tenant})")),
             connection: own.map_or(&settings.connection, |(_, connection)| connection).clone(),
             known_era: Mutex::default(),
+            last_resolved: Mutex::default(),
             observed: ArcSwapOption::empty(),
             settings,
             context,
@@ -122,6 +126,16 @@ impl Spec {
             }
         };
         Ok((target, secrets))
+    }
+
+    /// Notes which secrets a connection is about to be made with.
+    pub fn connecting_with(&self, secrets: &Secrets) {
+        *self.last_resolved.lock() = Some(secrets.digest());
+    }
+
+    pub fn has_rotated_secrets(&self) -> bool {
+        let used = *self.last_resolved.lock();
+        used.is_some_and(|used| self.resolve().is_ok_and(|(_, secrets)| secrets.digest() != used))
     }
 
     /// Records a listing, and returns an equal one that is already in memory if there is one.

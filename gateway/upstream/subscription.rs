@@ -68,7 +68,10 @@ impl Source {
         loop {
             match self {
                 Self::Stream(stream) => match stream.next().await {
-                    Ok(Event::Notification(update)) if update.method == method::RESOURCE_UPDATED => {
+                    Ok(Event::Notification(update))
+                        if update.method == method::RESOURCE_UPDATED
+                            && update.params.raw().text_of("uri").as_deref() == Some(uri) =>
+                    {
                         return true;
                     }
                     Ok(Event::Answer(_)) | Err(_) => return false,

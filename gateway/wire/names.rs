@@ -73,7 +73,7 @@ pub mod code {
     pub const MISSING_CAPABILITY: i64 = -32021;
     pub const UNSUPPORTED_VERSION: i64 = -32022;
     /// The gateway's own, outside the reserved range: `data` is what a tool call has in `pinwall/error`.
-    pub const REFUSED: i64 = -31000;
+    pub const REFUSED: i64 = -31900;
 }
 
 pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
