@@ -2,6 +2,7 @@
 //!
 //! A [`Catalog`] never changes. Whatever it depends on changing makes a new one, swapped in whole.
 
+mod closed;
 mod item;
 mod offer;
 mod view;
@@ -92,8 +93,12 @@ impl Catalog {
         let offers: Vec<Offer> =
             self.items().filter_map(|item| item.offer_to(&identity.grants).ok()).collect();
         let contents = Digest::of_parts(offers.iter().map(|offer| offer.pin().hash.as_bytes()));
-        let view =
-            Arc::clone(&self.by_contents.entry(contents).or_insert_with(|| Arc::new(View::new(offers))));
+        let view = Arc::clone(
+            &self
+                .by_contents
+                .entry(contents)
+                .or_insert_with(|| Arc::new(View::new(offers, self.items.keys()))),
+        );
         self.by_grants.insert(identity.grants_digest, Arc::clone(&view));
         view
     }

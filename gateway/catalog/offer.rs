@@ -90,7 +90,11 @@ impl Offer {
         };
         let [served, vendors] = &**self.version().templates.get_or_init(parse).as_ref()?;
         let variables = served.capture(uri)?;
-        Some(if **self.name() == self.id().name { uri.to_owned() } else { vendors.expand(&variables) })
+        if **self.name() == self.id().name {
+            return Some(uri.to_owned());
+        }
+        // The two templates may read a variable differently, so the result must fit the upstream's too.
+        Some(vendors.expand(&variables)).filter(|expanded| vendors.capture(expanded).is_some())
     }
 
     /// The version that the upstream runs, if that keeps this one's promises.

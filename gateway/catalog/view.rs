@@ -2,12 +2,15 @@
 
 use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
-use super::Offer;
+use super::{
+    Offer,
+    closed::{Closed, specificity},
+};
 use crate::{
     json::{Members, Text},
-    model::{Digest, ItemKind},
+    model::{Digest, ItemId, ItemKind},
 };
 
 pub struct View {
@@ -16,6 +19,7 @@ pub struct View {
     resources: Shelf,
     templates: Shelf,
     instructions: Shelf,
+    closed: Closed,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,7 +43,14 @@ pub struct Shelf {
 }
 
 impl View {
-    pub(super) fn new(offers: Vec<Offer>) -> Self {
+    pub(super) fn new<'a>(offers: Vec<Offer>, pinned: impl Iterator<Item = &'a ItemId>) -> Self {
+        let mut closed = Closed::default();
+        if offers.iter().any(|offer| offer.id().kind == ItemKind::Resource && offer.is_template()) {
+            let open: HashSet<&ItemId> = offers.iter().map(Offer::id).collect();
+            pinned
+                .filter(|id| id.kind == ItemKind::Resource && !open.contains(id))
+                .for_each(|id| closed.add(id));
+        }
         let shelf = |kind, templates| {
             Shelf::new(
                 offers
@@ -58,6 +69,7 @@ impl View {
             resources: shelf(ItemKind::Resource, false),
             templates: shelf(ItemKind::Resource, true),
             instructions: shelf(ItemKind::Instructions, false),
+            closed,
         }
     }
 
@@ -80,11 +92,8 @@ impl View {
     pub fn resource(&self, uri: &str) -> Option<(&Offer, String)> {
         let fixed = self.find(ListKind::Resources, uri).map(|offer| (offer, offer.id().name.clone()));
         let covering = || self.templates.offers.iter().filter_map(|offer| Some((offer, offer.expand(uri)?)));
-        // Of two templates, the one with more fixed text is the more specific.
-        let specificity = |offer: &Offer| {
-            offer.name().split('{').map(|part| part.rsplit('}').next().map_or(0, str::len)).sum::<usize>()
-        };
-        let found = fixed.or_else(|| covering().max_by_key(|(offer, _)| specificity(offer)));
+        let best = || covering().max_by_key(|(offer, _)| specificity(offer.name()));
+        let found = fixed.or_else(|| best().filter(|(offer, uri)| !self.closed.claims(uri, offer.id())));
         found.filter(|(_, uri)| !crate::upstream::is_app(uri))
     }
 
