@@ -3,6 +3,7 @@
 use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use futures_util::future::OptionFuture;
 use tokio::{sync::oneshot, time::timeout};
 
 use super::{
@@ -96,18 +97,31 @@ impl Call {
         answered.await.unwrap_or_else(abandoned)
     }
 
-    pub(super) fn answer_repeat(&mut self, repeat: Repeat) -> Result<Reply, Refusal> {
-        let (call, stored, receipt) = match repeat {
-            Repeat::Replay { call, answer, receipt } => (call, unpack(answer), receipt),
-            Repeat::Ran { call, receipt } => (call, None, receipt),
-            Repeat::Unknown(call) => {
-                return Err(Refusal::OutcomeUnknown(call, format!("it repeats call {call}")));
+    pub(super) async fn answer_repeat(&mut self, mut repeat: Repeat) -> Result<Reply, Refusal> {
+        let mut receipts = Vec::new();
+        let (call, stored) = loop {
+            let (call, stored, receipt) = match repeat {
+                Repeat::Replay { call, answer, receipt } => (call, unpack(answer), receipt),
+                Repeat::Ran { call, receipt } => (call, None, receipt),
+                Repeat::Unknown(call) => {
+                    return Err(Refusal::OutcomeUnknown(call, format!("it repeats call {call}")));
+                }
+                Repeat::Running(call) => {
+                    return Err(Refusal::OutcomeUnknown(call, format!("call {call} is still running")));
+                }
+                Repeat::KeyConflict => return Err(Refusal::KeyConflict),
+                Repeat::TooManyWaiters => return Err(Refusal::busy("too many repeats wait")),
+            };
+            receipts.push(receipt);
+            // A question that has been answered is not asked again: the repeat gets what came of it.
+            let state = stored.as_ref().and_then(|stored| stored.as_ref().ok()?.get("requestState"));
+            let Some(Ok(round)) = OptionFuture::from(state.map(|state| self.open_round(state))).await else {
+                break (call, stored);
+            };
+            match self.recall(None, &round).await? {
+                Some(next) => repeat = next,
+                None => break (call, stored),
             }
-            Repeat::Running(call) => {
-                return Err(Refusal::OutcomeUnknown(call, format!("call {call} is still running")));
-            }
-            Repeat::KeyConflict => return Err(Refusal::KeyConflict),
-            Repeat::TooManyWaiters => return Err(Refusal::busy("too many repeats wait")),
         };
         self.recorded = true;
         self.gateway.audit.record(&Record {
@@ -115,7 +129,7 @@ impl Call {
             call_id: Some(&call.to_string()),
             ..self.record(Event::Call)
         });
-        Ok(Reply { outcome: self.replay(stored), receipts: vec![receipt], parking: None })
+        Ok(Reply { outcome: self.replay(stored), receipts, parking: None })
     }
 
     async fn see_through(

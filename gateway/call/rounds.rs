@@ -78,12 +78,15 @@ impl Round {
 }
 
 impl Call {
-    /// A state opens only for the principal, item, version and arguments that it was sealed for.
     pub(super) async fn round(&self) -> Result<Round, Refusal> {
-        let Some(sealed) = self.request.params.get("requestState").filter(|state| state.raw() != Raw::NULL)
-        else {
-            return Ok(Round::default());
-        };
+        match self.request.params.get("requestState").filter(|state| state.raw() != Raw::NULL) {
+            Some(sealed) => self.open_round(sealed).await,
+            None => Ok(Round::default()),
+        }
+    }
+
+    /// A state opens only for the principal, item, version and arguments that it was sealed for.
+    pub(super) async fn open_round(&self, sealed: &Text) -> Result<Round, Refusal> {
         let sealed = sealed.raw().as_str().ok_or_else(invalid_state)?;
         let state = Box::pin(self.gateway.sealer.open(self.round_context(), &sealed))
             .await?

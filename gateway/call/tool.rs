@@ -47,7 +47,7 @@ impl Call {
         self.check_mirrored_headers()?;
         let (key, round) = (self.key()?, self.round().await?);
         if let Some(repeat) = self.recall(key.as_deref(), &round).await? {
-            return self.answer_repeat(repeat).map(Checked::Answered);
+            return Box::pin(self.answer_repeat(repeat)).await.map(Checked::Answered);
         }
         self.check_standing(&round)?;
         let arguments = self.rules()?.validate(&self.arguments, self.principal(), key.as_deref());
@@ -58,7 +58,7 @@ impl Call {
         }
         Ok(match Box::pin(self.reserve(key.as_deref(), round, &arguments, outgoing)).await? {
             Ok(reserved) => Checked::Ledgered(Box::new(reserved)),
-            Err(repeat) => Checked::Answered(self.answer_repeat(repeat)?),
+            Err(repeat) => Checked::Answered(Box::pin(self.answer_repeat(repeat)).await?),
         })
     }
 
