@@ -13,3 +13,6 @@ pub use message::{
     Malformed, Message, Notification, Request, Response, RpcError, notification, request, response,
     text_block,
 };
+
+#[cfg(test)]
+mod tests;
