@@ -83,3 +83,18 @@ async fn a_bulky_answer_that_will_not_commit_is_given_up(db: &Database) {
     assert!(one.hears(&bulky).await == Heard::Ran);
     one.answers(&small, replay("x")).await;
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_cuts_off_a_replica_that_freezes_during_its_turn() {
+    let db = Database::postgres();
+    let (frozen, two) = (db.replica(), db.replica());
+    let (entered, turn) = std::sync::mpsc::sync_channel(1);
+    let (_thaw, freeze) = std::sync::mpsc::sync_channel::<()>(0);
+    frozen.worker.insist(move |_| {
+        let _ = (entered.try_send(()), freeze.recv());
+        Ok(())
+    });
+    turn.recv().unwrap();
+    eventually(async || two.admit(&Ask::keyed("k")).await.is_ok()).await;
+}
