@@ -31,7 +31,12 @@ impl PinnedItem {
     /// The version that the upstream runs, given its definition and that definition's hash. `None` is drift.
     /// It may be a retired one, which is never served but can still honour earlier versions.
     pub fn live_version(&self, hash: Digest, live: &Value) -> Option<&Arc<Pin>> {
-        self.versions.iter().rev().find(|pin| pin.matches(hash, live))
+        // A part that the reviewer has stopped ignoring must not stay ignored through an older version.
+        let ignored = &self.newest().or(self.versions.last())?.terms.ignore;
+        let is_trusted = |pin: &Pin| pin.terms.ignore.iter().all(|pointer| ignored.contains(pointer));
+        let runs =
+            |pin: &&Arc<Pin>| pin.definition_hash == hash || (is_trusted(pin) && pin.matches(hash, live));
+        self.versions.iter().rev().find(runs)
     }
 
     /// Whether an upstream that runs `live` keeps the promises of `pin`.
