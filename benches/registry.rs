@@ -1,4 +1,5 @@
 //! Times the offline commands over 10,000 tools: `cargo bench --bench registry`.
+//! `PINWALL_BIN` names another binary to time.
 //!
 //! The same program is the vendor, when the gateway starts it with `vendor UPSTREAM RELEASE`.
 
@@ -104,7 +105,7 @@ impl Site<'_> {
     }
 
     fn run(&self, command: &str, exit: i32) -> Outcome<Duration> {
-        let mut pinwall = Command::new(env!("CARGO_BIN_EXE_pinwall"));
+        let mut pinwall = Command::new(env::var_os("PINWALL_BIN").unwrap_or(env!("CARGO_BIN_EXE_pinwall").into()));
         pinwall.arg("-C").arg(self.0).args(command.split(' ')).stdout(Stdio::null());
         let start = Instant::now();
         let output = pinwall.output()?;

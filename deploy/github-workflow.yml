@@ -82,8 +82,14 @@ jobs:
         run: |
           [ -s report.md ] || exit 0
           {
-            # A comment holds 65,536 characters. Past that, only the heading and the totals are posted.
-            if [ "$(wc -c < report.md)" -le 60000 ]; then cat report.md; else head -n 3 report.md; fi
+            # A comment holds 65,536 characters, so a longer report ends after the last item that fits.
+            if [ "$(wc -c < report.md)" -le 60000 ]; then
+              cat report.md
+            else
+              last=$(head -c 60000 report.md | grep -anx '</details>' | tail -n 1 | cut -d: -f1)
+              head -n "${last:-3}" report.md
+              printf '\n**This comment is cut short.**\n'
+            fi
             printf '\nThe whole report is the artifact of [this run](%s).\n' "$RUN"
           } | gh pr comment "$PULL_REQUEST" --edit-last --create-if-none --body-file -
 

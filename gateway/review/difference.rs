@@ -84,6 +84,11 @@ impl<'a> Difference<'a> {
         self.findings.iter().any(|finding| finding.severity == Severity::Block)
     }
 
+    /// Whether the suggested `--ignore` would leave no difference.
+    pub fn only_varies(&self) -> bool {
+        !self.edits.is_empty() && self.edits.iter().all(|edit| self.suggested_ignores.contains(&edit.path))
+    }
+
     /// Sorts what needs the most care first.
     pub fn urgency(&self) -> impl Ord + use<'a> {
         (std::cmp::Reverse((self.class, self.breaks.len(), self.is_blocked())), self.status, self.item)

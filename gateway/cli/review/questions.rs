@@ -138,11 +138,8 @@ impl Answers {
     }
 
     fn ask_guidance(&mut self, definition: &Value, pin: Option<&Pin>) -> Result<(), Stop> {
-        let avoid = ask_text(
-            "When should a model avoid it? Finish \"Do not use this tool when\", or press Enter",
-            "",
-        )?;
-        let job = ask_text("Is it really one step of a larger job? Describe that job, or press Enter", "")?;
+        let avoid = ask_text("Optional guidance: \"Do not use this tool when…\"", "")?;
+        let job = ask_text("If it is really one step of a larger job, which job?", "")?;
         let sentence = |opening: &str, rest: String| {
             (!rest.is_empty()).then(|| format!("{opening} {}.", rest.trim_end_matches('.')))
         };

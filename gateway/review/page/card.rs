@@ -81,12 +81,13 @@ fn verdicts(difference: &Difference) -> Vec<Line> {
     lines.extend(difference.accepted.iter().map(|it| finding(Tone::Caution, "accepted", it)));
     lines.extend(difference.notes.iter().map(|note| Line::new(Tone::Plain, "note", note)));
     if !difference.suggested_ignores.is_empty() {
-        let flags =
-            difference.suggested_ignores.iter().map(|it| format!(" --ignore {}", text::shell_word(it)));
-        let command =
-            format!("pinwall publish {}{}", difference.item.shell_word(), flags.collect::<String>());
+        let command = format!("pinwall publish {}{}", difference.item.shell_word(), ignore_flags(difference));
         let text = format!("if this part varies by itself, leave it out of the comparison:\n{command}");
         lines.push(Line::new(Tone::Fresh, "hint", text));
     }
     lines
+}
+
+pub(super) fn ignore_flags(difference: &Difference) -> String {
+    difference.suggested_ignores.iter().map(|it| format!(" --ignore {}", text::shell_word(it))).collect()
 }

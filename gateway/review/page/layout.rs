@@ -1,10 +1,10 @@
 //! Ordering a report by what needs care, and showing once what many items share.
 
-use std::collections::HashMap;
+use std::{cmp::Reverse, collections::HashMap};
 
 use indexmap::IndexMap;
 
-use super::{Card, Line, Page, Section, Tone, count};
+use super::{Card, Line, Page, Section, Tone, card::ignore_flags, count};
 use crate::{
     model::{ChangeClass, ItemId, text},
     review::{
@@ -16,6 +16,8 @@ use crate::{
 
 /// How many items must have a line before it is shown once for all of them.
 const SHARED_BY: usize = 3;
+/// How many items a list names before it counts the rest.
+const NAMED: usize = 6;
 /// How many bytes an edit must have to be read without its surroundings.
 const SELF_EXPLAINING: usize = 24;
 
@@ -80,7 +82,7 @@ fn share(cards: &mut [Card], differences: &[Difference]) -> Vec<Card> {
             places.into_iter().for_each(|(index, row)| moved.entry(index).or_default().push(row));
         }
     }
-    groups.sort_by(|a, _, b, _| b.len().cmp(&a.len()));
+    groups.sort_by_cached_key(|owners, lines| (!lines.iter().any(Line::is_edit), Reverse(owners.len())));
     for (index, rows) in moved {
         let mut row = 0..;
         cards[index].lines.retain(|_| !row.next().is_some_and(|row| rows.contains(&row)));
@@ -90,11 +92,19 @@ fn share(cards: &mut [Card], differences: &[Difference]) -> Vec<Card> {
     for (owners, mut lines) in groups {
         let title = format!("S{}", shared.len() + 1);
         owners.iter().for_each(|index| numbers.entry(*index).or_default().push(title.clone()));
-        lines.push(Line::new(Tone::Plain, "in", list(owners.iter().map(|index| differences[*index].item))));
+        let mut items: Vec<_> = owners.iter().map(|index| differences[*index].item).collect();
+        items.sort();
+        let named = match items.split_at_checked(NAMED) {
+            Some((first, rest)) if !rest.is_empty() => {
+                format!("{} and {} more marked {title}", list(first.iter().copied()), rest.len())
+            }
+            _ => list(items),
+        };
+        lines.push(Line::new(Tone::Plain, "in", named));
         shared.push(Card::new("shared", Tone::Plain, &title, &count(owners.len(), "item"), lines));
     }
     for (index, numbers) in numbers {
-        cards[index].facts += &format!(" · see {}", numbers.join(", "));
+        cards[index].facts += &format!(" · also {}", numbers.join(", "));
     }
     shared
 }
@@ -157,19 +167,32 @@ fn summary(report: &Report) -> String {
 }
 
 fn next_steps(report: &Report, scope: &str) -> Vec<(&'static str, String)> {
-    let any = |test: fn(&Difference) -> bool| report.changes.iter().find(|it| test(it));
-    let steps = [
-        any(|_| true).map(|_| ("Decide item by item", format!("pinwall review{scope}"))),
-        any(|it| it.status == Status::New)
-            .map(|_| ("Decide in one file", format!("pinwall review{scope} --plan plan.toml"))),
-        any(|it| it.class == Some(ChangeClass::Patch)).map(|_| {
-            let command =
-                format!("pinwall publish{scope} --changed --max-class patch --expect {}", report.digest);
-            ("Take the rewordings", command)
-        }),
-        any(|it| it.status == Status::Removed)
-            .map(|it| ("Retire what is gone", format!("pinwall retire {}", it.item.shell_word()))),
-        any(|_| true).map(|_| ("Publish only what you read here", format!("--expect {}", report.digest))),
-    ];
-    steps.into_iter().flatten().collect()
+    let having = |test: fn(&Difference) -> bool| report.changes.iter().filter(move |it| test(it));
+    let words = |items: &[&Difference]| {
+        items.iter().map(|it| format!(" {}", it.item.shell_word())).collect::<String>()
+    };
+    let mut steps = Vec::new();
+    if report.changes.is_empty() {
+        return steps;
+    }
+    steps.push(("Decide item by item", format!("pinwall review{scope}")));
+    if having(|it| it.status == Status::New).next().is_some() {
+        steps.push(("Decide in one file", format!("pinwall review{scope} --plan plan.toml")));
+    }
+    if having(|it| it.class == Some(ChangeClass::Patch)).next().is_some() {
+        let command =
+            format!("pinwall publish{scope} --changed --max-class patch --expect {}", report.digest);
+        steps.push(("Take the rewordings", command));
+    }
+    let mut varying: IndexMap<_, Vec<_>> = IndexMap::new();
+    for difference in having(|it| it.only_varies()) {
+        varying.entry(ignore_flags(difference)).or_default().push(difference);
+    }
+    for (flags, items) in varying.iter().take(NAMED) {
+        steps.push(("Ignore what varies by itself", format!("pinwall publish{}{flags}", words(items))));
+    }
+    let gone = having(|it| it.status == Status::Removed).take(NAMED);
+    steps.extend(gone.map(|it| ("Retire what is gone", format!("pinwall retire{}", words(&[it])))));
+    steps.push(("This report's digest, for `publish --expect`", report.digest.to_string()));
+    steps
 }
