@@ -1,1 +1,68 @@
-//! Diffs, publishing and review.
+//! Pins, versions and the review workflow, through the commands.
+
+mod atomicity;
+mod checking;
+mod history;
+mod impact;
+mod items;
+mod plans;
+mod publishing;
+mod reports;
+mod walk;
+
+use crate::support::*;
+
+/// The upstream `bank`, with `balance` pinned as 1.0.0.
+fn pinned_bank() -> (Site, Mock) {
+    let site = Site::new();
+    let bank = site.bank(Transport::Http, MODERN, &["balance"]);
+    (site, bank)
+}
+
+/// The vendor ships the plain tool with this patch, and we fetch it.
+#[track_caller]
+fn release(site: &Site, bank: &Mock, tool: &str, patch: Value) {
+    bank.redefine(tool, patch);
+    site.run(&["fetch"]).exits(0);
+}
+
+fn reworded() -> Value {
+    json!({"description": "Runs balance on one current account."})
+}
+
+fn wider() -> Value {
+    json!({"inputSchema": {"properties": {"pending": {"type": "boolean"}}}})
+}
+
+fn stricter() -> Value {
+    json!({"inputSchema": {"required": ["account"]}})
+}
+
+/// Each difference as `ITEM STATUS CLASS`, in the order of the report.
+#[track_caller]
+fn differences(site: &Site) -> Vec<String> {
+    let report = site.run(&["diff", "--format", "json"]).json();
+    let line =
+        |change: &Value| ["item", "status", "class"].map(|key| change[key].as_str().unwrap_or("-")).join(" ");
+    report["changes"].as_array().unwrap().iter().map(line).collect()
+}
+
+/// Runs `publish` with the words of `line`.
+#[track_caller]
+fn publish(site: &Site, line: &str) -> Output {
+    site.publish(&line.split(' ').collect::<Vec<_>>())
+}
+
+/// Asserts that `publish` refuses under this rule, and that the pins stay as they are.
+#[track_caller]
+fn assert_refused(site: &Site, line: &str, rule: &str) {
+    let before = site.files("pins");
+    publish(site, line).exits(1).says(&format!("error[{rule}]"));
+    assert_eq!(site.files("pins"), before);
+}
+
+#[track_caller]
+fn newest_pin(site: &Site, tool: &str) -> Value {
+    let file: Value = serde_json::from_str(&site.read(&format!("pins/bank/{tool}.json"))).unwrap();
+    file["versions"].as_array().unwrap().last().unwrap().clone()
+}

@@ -1,0 +1,75 @@
+//! `check --base` and `diff --base`.
+
+use std::{fs, process::Command};
+
+use super::*;
+
+/// The installation is a subfolder of the repository, as it often is.
+fn commit(site: &Site) {
+    let steps =
+        ["init -q", "config user.name auditor", "config user.email auditor@example.com", "add -A site"];
+    for step in steps.into_iter().chain(["commit -q --allow-empty -m change"]) {
+        let mut git = Command::new("git");
+        git.current_dir(site.scratch()).env_clear().env("PATH", std::env::var("PATH").unwrap());
+        Process::spawn(git.args(step.split(' '))).finish().exits(0);
+    }
+}
+
+#[test]
+fn no_published_version_is_altered_dropped_or_unretired() {
+    let (site, bank) = pinned_bank();
+    let check = || site.run(&["check", "--base", "HEAD"]);
+    check().exits(2).says("cannot read `HEAD` from git");
+    commit(&site);
+    release(&site, &bank, "balance", reworded());
+    site.run(&["publish", "bank/balance"]).exits(0);
+    assert_eq!(newest_pin(&site, "balance")["review"]["reviewer"], "auditor");
+    let in_service = site.read("pins/bank/balance.json");
+    site.run(&["retire", "bank/balance@1.0.0"]).exits(0);
+    check().exits(0);
+
+    commit(&site);
+    site.write("pins/bank/balance.json", in_service);
+    check().exits(1).says("retirement");
+    fs::remove_dir_all(site.root().join("pins")).unwrap();
+    site.pin("bank/balance", "read", &[]);
+    site.run(&["check"]).exits(0);
+    check().exits(1).says("error[version-altered]").says("error[version-dropped]");
+}
+
+#[test]
+fn a_diff_against_a_commit_shows_versions_access_and_addresses() {
+    let site = Site::new();
+    let bank = site.bank(Transport::Http, MODERN, &["balance", "statement"]);
+    site.access("bank/statement", json!({"scopes": ["audit"]}));
+    commit(&site);
+    site.run(&["diff", "--base", "HEAD"]).exits(0);
+
+    release(&site, &bank, "balance", stricter());
+    publish(&site, "bank/balance --ref TICKET-7").exits(0);
+    site.caller("bob", json!({"scopes": ["audit"]}));
+    let address = "https://elsewhere.example.com/mcp?key=hunter2";
+    site.tune("bank", json!({"url": address, "headers": {"X-Key": "hunter2"}}));
+
+    let report = site.run(&["diff", "--base", "HEAD", "--format", "json"]).exits(1).json();
+    let change = &report["changes"][0];
+    assert_eq!([&change["class"], &change["from"], &change["to"]], ["major", "1.0.0", "2.0.0"]);
+    assert_eq!(
+        report["access"],
+        json!([{"caller": "bob", "gains": ["bank/statement"], "loses": ["bank/balance"]}])
+    );
+    for format in ["text", "json", "markdown", "html"] {
+        let output = site.run(&["diff", "--base", "HEAD", "--format", format]).exits(1);
+        assert_lacks(&output.says("elsewhere.example.com/mcp").says("TICKET-7").text(), "hunter2");
+    }
+}
+
+#[test]
+fn an_installation_is_compared_with_the_commit_before_it_existed() {
+    let site = Site::empty();
+    commit(&site);
+    site.policy(json!({"teams": {"treasury": {"on_call": "pager"}}}));
+    site.bank(Transport::Http, MODERN, &["balance"]);
+    site.run(&["check", "--base", "HEAD"]).exits(0);
+    site.run(&["diff", "--base", "HEAD"]).exits(1).says("1 new");
+}
