@@ -15,6 +15,7 @@ mod notify;
 mod pins;
 mod proxy;
 mod review;
+mod search;
 mod servers;
 mod store;
 mod upstream;

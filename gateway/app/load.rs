@@ -36,8 +36,8 @@ pub enum Error {
     Unwritable(#[from] audit::Unwritable),
     #[error(transparent)]
     Notify(#[from] notify::Error),
-    #[error("there is no caller `{name}` in policies/; {advice}")]
-    UnknownCaller { name: String, advice: String },
+    #[error("there is no {what} `{name}` in policies/; {advice}")]
+    Undefined { what: &'static str, name: String, advice: String },
     #[error("cannot listen on {0}: {1}; stop what holds that address, or change `listen` in pinwall.toml")]
     Listen(SocketAddr, io::Error),
     #[error(transparent)]
@@ -53,14 +53,17 @@ impl Loaded {
     }
 
     pub fn caller(&self, name: &str) -> Result<Arc<Identity>, Error> {
-        self.catalog.keyring.named(name).ok_or_else(|| {
-            let known = self.catalog.config.policies.callers.keys().map(String::as_str);
-            let advice = match text::nearest(name, known) {
-                Some(nearest) => format!("did you mean `{nearest}`?"),
-                None => format!("add a [callers.{}] table", text::one_line(name)),
-            };
-            Error::UnknownCaller { name: text::one_line(name).into_owned(), advice }
-        })
+        let known = self.catalog.config.policies.callers.keys();
+        self.catalog.keyring.named(name).ok_or_else(|| undefined("caller", name, known))
+    }
+
+    /// For a name that an operator gave, who may know what exists.
+    pub fn toolset(&self, name: Option<&str>) -> Result<Option<Arc<str>>, Error> {
+        let known = &self.catalog.config.policies.toolsets;
+        match name {
+            Some(name) if !known.contains_key(name) => Err(undefined("toolset", name, known.keys())),
+            _ => Ok(name.map(Arc::from)),
+        }
     }
 
     /// Reads the files again. Upstreams whose settings and secrets are unchanged keep their processes and sessions.
@@ -88,6 +91,14 @@ impl Loaded {
         let upstreams = config.settings.upstreams.iter().map(upstream).collect();
         Ok(Self { catalog: Catalog::new(Arc::new(config), &pins, &upstreams)?, upstreams, context })
     }
+}
+
+fn undefined<'a>(what: &'static str, name: &str, known: impl Iterator<Item = &'a String>) -> Error {
+    let advice = match text::nearest(name, known.map(String::as_str)) {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None => format!("add a [{what}s.{}] table", text::one_line(name)),
+    };
+    Error::Undefined { what, name: text::one_line(name).into_owned(), advice }
 }
 
 /// Some settings are in force from start to stop. The rest of an edit, such as a revoked key, still applies.

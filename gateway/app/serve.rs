@@ -19,6 +19,7 @@ pub enum Listen<'a> {
     Http(&'a dyn Fn(SocketAddr, &Catalog)),
     Stdio {
         caller: &'a str,
+        toolset: Option<&'a str>,
     },
 }
 
@@ -39,8 +40,9 @@ pub async fn serve(folder: &Folder, listen: Listen<'_>) -> Result<(), Error> {
     let loaded = Loaded::read(folder)?;
     let settings = &loaded.catalog.config.settings;
     let caller = match listen {
-        Listen::Stdio { caller } => {
-            audit::spare_stdout(&settings.audit).map(|()| Some(loaded.caller(caller)))?.transpose()?
+        Listen::Stdio { caller, toolset } => {
+            audit::spare_stdout(&settings.audit)?;
+            Some((loaded.caller(caller)?, loaded.toolset(toolset)?))
         }
         Listen::Http(_) => None,
     };
@@ -50,9 +52,9 @@ pub async fn serve(folder: &Folder, listen: Listen<'_>) -> Result<(), Error> {
         let address = loaded.catalog.config.settings.listen;
         let reconcile =
             |loaded| tokio::spawn(Reconciler::new(Arc::clone(&gateway), loaded, seen).run(hangups));
-        if let Some(identity) = caller {
+        if let Some((identity, toolset)) = caller {
             reconcile(loaded);
-            proxy::serve_stdio(gateway, identity).await;
+            proxy::serve_stdio(gateway, identity, toolset).await;
         } else if let Listen::Http(announce) = listen {
             let listener = bind(address).map_err(|error| Error::Listen(address, error))?;
             announce(listener.local_addr()?, &loaded.catalog);

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use tokio::time::timeout;
 
-use super::{Gateway, Reply, Request, misses::Sought, refusal::Refusal, rounds::Round, trail::Call};
+use super::{
+    Gateway, Reply, Request, misses::Sought, own::shown, refusal::Refusal, rounds::Round, trail::Call,
+};
 use crate::{
-    audit::Shown,
     auth::Identity,
     catalog::{ListKind, Offer, View},
     json::{Kind, Members, ObjectWriter, Raw, Text},
@@ -24,17 +25,7 @@ impl Gateway {
     /// Records that the principal is shown this part of its view.
     pub fn show(&self, identity: &Identity, view: &View, kind: ListKind, method: &str) {
         let shelf = view.shelf(kind);
-        self.audit.listed(&identity.principal, method, shelf.digest, || {
-            shelf.offers.iter().map(|offer| {
-                let pin = offer.pin();
-                Shown {
-                    item: offer.id(),
-                    version: &pin.version,
-                    pin: pin.hash,
-                    reviewer: &pin.sign_off.reviewer,
-                }
-            })
-        });
+        self.audit.listed(&identity.principal, method, shelf.digest, || shelf.listed().map(shown));
     }
 
     pub async fn get_prompt(self: Arc<Self>, request: Request) -> Reply {

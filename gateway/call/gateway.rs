@@ -14,6 +14,7 @@ use crate::{
     config::Limits,
     model::{ItemId, ItemPattern, text},
     notify::{Notice, Notifier},
+    search::Searcher,
     store::{CallId, Store},
 };
 
@@ -32,6 +33,7 @@ pub struct Gateway {
     pub tasks: TaskTracker,
     /// Ends long streams, and the wait for late results.
     pub stopping: CancellationToken,
+    pub searcher: Searcher,
     pub(super) rates: Rates,
     pub(super) sealer: Sealer,
     pub(super) parked: Parked,
@@ -52,6 +54,7 @@ impl Gateway {
             notifier,
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
+            searcher: Searcher::default(),
             rates: Rates::new(),
             parked: Parked::default(),
             misses: Misses::default(),

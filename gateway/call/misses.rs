@@ -29,10 +29,12 @@ pub(super) enum Sought {
     Prompt,
     Resource,
     Task,
+    Toolset,
 }
 
 struct Miss {
     identity: Arc<Identity>,
+    toolset: Option<Arc<str>>,
     sought: Sought,
     name: String,
     trace_id: Option<String>,
@@ -41,7 +43,13 @@ struct Miss {
 impl Gateway {
     pub(super) fn unknown(&self, request: &Request, sought: Sought, name: &str) -> RpcError {
         let (identity, name) = (Arc::clone(&request.identity), text::clip(name, LONGEST_NAME).into_owned());
-        let miss = Miss { identity, sought, name, trace_id: request.trace_id.clone() };
+        let miss = Miss {
+            identity,
+            toolset: request.toolset.clone(),
+            sought,
+            name,
+            trace_id: request.trace_id.clone(),
+        };
         let mut waiting = self.misses.0.lock();
         if waiting.len() < BACKLOG {
             waiting.push(miss)
@@ -53,7 +61,16 @@ impl Gateway {
             Sought::Prompt => "Unknown prompt",
             Sought::Resource => "Unknown resource",
             Sought::Task => "Unknown task",
+            Sought::Toolset => "Unknown toolset",
         })
+    }
+
+    /// Refuses any request to a toolset that has nothing in the view, whether it exists or not.
+    pub fn check_toolset(&self, request: &Request) -> Result<(), RpcError> {
+        match &request.toolset {
+            Some(name) if request.view.is_empty() => Err(self.unknown(request, Sought::Toolset, name)),
+            _ => Ok(()),
+        }
     }
 
     /// Call it several times a second, and before the log is closed.
@@ -83,13 +100,18 @@ impl Miss {
             Sought::Prompt => ItemKind::Prompt,
             Sought::Resource => ItemKind::Resource,
             Sought::Task => return (None, "no task of this principal has that id".to_owned()),
+            Sought::Toolset if catalog.config.policies.toolsets.contains_key(&self.name) => {
+                return (None, "nothing in that toolset is in the view".to_owned());
+            }
+            Sought::Toolset => return (None, "no toolset has that name".to_owned()),
         };
         match catalog.item_named(kind, &self.name).map(|id| (id, catalog.explain(&self.identity, id))) {
             None => (None, format!("no {kind} is served under that name")),
             Some((id, Err(exclusion))) => (Some(id), exclusion.to_string()),
-            Some((id, Ok(_))) => {
-                (Some(id), "it was outside the view that the request was answered from".to_owned())
-            }
+            Some((id, Ok(_))) => match &self.toolset {
+                Some(toolset) => (Some(id), format!("it is outside the toolset `{toolset}`")),
+                None => (Some(id), "it was outside the view that the request was answered from".to_owned()),
+            },
         }
     }
 }

@@ -4,11 +4,13 @@
 //! `tool.rs` has the order of the checks.
 
 mod content;
+mod discovery;
 mod flight;
 mod gateway;
 mod landing;
 mod ledgered;
 mod misses;
+mod own;
 mod police;
 mod questions;
 mod rates;

@@ -17,6 +17,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Request {
     pub identity: Arc<Identity>,
+    /// What the view is cut down to.
+    pub toolset: Option<Arc<str>>,
     pub view: Arc<View>,
     pub params: Members,
     pub client: Client,

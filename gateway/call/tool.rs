@@ -4,7 +4,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use super::{Gateway, Reply, Request, misses::Sought, refusal::Refusal, rounds::Round, trail::Call};
 use crate::{
-    catalog::ListKind,
+    catalog::{ListKind, Offer},
     contract::{HeaderParam, ToolRules, ValidArguments},
     json::{Members, Raw, Text},
     model::Digest,
@@ -28,9 +28,16 @@ impl Gateway {
         let Some(name) = request.params.text_of("name") else {
             return RpcError::invalid_params("`name` must be a string").into();
         };
-        let Some(offer) = request.view.find(ListKind::Tools, &name).cloned() else {
-            return self.unknown(&request, Sought::Tool, &name).into();
-        };
+        if let Some(offer) = request.view.find(ListKind::Tools, &name).cloned() {
+            return self.call_offer(request, offer).await;
+        }
+        match request.view.own_tool(&name).cloned() {
+            Some(own) => Box::pin(self.call_own(request, &own)).await,
+            None => self.unknown(&request, Sought::Tool, &name).into(),
+        }
+    }
+
+    pub(super) async fn call_offer(self: Arc<Self>, request: Request, offer: Offer) -> Reply {
         let arguments = request.params.get("arguments").filter(|sent| sent.raw() != Raw::NULL);
         let arguments = arguments.cloned().unwrap_or(Text::EMPTY_OBJECT);
         let mut call = Call::new(self, request, offer, method::CALL_TOOL, arguments);

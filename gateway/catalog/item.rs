@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::offer::{Offer, Version};
+use super::{
+    OwnName,
+    offer::{Offer, Version},
+};
 use crate::{
     config::{Access, Approval, Config, Grants, OnDrift},
     contract::{Selector, ValidArguments, rides_out},
@@ -50,6 +53,8 @@ pub enum Exclusion {
     BrokenPolicy(String),
     #[error("it can only run as a task of revision 2025-11-25, which the gateway does not bridge")]
     NeedsOldTasks,
+    #[error("the gateway has a tool of its own named `{0}`; change `prefix`, or publish it with `--name`")]
+    ReservedName(OwnName),
     #[error("{0}")]
     Barred(String),
     #[error("no version of it meets the caller's `uses`")]
@@ -80,7 +85,7 @@ impl Item {
         };
         let versions =
             pinned.versions.iter().map(|pin| Version::new(pin, &upstream.settings.prefix)).collect();
-        Ok(Self {
+        let item = Self {
             access,
             upstream,
             pinned: pinned.clone(),
@@ -88,7 +93,10 @@ impl Item {
             versions,
             approval_selector,
             standings: Mutex::default(),
-        })
+        };
+        let reserved =
+            item.names().find_map(|name| name.parse().ok()).filter(|_| pinned.id.kind == ItemKind::Tool);
+        reserved.map_or(Ok(item), |name| Err(Exclusion::ReservedName(name)))
     }
 
     pub fn id(&self) -> &ItemId {

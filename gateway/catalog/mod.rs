@@ -5,6 +5,8 @@
 mod closed;
 mod item;
 mod offer;
+mod own;
+mod topics;
 mod view;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -12,6 +14,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use dashmap::DashMap;
 pub use item::{Exclusion, Item, Standing};
 pub use offer::Offer;
+pub use own::{OwnName, OwnTool};
 pub use view::{ListKind, View};
 
 use crate::{
@@ -82,7 +85,16 @@ impl Catalog {
         }
     }
 
-    pub fn view(&self, identity: &Identity) -> Arc<View> {
+    /// The view within a toolset is empty both if there is no such toolset and if all of it is hidden.
+    pub fn view(&self, identity: &Identity, toolset: Option<&str>) -> Arc<View> {
+        let whole = self.whole_view(identity);
+        match toolset {
+            Some(name) => whole.within(name, self),
+            None => whole,
+        }
+    }
+
+    fn whole_view(&self, identity: &Identity) -> Arc<View> {
         if let Some(view) = self.by_grants.get(&identity.grants_digest) {
             return Arc::clone(&view);
         }
@@ -92,12 +104,14 @@ impl Catalog {
         }
         let offers: Vec<Offer> =
             self.items().filter_map(|item| item.offer_to(&identity.grants).ok()).collect();
-        let contents = Digest::of_parts(offers.iter().map(|offer| offer.pin().hash.as_bytes()));
+        let discovery = identity.grants.discovery;
+        let pins = offers.iter().map(|offer| &offer.pin().hash.as_bytes()[..]);
+        let contents = Digest::of_parts(pins.chain([discovery.as_str().as_bytes()]));
         let view = Arc::clone(
             &self
                 .by_contents
                 .entry(contents)
-                .or_insert_with(|| Arc::new(View::new(offers, self.items.keys()))),
+                .or_insert_with(|| Arc::new(View::new(offers, discovery, self.items.keys()))),
         );
         self.by_grants.insert(identity.grants_digest, Arc::clone(&view));
         view

@@ -1,19 +1,30 @@
 //! Everything that a principal may see. A request is answered from its view alone.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, LazyLock, OnceLock},
+};
 
 use foldhash::{HashMap, HashSet};
 
 use super::{
-    Offer,
+    Catalog, Offer, OwnTool,
     closed::{Closed, specificity},
 };
 use crate::{
+    config::Discovery,
     json::{Members, Text},
-    model::{Digest, ItemId, ItemKind},
+    model::{Digest, ItemId, ItemKind, ItemPattern},
 };
 
+static NOTHING: LazyLock<Arc<View>> =
+    LazyLock::new(|| Arc::new(View::new(Vec::new(), Discovery::Full, std::iter::empty())));
+
 pub struct View {
+    offers: Vec<Offer>,
+    discovery: Discovery,
+    /// Only those with something in this view, so that the others are missed like any unknown name.
+    toolsets: OnceLock<HashMap<String, Arc<View>>>,
     tools: Shelf,
     prompts: Shelf,
     resources: Shelf,
@@ -34,16 +45,25 @@ pub enum ListKind {
 /// The offers of one kind, in a stable order.
 pub struct Shelf {
     pub offers: Vec<Offer>,
-    /// Of the pins on it.
+    /// The gateway's own tools, on the shelf of tools.
+    pub own: Vec<Arc<OwnTool>>,
+    /// Its offers can be found and called, but its list leaves them out.
+    deferred: bool,
+    /// Of the pins that its list shows.
     pub digest: Digest,
     by_name: HashMap<Arc<str>, usize>,
     modern: OnceLock<Text>,
     legacy: OnceLock<Text>,
     shown: OnceLock<Digest>,
+    contents: OnceLock<Digest>,
 }
 
 impl View {
-    pub(super) fn new<'a>(offers: Vec<Offer>, pinned: impl Iterator<Item = &'a ItemId>) -> Self {
+    pub(super) fn new<'a>(
+        offers: Vec<Offer>,
+        discovery: Discovery,
+        pinned: impl Iterator<Item = &'a ItemId>,
+    ) -> Self {
         let mut closed = Closed::default();
         if offers.iter().any(|offer| offer.id().kind == ItemKind::Resource && offer.is_template()) {
             let open: HashSet<&ItemId> = offers.iter().map(Offer::id).collect();
@@ -64,13 +84,36 @@ impl View {
             )
         };
         Self {
-            tools: shelf(ItemKind::Tool, false),
+            tools: shelf(ItemKind::Tool, false).with_own(OwnTool::all_for(&offers, discovery), discovery),
             prompts: shelf(ItemKind::Prompt, false),
             resources: shelf(ItemKind::Resource, false),
             templates: shelf(ItemKind::Resource, true),
             instructions: shelf(ItemKind::Instructions, false),
             closed,
+            offers,
+            discovery,
+            toolsets: OnceLock::new(),
         }
+    }
+
+    pub(super) fn within(&self, name: &str, catalog: &Catalog) -> Arc<Self> {
+        let cut = |(name, patterns): (&String, &BTreeSet<ItemPattern>)| {
+            let is_named = |offer: &&Offer| patterns.iter().any(|pattern| pattern.matches(offer.id()));
+            let offers: Vec<Offer> = self.offers.iter().filter(is_named).cloned().collect();
+            (!offers.is_empty())
+                .then(|| (name.clone(), Arc::new(Self::new(offers, self.discovery, catalog.items.keys()))))
+        };
+        let views =
+            self.toolsets.get_or_init(|| catalog.config.policies.toolsets.iter().filter_map(cut).collect());
+        Arc::clone(views.get(name).unwrap_or(&NOTHING))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.offers.is_empty()
+    }
+
+    pub fn own_tool(&self, name: &str) -> Option<&Arc<OwnTool>> {
+        self.tools.own.iter().find(|tool| tool.name.as_str() == name)
     }
 
     pub fn shelf(&self, kind: ListKind) -> &Shelf {
@@ -113,19 +156,37 @@ impl Shelf {
         let by_name =
             offers.iter().enumerate().map(|(index, offer)| (Arc::clone(offer.name()), index)).collect();
         let digest = Digest::of_parts(offers.iter().map(|offer| offer.pin().hash.as_bytes()));
-        let (modern, legacy, shown) = Default::default();
-        Self { offers, digest, by_name, modern, legacy, shown }
+        let (own, modern, legacy, shown, contents) = Default::default();
+        Self { offers, own, deferred: false, digest, by_name, modern, legacy, shown, contents }
+    }
+
+    fn with_own(self, own: Vec<Arc<OwnTool>>, discovery: Discovery) -> Self {
+        let shelf = Self { own, deferred: discovery == Discovery::Deferred, ..self };
+        Self { digest: Digest::of_parts(shelf.listed().map(|offer| offer.pin().hash.as_bytes())), ..shelf }
+    }
+
+    /// The items whose pinned text is in the list.
+    pub fn listed(&self) -> impl Iterator<Item = &Offer> {
+        self.in_full().iter().chain(self.own.iter().flat_map(|tool| &tool.quotes))
+    }
+
+    /// The offers that the list has an entry for.
+    pub fn in_full(&self) -> &[Offer] {
+        if self.deferred { &[] } else { &self.offers }
+    }
+
+    fn entries(&self) -> impl Iterator<Item = &Text> {
+        self.own.iter().map(|tool| &tool.served).chain(self.in_full().iter().map(Offer::served))
     }
 
     /// The definitions as one JSON array, made once and shared by every response.
     pub fn list(&self, modern: bool) -> &Text {
-        let whole =
-            self.modern.get_or_init(|| Text::array(self.offers.iter().map(|offer| offer.served().raw())));
+        let whole = self.modern.get_or_init(|| Text::array(self.entries().map(Text::raw)));
         if modern {
             return whole;
         }
         self.legacy.get_or_init(|| {
-            let entries: Vec<Text> = self.offers.iter().map(|offer| for_legacy(offer.served())).collect();
+            let entries: Vec<Text> = self.entries().map(for_legacy).collect();
             Some(Text::array(entries.iter().map(Text::raw)))
                 .filter(|list| list != whole)
                 .unwrap_or_else(|| whole.clone())
@@ -134,7 +195,14 @@ impl Shelf {
 
     /// Changes exactly when what a caller is shown changes.
     pub fn shown(&self) -> Digest {
-        *self.shown.get_or_init(|| Digest::of_parts(self.offers.iter().map(|offer| offer.served().bytes())))
+        *self.shown.get_or_init(|| Digest::of_parts(self.entries().map(Text::bytes)))
+    }
+
+    /// Of the served definitions of all its offers, whether it lists them or not.
+    pub fn contents(&self) -> Digest {
+        *self
+            .contents
+            .get_or_init(|| Digest::of_parts(self.offers.iter().map(|offer| offer.served().bytes())))
     }
 }
 

@@ -22,6 +22,9 @@ pub struct Args {
     /// Who makes the call
     #[arg(long, value_name = "NAME")]
     caller: String,
+    /// Cut the view down to this toolset
+    #[arg(long, value_name = "NAME")]
+    toolset: Option<String>,
     /// The name that the tool is served under, or its item
     tool: String,
     /// The arguments, as a JSON object
@@ -46,7 +49,8 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
             ))
         })?;
     let identity = loaded.caller(&args.caller)?;
-    let view = loaded.catalog.view(&identity);
+    let toolset = loaded.toolset(args.toolset.as_deref())?;
+    let view = loaded.catalog.view(&identity, toolset.as_deref());
     let by_item = args
         .tool
         .parse()
@@ -56,6 +60,7 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
     let params = Members::default().with("name", name).with("arguments", arguments);
     let request = Request {
         identity,
+        toolset,
         view,
         params,
         client: Client::default(),

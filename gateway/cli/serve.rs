@@ -20,11 +20,17 @@ pub struct Args {
     /// The caller to serve over stdio
     #[arg(long, value_name = "NAME", requires = "stdio")]
     caller: Option<String>,
+    /// Over stdio, serve only this toolset. Over HTTP, each is at /mcp/NAME
+    #[arg(long, value_name = "NAME", requires = "stdio")]
+    toolset: Option<String>,
 }
 
 pub fn run(args: Args, folder: &Folder) -> Outcome {
     app::start_logging("info");
-    let listen = args.caller.as_deref().map_or(Listen::Http(&announce), |caller| Listen::Stdio { caller });
+    let listen = args
+        .caller
+        .as_deref()
+        .map_or(Listen::Http(&announce), |caller| Listen::Stdio { caller, toolset: args.toolset.as_deref() });
     // With one core, or one client, more threads would only pass work around.
     let alone = args.stdio || std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1);
     let mut builder = if alone {

@@ -16,6 +16,9 @@ pub struct Args {
     /// Whose view to show
     #[arg(long, value_name = "NAME")]
     caller: String,
+    /// Cut the view down to this toolset
+    #[arg(long, value_name = "NAME")]
+    toolset: Option<String>,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
@@ -25,6 +28,8 @@ struct Report<'a> {
     caller: &'a str,
     /// What the tools and instructions cost on every turn.
     tokens: usize,
+    /// The gateway's own. With `search_tools` among them, the others are found through it, and not listed.
+    own_tools: Vec<&'a str>,
     tools: Vec<Entry<'a>>,
     /// Prompts, resources, templates and instructions.
     others: Vec<Entry<'a>>,
@@ -41,13 +46,18 @@ struct Entry<'a> {
 
 pub fn run(args: Args, folder: &Folder) -> Outcome {
     let loaded = Loaded::read(folder)?;
-    let view = loaded.catalog.view(&*loaded.caller(&args.caller)?);
+    let toolset = loaded.toolset(args.toolset.as_deref())?;
+    let view = loaded.catalog.view(&*loaded.caller(&args.caller)?, toolset.as_deref());
+    let shelf = view.shelf(ListKind::Tools);
+    let carried = shelf.in_full().iter().chain(&view.shelf(ListKind::Instructions).offers).map(Offer::served);
+    let carried = carried.chain(shelf.own.iter().map(|tool| &tool.served));
     let entries = |kinds: &[ListKind]| {
         kinds.iter().flat_map(|kind| &view.shelf(*kind).offers).map(entry).collect::<Vec<_>>()
     };
     let report = Report {
         caller: &args.caller,
-        tokens: entries(&[ListKind::Tools, ListKind::Instructions]).iter().map(|entry| entry.tokens).sum(),
+        tokens: carried.map(|served| text::estimate_tokens(served.bytes().len())).sum(),
+        own_tools: shelf.own.iter().map(|tool| tool.name.as_str()).collect(),
         tools: entries(&[ListKind::Tools]),
         others: entries(&[
             ListKind::Prompts,
@@ -74,7 +84,7 @@ fn entry(offer: &Offer) -> Entry<'_> {
     }
 }
 
-fn print(Report { caller, tokens, tools, others }: &Report<'_>) {
+fn print(Report { caller, tokens, own_tools, tools, others }: &Report<'_>) {
     if tools.is_empty() && others.is_empty() {
         let word = text::shell_word(caller);
         return say(format_args!("{caller} sees nothing. `pinwall explain --caller {word} ITEM` says why."));
@@ -94,4 +104,7 @@ fn print(Report { caller, tokens, tools, others }: &Report<'_>) {
         "\n{caller} sees {} tool{plural}, at about {tokens} tokens on every turn.",
         tools.len()
     ));
+    if !own_tools.is_empty() {
+        say(format_args!("That is with the gateway's own {}.", own_tools.join(", ")));
+    }
 }

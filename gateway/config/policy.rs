@@ -19,6 +19,8 @@ pub struct Policies {
     pub teams: BTreeMap<String, Team>,
     pub access: BTreeMap<ItemPattern, Rule>,
     pub callers: BTreeMap<String, Caller>,
+    /// The items of each.
+    pub toolsets: BTreeMap<String, BTreeSet<ItemPattern>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -106,4 +108,14 @@ pub struct Grants {
     pub scopes: BTreeSet<String>,
     pub clearance: Clearance,
     pub uses: BTreeMap<ItemPattern, VersionReq>,
+    pub discovery: Discovery,
+}
+
+words! {
+    pub enum Discovery {
+        /// `tools/list` has every tool.
+        Full = "full",
+        /// It has an index, and the tools to search, read and call the rest.
+        Deferred = "deferred",
+    }
 }

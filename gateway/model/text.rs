@@ -70,6 +70,24 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .map(|(_, candidate)| candidate)
 }
 
+/// The words of prose or of an identifier: `getHTTPStatus_code` is `get`, `HTTP`, `Status` and `code`.
+pub fn split_words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric()).flat_map(|mut rest| {
+        std::iter::from_fn(move || {
+            let mut pairs = rest.chars().zip(rest.char_indices().skip(1));
+            let hump = pairs.find(|&(before, (at, c))| {
+                // One small letter after capitals is an ending, as in `URLs`.
+                let opens_word =
+                    || rest[at..].chars().skip(1).take(2).filter(|c| c.is_lowercase()).count() == 2;
+                c.is_uppercase() && (before.is_lowercase() || opens_word())
+            });
+            let word;
+            (word, rest) = rest.split_at(hump.map_or(rest.len(), |(_, (at, _))| at));
+            (!word.is_empty()).then_some(word)
+        })
+    })
+}
+
 /// A rough count of the tokens that this many bytes of JSON cost a model.
 pub fn estimate_tokens(bytes: usize) -> usize {
     bytes.div_ceil(4)
@@ -83,6 +101,12 @@ mod tests {
     fn hidden_characters_are_spelled_out() {
         assert_eq!(visible("é\u{202e}\x1b[2J\n\u{e0041}"), "é\\u{202e}\\u{1b}[2J\n\\u{e0041}");
         assert_eq!(one_line("a\r\nb"), "a\\r\\nb");
+    }
+
+    #[test]
+    fn identifiers_split_into_words() {
+        let words: Vec<_> = split_words("getHTTPStatus_code, list-URLs größeÄndern s3").collect();
+        assert_eq!(words, ["get", "HTTP", "Status", "code", "list", "URLs", "größe", "Ändern", "s3"]);
     }
 
     #[test]

@@ -32,6 +32,7 @@ pub(super) const LONGEST_BATCH: usize = 100;
 /// Who sent a request, and how to reach them.
 pub(super) struct Sender {
     pub identity: Arc<Identity>,
+    pub toolset: Option<Arc<str>>,
     pub profile: Profile,
     /// Always there in the session era.
     pub session: Option<Arc<Session>>,
@@ -138,11 +139,12 @@ async fn handle(
     if gateway.audit.admit().await.is_err() {
         return Ok(Gateway::unrecordable(method));
     }
-    let Sender { identity, profile, session, headers, asides } = sender;
+    let Sender { identity, toolset, profile, session, headers, asides } = sender;
     let modern = profile.revision.is_modern();
     let request = Request {
-        view: gateway.catalog().view(&identity),
+        view: gateway.catalog().view(&identity, toolset.as_deref()),
         identity,
+        toolset,
         key: if method == method::CALL_TOOL { parsed.key(headers.as_ref())? } else { None },
         trace_id: parsed.trace_id(headers.as_ref()),
         mirrored: headers.filter(|_| modern),
@@ -154,6 +156,7 @@ async fn handle(
         },
         params: parsed.params,
     };
+    gateway.check_toolset(&request)?;
     let list = |kind, field| list(&gateway, &request, method, kind, field, modern).map(Reply::from);
     match (method, session.filter(|_| !modern)) {
         (method::CALL_TOOL | method::GET_PROMPT | method::READ_RESOURCE, None) => {

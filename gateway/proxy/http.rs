@@ -23,7 +23,7 @@ use crate::{
     auth::Identity,
     call::Gateway,
     json::{Kind, Text},
-    model::Revision,
+    model::{Digest, Revision, is_upstream_name},
     wire::{
         self, Capabilities, Logs, Message, RpcError, headers,
         names::{code, method},
@@ -38,6 +38,12 @@ pub(super) struct Endpoint {
     pub gateway: Arc<Gateway>,
     pub sessions: Sessions,
     pub local: SocketAddr,
+}
+
+/// Who is calling, and at which toolset.
+struct Visitor {
+    identity: Arc<Identity>,
+    toolset: Option<Arc<str>>,
 }
 
 type Outcome = Result<Response<Body>, Rebuff>;
@@ -62,21 +68,20 @@ impl Endpoint {
     }
 
     async fn route(&self, head: http::request::Parts, body: Incoming, peer: SocketAddr) -> Outcome {
-        if !matches!(head.uri.path(), "/mcp" | "/mcp/") {
-            return Err(Rebuff::new(StatusCode::NOT_FOUND, "MCP is served at /mcp"));
-        }
+        let toolset = toolset_at(head.uri.path())?;
         if head.method == Method::OPTIONS && head.headers.contains_key(ORIGIN) {
             return Ok(empty(StatusCode::NO_CONTENT));
         }
         let identity = self.authenticate(&head.headers, peer)?;
         self.charge(&identity).await?;
+        let visitor = Visitor { identity, toolset };
         // The stateless revision has only POST.
         let in_session = head.headers.contains_key(&headers::SESSION);
         match head.method {
-            Method::POST => self.post(identity, head.headers, body).await,
-            Method::GET if in_session => self.open_stream(identity, &head.headers),
+            Method::POST => self.post(visitor, head.headers, body).await,
+            Method::GET if in_session => self.open_stream(visitor, &head.headers),
             Method::DELETE if in_session => {
-                self.session(&identity, &head.headers, None)?.end();
+                self.session(&visitor, &head.headers, None)?.end();
                 Ok(empty(StatusCode::OK))
             }
             _ => Err(Rebuff::new(StatusCode::METHOD_NOT_ALLOWED, "Send MCP messages with POST").with(
@@ -101,37 +106,37 @@ impl Endpoint {
         })
     }
 
-    async fn post(&self, identity: Arc<Identity>, sent: HeaderMap, body: Incoming) -> Outcome {
+    async fn post(&self, visitor: Visitor, sent: HeaderMap, body: Incoming) -> Outcome {
         door::check_media_types(&sent)?;
         let limits = &self.gateway.limits;
         let bytes = door::read_body(body, limits.request_bytes).await?;
         let text = dispatch::read_json(bytes, limits)
             .map_err(|(id, error)| Rebuff::of(StatusCode::BAD_REQUEST, id.as_ref(), &error))?;
         if text.raw().kind() == Kind::Array {
-            return Box::pin(self.batch(identity, sent, &text)).await;
+            return Box::pin(self.batch(visitor, sent, &text)).await;
         }
         match read_message(&text)? {
-            Message::Request(request) => self.request(identity, sent, Parsed::new(request)).await,
+            Message::Request(request) => self.request(visitor, sent, Parsed::new(request)).await,
             unanswered => {
                 if sent.contains_key(&headers::SESSION) {
-                    self.session(&identity, &sent, None)?.take(unanswered);
+                    self.session(&visitor, &sent, None)?.take(unanswered);
                 }
                 Ok(empty(StatusCode::ACCEPTED))
             }
         }
     }
 
-    async fn request(&self, identity: Arc<Identity>, sent: HeaderMap, parsed: Parsed) -> Outcome {
+    async fn request(&self, visitor: Visitor, sent: HeaderMap, parsed: Parsed) -> Outcome {
         let bad = |error| Rebuff::of(StatusCode::BAD_REQUEST, Some(&parsed.id), &error);
         let (mut new_session, mut session) = (None, None);
         let profile = if parsed.is_modern(Some(&sent)) {
             parsed.modern_profile(Some(&sent)).map_err(bad)?
         } else if parsed.method == method::INITIALIZE {
             let profile = Profile::negotiate(&parsed.params).map_err(bad)?;
-            new_session = Sessions::mint(&identity.principal, profile);
+            new_session = Sessions::mint(visitor.session_owner(), profile);
             profile
         } else {
-            *session.insert(self.session(&identity, &sent, Some(&parsed.id))?).profile.lock()
+            *session.insert(self.session(&visitor, &sent, Some(&parsed.id))?).profile.lock()
         };
         let modern = profile.revision.is_modern();
         if modern && dispatch::known_method(&parsed.method, true).is_none() {
@@ -144,7 +149,9 @@ impl Endpoint {
         let (asides, receiver) = (may_stream && door::accepts(&sent, headers::EVENT_STREAM))
             .then(|| mpsc::channel(ASIDES))
             .unzip();
-        let mut work = self.start(Sender { identity, profile, session, headers: Some(sent), asides }, parsed);
+        let Visitor { identity, toolset } = visitor;
+        let mut work =
+            self.start(Sender { identity, toolset, profile, session, headers: Some(sent), asides }, parsed);
 
         // Some errors set the status, so nothing is committed to before the first message.
         let mut response = match receiver {
@@ -169,10 +176,10 @@ impl Endpoint {
     }
 
     /// Only 2025-03-26 has batches. Each member is charged and checked like a request of its own.
-    async fn batch(&self, identity: Arc<Identity>, sent: HeaderMap, batch: &Text) -> Outcome {
+    async fn batch(&self, visitor: Visitor, sent: HeaderMap, batch: &Text) -> Outcome {
         let refuse = |why| Rebuff::new(StatusCode::BAD_REQUEST, why);
         let session = self
-            .session(&identity, &sent, None)
+            .session(&visitor, &sent, None)
             .map_err(|_| refuse("A batch needs a session of revision 2025-03-26"))?;
         let profile = *session.profile.lock();
         let members = batch
@@ -187,11 +194,12 @@ impl Endpoint {
             return Err(refuse("In a batch, each call carries its idempotency key in `_meta`"));
         }
         for _ in 1..members.len() {
-            self.charge(&identity).await?;
+            self.charge(&visitor.identity).await?;
         }
         let profile = Profile { capabilities: Capabilities::NONE, ..profile };
         let sender = || Sender {
-            identity: Arc::clone(&identity),
+            identity: Arc::clone(&visitor.identity),
+            toolset: visitor.toolset.clone(),
             profile,
             session: Some(Arc::clone(&session)),
             headers: None,
@@ -209,16 +217,16 @@ impl Endpoint {
     }
 
     /// The session's one stream for messages that belong to no request. A newer one replaces it.
-    fn open_stream(&self, identity: Arc<Identity>, sent: &HeaderMap) -> Outcome {
+    fn open_stream(&self, visitor: Visitor, sent: &HeaderMap) -> Outcome {
         if !door::accepts(sent, headers::EVENT_STREAM) {
             return Err(Rebuff::new(StatusCode::NOT_ACCEPTABLE, "Accept must list text/event-stream"));
         }
-        let session = self.session(&identity, sent, None)?;
+        let session = self.session(&visitor, sent, None)?;
         let ((outlet, receiver), replaced): (_, CancellationToken) =
             (mpsc::channel(ASIDES), session.ended.child_token());
         *session.outlet.lock() = Some(outlet.clone());
         *session.stream.lock() = Some(replaced.clone().drop_guard());
-        let watch = ViewWatch::new(Arc::clone(&self.gateway), identity);
+        let watch = ViewWatch::new(Arc::clone(&self.gateway), visitor.identity, visitor.toolset);
         let announcing = async move {
             let _remembered_while_open = session;
             replaced.run_until_cancelled(watch.announce([true; 3], &outlet, None)).await;
@@ -229,7 +237,7 @@ impl Endpoint {
 
     fn session(
         &self,
-        identity: &Identity,
+        visitor: &Visitor,
         sent: &HeaderMap,
         request: Option<&Text>,
     ) -> Result<Arc<Session>, Rebuff> {
@@ -251,7 +259,27 @@ impl Endpoint {
                 RpcError::invalid_request("Unknown session; send `initialize` again"),
             )
         };
-        self.sessions.find(&identity.principal, id).ok_or_else(unknown)
+        self.sessions.find(visitor.session_owner(), id).ok_or_else(unknown)
+    }
+}
+
+impl Visitor {
+    fn session_owner(&self) -> Digest {
+        let principal = self.identity.principal.id();
+        self.toolset
+            .as_ref()
+            .map_or(principal, |name| Digest::of_parts([principal.as_bytes(), name.as_bytes()]))
+    }
+}
+
+/// Goes by the form of the path alone, since the caller is not known yet.
+fn toolset_at(path: &str) -> Result<Option<Arc<str>>, Rebuff> {
+    match path.strip_suffix('/').unwrap_or(path) {
+        "/mcp" => Ok(None),
+        path => match path.strip_prefix("/mcp/").filter(|name| is_upstream_name(name)) {
+            Some(name) => Ok(Some(name.into())),
+            None => Err(Rebuff::new(StatusCode::NOT_FOUND, "MCP is served at /mcp")),
+        },
     }
 }
 

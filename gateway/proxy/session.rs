@@ -18,7 +18,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::profile::Profile;
 use crate::{
     json::Text,
-    model::{Digest, Principal, Revision},
+    model::{Digest, Revision},
     wire::{Capabilities, Logs, Message, RpcError, names::method},
 };
 
@@ -134,7 +134,8 @@ impl<T> Drop for Entry<'_, T> {
 }
 
 /// HTTP sessions. An id carries all that ordinary calls need, so any replica serves it, also after a
-/// restart. It is no credential: it works only together with those of the principal that it was made for.
+/// restart. It is no credential: it works only together with those of the principal that it was made for,
+/// and only at the toolset where it was made. The two are its owner.
 #[derive(Default)]
 pub(super) struct Sessions(DashMap<(Digest, [u8; 16]), Arc<Session>, foldhash::fast::RandomState>);
 
@@ -142,23 +143,23 @@ impl Sessions {
     const REVISIONS: [Revision; 4] =
         [Revision::V2024_11_05, Revision::V2025_03_26, Revision::V2025_06_18, Revision::V2025_11_25];
 
-    /// The id is a revision, the capabilities, 14 random bytes, and a check that ties them to the principal.
-    pub fn mint(principal: &Principal, profile: Profile) -> Option<HeaderValue> {
+    /// The id is a revision, the capabilities, 14 random bytes, and a check that ties them to the owner.
+    pub fn mint(owner: Digest, profile: Profile) -> Option<HeaderValue> {
         let mut body = [0; 16];
         aws_lc_rs::rand::fill(&mut body).ok()?;
         body[0] =
             Self::REVISIONS.iter().position(|revision| *revision == profile.revision)?.try_into().ok()?;
         body[1] = profile.capabilities.0;
-        hex::encode([body, check(principal, &body)].concat()).parse().ok()
+        hex::encode([body, check(owner, &body)].concat()).parse().ok()
     }
 
-    pub fn find(&self, principal: &Principal, id: &HeaderValue) -> Option<Arc<Session>> {
+    pub fn find(&self, owner: Digest, id: &HeaderValue) -> Option<Arc<Session>> {
         let mut halves = [[0; 16]; 2];
         hex::decode_to_slice(id, halves.as_flattened_mut()).ok()?;
         let [body, checked] = halves;
         let revision =
-            *Self::REVISIONS.get(usize::from(body[0])).filter(|_| checked == check(principal, &body))?;
-        let key = (principal.id(), body);
+            *Self::REVISIONS.get(usize::from(body[0])).filter(|_| checked == check(owner, &body))?;
+        let key = (owner, body);
         let session = self.0.get(&key).map(|known| Arc::clone(&known)).unwrap_or_else(|| {
             if self.0.len() >= REMEMBERED {
                 self.0.retain(|_, session| Arc::strong_count(session) > 1);
@@ -179,7 +180,7 @@ impl Sessions {
     }
 }
 
-fn check(principal: &Principal, body: &[u8; 16]) -> [u8; 16] {
-    let mixed = blake3::keyed_hash(principal.id().as_bytes(), body);
+fn check(owner: Digest, body: &[u8; 16]) -> [u8; 16] {
+    let mixed = blake3::keyed_hash(owner.as_bytes(), body);
     std::array::from_fn(|index| mixed.as_bytes()[index])
 }

@@ -34,6 +34,7 @@ const MOST_IN_FLIGHT: usize = 1024;
 struct Client {
     gateway: Arc<Gateway>,
     identity: Arc<Identity>,
+    toolset: Option<Arc<str>>,
     session: Arc<Session>,
     /// Set by `initialize`.
     greeted: std::sync::OnceLock<()>,
@@ -42,7 +43,7 @@ struct Client {
 }
 
 /// Reads until the input ends or the gateway stops. Requests then finish among the gateway's tasks.
-pub async fn serve_stdio(gateway: Arc<Gateway>, identity: Arc<Identity>) {
+pub async fn serve_stdio(gateway: Arc<Gateway>, identity: Arc<Identity>, toolset: Option<Arc<str>>) {
     let ((asides, queued_asides), (answers, queued_answers)) = (mpsc::channel(QUEUE), mpsc::channel(QUEUE));
     gateway.tasks.spawn(write(queued_asides, queued_answers));
     let session = Arc::new(Session::new(Profile::UNGREETED));
@@ -50,6 +51,7 @@ pub async fn serve_stdio(gateway: Arc<Gateway>, identity: Arc<Identity>) {
     let client = Arc::new(Client {
         gateway: Arc::clone(&gateway),
         identity,
+        toolset,
         session,
         greeted: Default::default(),
         asides,
@@ -143,6 +145,7 @@ impl Client {
         };
         Ok(Sender {
             identity,
+            toolset: self.toolset.clone(),
             profile,
             session: Some(Arc::clone(&self.session)),
             headers: None,
@@ -153,8 +156,10 @@ impl Client {
     fn greet(&self, profile: Profile) -> Profile {
         *self.session.profile.lock() = profile;
         if self.greeted.set(()).is_ok() {
-            let (watch, to) =
-                (ViewWatch::new(Arc::clone(&self.gateway), Arc::clone(&self.identity)), self.asides.clone());
+            let (watch, to) = (
+                ViewWatch::new(Arc::clone(&self.gateway), Arc::clone(&self.identity), self.toolset.clone()),
+                self.asides.clone(),
+            );
             tokio::spawn(async move { watch.announce([true; 3], &to, None).await });
         }
         profile

@@ -37,21 +37,24 @@ const LISTS: [(&str, &str); 3] = [
 pub(super) struct ViewWatch {
     gateway: Arc<Gateway>,
     identity: Arc<Identity>,
+    toolset: Option<Arc<str>>,
     swaps: tokio::sync::watch::Receiver<()>,
     shown: [Digest; 3],
 }
 
 impl ViewWatch {
-    pub fn new(gateway: Arc<Gateway>, identity: Arc<Identity>) -> Self {
+    pub fn new(gateway: Arc<Gateway>, identity: Arc<Identity>, toolset: Option<Arc<str>>) -> Self {
         let swaps = gateway.swaps();
-        let shown = shown(&gateway.catalog().view(&identity));
-        Self { gateway, identity, swaps, shown }
+        let shown = shown(&gateway.catalog().view(&identity, toolset.as_deref()));
+        Self { gateway, identity, toolset, swaps, shown }
     }
 
     /// Announces changes to the wanted lists, until the credentials are revoked or the gateway stops.
     pub async fn announce(mut self, wanted: [bool; 3], to: &mpsc::Sender<Text>, tag: Option<&Text>) {
         while let Some(Ok(())) = self.gateway.stopping.run_until_cancelled(self.swaps.changed()).await {
-            let Some((_, view)) = renew(&self.gateway, &self.identity) else { return };
+            let Some((_, view)) = renew(&self.gateway, &self.identity, self.toolset.as_deref()) else {
+                return;
+            };
             let now = shown(&view);
             let before = std::mem::replace(&mut self.shown, now);
             for index in (0..LISTS.len()).filter(|&index| wanted[index] && before[index] != now[index]) {
@@ -72,7 +75,7 @@ pub(super) async fn listen(gateway: Arc<Gateway>, request: Request, id: Text) ->
         ));
     };
     let wanted = LISTS.map(|(flag, _)| filter.raw().get(flag).and_then(Raw::as_bool) == Some(true));
-    let watch = ViewWatch::new(Arc::clone(&gateway), Arc::clone(&request.identity));
+    let watch = ViewWatch::new(Arc::clone(&gateway), Arc::clone(&request.identity), request.toolset.clone());
     let uris = filter
         .raw()
         .get("resourceSubscriptions")
@@ -157,7 +160,8 @@ impl Following {
                 sleep(pause).await;
                 pause = (pause * 2).min(LONGEST_PAUSE);
             }
-            (request.identity, request.view) = renew(&gateway, &request.identity)?;
+            (request.identity, request.view) =
+                renew(&gateway, &request.identity, request.toolset.as_deref())?;
             request.view.resource(&uri.raw().as_str()?)?;
             if !changed {
                 subscription = Arc::clone(&gateway).subscribe(request.clone()).await.ok();
@@ -171,10 +175,14 @@ impl Following {
     }
 }
 
-fn renew(gateway: &Gateway, identity: &Identity) -> Option<(Arc<Identity>, Arc<View>)> {
+fn renew(
+    gateway: &Gateway,
+    identity: &Identity,
+    toolset: Option<&str>,
+) -> Option<(Arc<Identity>, Arc<View>)> {
     let catalog = gateway.catalog();
     let identity = catalog.keyring.renew(identity)?;
-    let view = catalog.view(&identity);
+    let view = catalog.view(&identity, toolset);
     Some((identity, view))
 }
 

@@ -7,7 +7,7 @@ use std::{
 
 use super::{Problem, Registry, difference::tokens, impact, rules, version};
 use crate::{
-    config::{Access, Grants},
+    config::{Access, Discovery, Grants},
     contract::classify,
     model::{ChangeClass, ItemId, ItemKind, ItemPattern, text},
     pins::{Pin, PinnedItem, Pins, in_parallel},
@@ -100,7 +100,8 @@ impl Registry<'_> {
     fn unused_rules(&self) -> impl Iterator<Item = Problem> {
         let policies = &self.config.policies;
         let constrained = policies.callers.values().flat_map(|caller| caller.grants.uses.keys());
-        let patterns: BTreeSet<_> = policies.access.keys().chain(constrained).collect();
+        let patterns: BTreeSet<_> =
+            policies.access.keys().chain(constrained).chain(policies.toolsets.values().flatten()).collect();
         patterns.into_iter().filter_map(|pattern| match pattern {
             ItemPattern::Item(id) if self.pins.get(id).is_none() => {
                 let help = "compare its spelling with `pinwall diff`, or publish it";
@@ -115,9 +116,8 @@ impl Registry<'_> {
         let view = served.iter().filter(|it| it.access.as_ref().is_some_and(|it| it.admits(grants).is_ok()));
         for Served { item, tokens: cost, .. } in view {
             let uses = grants.constraint(&item.id);
-            if matches!(item.id.kind, ItemKind::Tool | ItemKind::Instructions)
-                && item.select(uses, None).is_some()
-            {
+            let is_listed = item.id.kind == ItemKind::Tool && grants.discovery == Discovery::Full;
+            if (is_listed || item.id.kind == ItemKind::Instructions) && item.select(uses, None).is_some() {
                 tokens += cost;
             }
             match uses {
@@ -137,7 +137,8 @@ impl Registry<'_> {
             let message =
                 format!("its view costs about {tokens} tokens, and `limits.view_tokens` is {limit}");
             let help = format!(
-                "see `pinwall tools --caller {name}`, and take away the scopes that it does not need"
+                "see `pinwall tools --caller {name}`, and take away the scopes that it does not need, or \
+                give it `discovery = \"deferred\"`"
             );
             problems.push(Problem::warning("large-view", &subject, message, help));
         }

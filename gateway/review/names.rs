@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Problem, Registry};
 use crate::{
+    catalog::OwnName,
     model::{ItemId, ItemKind},
     pins::PinnedItem,
 };
@@ -46,6 +47,13 @@ fn problem(id: &ItemId, name: &str, rival: Option<&ItemId>) -> Option<Problem> {
         Some(Problem::error("name-clash", id, format!("`{rival}` is also served as `{name}`"), help()))
     } else if is_uri {
         None
+    } else if id.kind == ItemKind::Tool && name.parse::<OwnName>().is_ok() {
+        Some(Problem::error(
+            "name-clash",
+            id,
+            format!("the gateway has a tool of its own named `{name}`"),
+            help(),
+        ))
     } else if name.is_empty() || name.len() > LONGEST || !name.bytes().all(is_legal) {
         let message =
             format!("its served name `{name}` is not 1 to {LONGEST} letters, digits, `_`, `.` or `-`");

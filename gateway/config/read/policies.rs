@@ -1,7 +1,7 @@
-//! `policies/*.toml`: teams, access rules and callers.
+//! `policies/*.toml`: teams, access rules, callers and toolsets.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     hash::Hash,
 };
 
@@ -16,18 +16,17 @@ use super::{
     values::{self, duration_or_zero},
 };
 use crate::{
-    config::{Approval, Caller, Grants, Policies, Rule, Team},
+    config::{Approval, Caller, Discovery, Grants, Policies, Rule, Team},
     json,
-    model::{Clearance, ItemPattern},
+    model::{Clearance, ItemPattern, is_upstream_name},
 };
 
 pub(super) fn read<'a>(sources: &'a [Source<'a>], upstreams: &Names<'_>) -> Policies {
     let mut policies = Policies::default();
     let (mut teams, mut rules, mut callers) = (Defined::new(), Defined::new(), Defined::new());
-    let mut keys = Defined::new();
+    let (mut keys, mut toolsets) = (Defined::new(), Defined::new());
     for source in sources {
         Table::read(source, source.root(), |table| {
-            table.not_built(&["toolsets"]);
             table.refuse(&["upstreams", "anonymous"], "is a setting", "move it to pinwall.toml");
             for field in table.entries("teams") {
                 let name = values::name(field, field.name()).and_then(|name| teams.once(name, field));
@@ -40,6 +39,10 @@ pub(super) fn read<'a>(sources: &'a [Source<'a>], upstreams: &Names<'_>) -> Poli
             for field in table.entries("callers") {
                 let name = values::name(field, field.name()).and_then(|name| callers.once(name, field));
                 policies.callers.extend(name.zip(field.table(|table| caller(table, upstreams, &mut keys))));
+            }
+            for field in table.entries("toolsets") {
+                let name = toolset_name(field).and_then(|name| toolsets.once(name, field));
+                policies.toolsets.extend(name.zip(toolset(field, upstreams)));
             }
         });
     }
@@ -82,19 +85,23 @@ fn team(field: Field<'_>) -> Option<Team> {
 }
 
 fn pattern(field: Field<'_>, upstreams: &Names<'_>) -> Option<ItemPattern> {
-    let pattern = match field.name().parse::<ItemPattern>() {
-        Ok(pattern) => pattern,
-        Err(error) => return field.bad_key(error, "for all of an upstream's items, write \"UPSTREAM/*\""),
-    };
+    parse_pattern(field.name(), upstreams).map_or_else(|(why, help)| field.bad_key(why, help), Some)
+}
+
+/// An error is what is wrong, and what to do about it.
+fn parse_pattern(text: &str, upstreams: &Names<'_>) -> Result<ItemPattern, (String, String)> {
+    let pattern = text.parse::<ItemPattern>().map_err(|error| {
+        (error.to_string(), "for all of an upstream's items, write \"UPSTREAM/*\"".to_owned())
+    })?;
     if let Some(help) = upstreams.advice(pattern.upstream(), "add it to pinwall.toml, or remove this") {
-        return field.bad_key(format!("there is no upstream `{}`", pattern.upstream()), help);
+        return Err((format!("there is no upstream `{}`", pattern.upstream()), help));
     }
     // Taken as a tool's name, it would match nothing and leave those tools under the wider rule.
-    if field.name().contains('*') && !field.name().contains(':') && matches!(pattern, ItemPattern::Item(_)) {
-        return field
-            .bad_key("`*` cannot stand for part of a name", "name each item, or write \"UPSTREAM/*\"");
+    if text.contains('*') && !text.contains(':') && matches!(pattern, ItemPattern::Item(_)) {
+        let help = "name each item, or write \"UPSTREAM/*\"";
+        return Err(("`*` cannot stand for part of a name".to_owned(), help.to_owned()));
     }
-    Some(pattern)
+    Ok(pattern)
 }
 
 fn rule(table: &mut Table<'_>) -> Rule {
@@ -152,27 +159,39 @@ fn to_json(value: &Value) -> Option<serde_json::Value> {
 
 fn caller<'a>(table: &mut Table<'a>, upstreams: &Names<'_>, keys: &mut Defined<'a, [u8; 32]>) -> Caller {
     table.not_built(&["issuer"]);
-    if let Some(field) = table.field("discovery") {
-        discovery(field);
-    }
     Caller {
         grants: Grants {
             tenant: table.get("tenant"),
             scopes: table.get("scopes").unwrap_or_default(),
             clearance: table.get("clearance").unwrap_or(Clearance::Internal),
             uses: uses(table, upstreams),
+            discovery: table
+                .field("discovery")
+                .and_then(|field| field.word(Discovery::WORDS))
+                .unwrap_or(Discovery::Full),
         },
         keys: table.field("keys").and_then(|list| list.list(|field| key(field, keys))).unwrap_or_default(),
         rate: table.get("rate"),
     }
 }
 
-fn discovery(field: Field<'_>) -> Option<()> {
-    if field.item.as_str() == Some("deferred") {
-        return field
-            .bad_value("deferred discovery is not built in this version of pinwall", "write \"full\"");
+fn toolset(field: Field<'_>, upstreams: &Names<'_>) -> Option<BTreeSet<ItemPattern>> {
+    field.table(|table| {
+        let tools =
+            table.field("tools").or_else(|| field.lacks("`tools`", "add `tools = [\"UPSTREAM/TOOL\"]`"))?;
+        tools.list(|entry| {
+            parse_pattern(entry.text()?, upstreams)
+                .map_or_else(|(why, help)| entry.bad_secret(why, help), Some)
+        })
+    })?
+}
+
+/// It becomes part of a URL.
+fn toolset_name(field: Field<'_>) -> Option<String> {
+    if is_upstream_name(field.name()) {
+        return Some(field.name().to_owned());
     }
-    field.parse("\"full\"", |word| (word == "full").then_some(()))
+    field.bad_key("this cannot be a toolset's name", "write up to 64 letters, digits, `_` and `-`")
 }
 
 fn uses(table: &mut Table<'_>, upstreams: &Names<'_>) -> BTreeMap<ItemPattern, VersionReq> {

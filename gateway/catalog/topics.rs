@@ -1,0 +1,51 @@
+//! The index that stands in for a deferred list: enough for a model to know what is worth searching for.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use indexmap::IndexMap;
+
+use super::Offer;
+use crate::model::{ItemKind, text};
+
+/// These bound the index at about 2,000 tokens, whatever the view holds.
+const MOST_UPSTREAMS: usize = 100;
+const MOST_TOPICS: usize = 300;
+const TOPICS_EACH: usize = 8;
+const LONGEST_TOPIC: usize = 24;
+
+/// Nearly every server has these, so they tell none apart.
+const COMMONPLACE: [&str; 12] =
+    ["add", "api", "by", "create", "delete", "for", "get", "list", "of", "set", "to", "update"];
+
+/// A line for each upstream: how many tools it has in the view, and the commonest words in their names.
+pub(super) fn index(offers: &[Offer]) -> String {
+    let mut names = BTreeMap::<&str, Vec<&str>>::new();
+    for offer in offers.iter().filter(|offer| offer.id().kind == ItemKind::Tool) {
+        names.entry(&offer.id().upstream).or_default().push(offer.name());
+    }
+    if names.is_empty() {
+        return "There are no tools at present.".to_owned();
+    }
+    let each = TOPICS_EACH.min(MOST_TOPICS / names.len().min(MOST_UPSTREAMS));
+    let mut index = "Services, with their number of tools and main topics:".to_owned();
+    for (upstream, names) in names.iter().take(MOST_UPSTREAMS) {
+        index += format!("\n{upstream} ({}) {}", names.len(), topics(upstream, names, each)).trim_end();
+    }
+    if names.len() > MOST_UPSTREAMS {
+        index += &format!("\nand {} more", names.len() - MOST_UPSTREAMS);
+    }
+    index
+}
+
+fn topics(upstream: &str, names: &[&str], most: usize) -> String {
+    let said: Vec<String> = text::split_words(upstream).map(str::to_lowercase).collect();
+    let mut counts = IndexMap::<String, usize>::new();
+    for word in names.iter().flat_map(|name| text::split_words(name)).map(str::to_lowercase) {
+        let is_word = word.len() <= LONGEST_TOPIC && word.contains(char::is_alphabetic);
+        if is_word && !COMMONPLACE.contains(&&*word) && !said.contains(&word) {
+            *counts.entry(word).or_default() += 1;
+        }
+    }
+    counts.sort_by_cached_key(|_, count| Reverse(*count));
+    counts.into_keys().take(most).collect::<Vec<_>>().join(", ")
+}
