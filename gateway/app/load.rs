@@ -5,11 +5,12 @@ use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc};
 use crate::{
     audit,
     auth::Identity,
-    catalog::{Catalog, NameClash},
-    config::{Config, Folder, Problems, Settings, UpstreamSettings},
+    catalog::{Catalog, NameClash, View},
+    config::{Config, Discovery, Folder, Problems, Settings, UpstreamSettings},
     model::text,
     notify,
     pins::{self, Pins},
+    search,
     store::StoreError,
     upstream::{self, Upstream},
 };
@@ -36,6 +37,8 @@ pub enum Error {
     Unwritable(#[from] audit::Unwritable),
     #[error(transparent)]
     Notify(#[from] notify::Error),
+    #[error(transparent)]
+    Search(#[from] search::Error),
     #[error("there is no {what} `{name}` in policies/; {advice}")]
     Undefined { what: &'static str, name: String, advice: String },
     #[error("cannot listen on {0}: {1}; stop what holds that address, or change `listen` in pinwall.toml")]
@@ -64,6 +67,14 @@ impl Loaded {
             Some(name) if !known.contains_key(name) => Err(undefined("toolset", name, known.keys())),
             _ => Ok(name.map(Arc::from)),
         }
+    }
+
+    /// The views that are known to be searched: those of the callers with deferred discovery.
+    pub(super) fn deferred_views(&self) -> impl Iterator<Item = Arc<View>> {
+        let callers =
+            self.catalog.config.policies.callers.keys().filter_map(|name| self.catalog.keyring.named(name));
+        let deferred = callers.filter(|identity| identity.grants.discovery == Discovery::Deferred);
+        deferred.map(|identity| self.catalog.view(&identity, None))
     }
 
     /// Reads the files again. Upstreams whose settings and secrets are unchanged keep their processes and sessions.
@@ -113,6 +124,7 @@ fn keep_fixed_settings(new: &mut Settings, running: &Settings) {
     keep("store", &mut new.store, &running.store);
     keep("audit", &mut new.audit, &running.audit);
     keep("notify", &mut new.notify, &running.notify);
+    keep("search", &mut new.search, &running.search);
     keep("limits", &mut new.limits, &running.limits);
     // It was checked against the new address, which is not the one that is open.
     if !running.listen.ip().is_loopback() {

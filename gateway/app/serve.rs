@@ -49,6 +49,8 @@ pub async fn serve(folder: &Folder, listen: Listen<'_>) -> Result<(), Error> {
     let app = App::start(folder, &loaded).await?;
     let gateway = Arc::clone(&app.gateway);
     let serving = async {
+        let search = loaded.catalog.config.settings.search.as_ref();
+        gateway.searcher.load_model(search, folder, loaded.deferred_views()).await?;
         let address = loaded.catalog.config.settings.listen;
         let reconcile =
             |loaded| tokio::spawn(Reconciler::new(Arc::clone(&gateway), loaded, seen).run(hangups));

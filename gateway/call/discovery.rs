@@ -9,10 +9,9 @@ use crate::{
     catalog::{ListKind, Offer, OwnName},
     json::{Members, ObjectWriter, Raw, Text},
     model::text,
-    search,
+    search::{self, USUAL_HITS},
 };
 
-const USUAL_HITS: usize = 5;
 const MOST_HITS: usize = 100;
 /// A served name is never longer.
 const LONGEST_NAME: usize = 128;

@@ -54,7 +54,7 @@ impl Gateway {
             notifier,
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
-            searcher: Searcher::default(),
+            searcher: Searcher::new(),
             rates: Rates::new(),
             parked: Parked::default(),
             misses: Misses::default(),

@@ -7,7 +7,7 @@ use crate::{
     app::{self, App, Loaded},
     audit,
     call::{Client, Reply, Request},
-    catalog::ListKind,
+    catalog::{ListKind, OwnName},
     config::Folder,
     json::{Members, Raw, Text, Value},
     model::{ItemId, text},
@@ -72,6 +72,8 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
     block_on(async {
         let app = App::start(folder, &loaded).await?;
         let calling = async {
+            let search = settings.search.as_ref().filter(|_| args.tool == OwnName::Search.as_str());
+            app.gateway.searcher.load_model(search, folder, std::iter::empty()).await?;
             app.gateway.audit.admit().await?;
             let Reply { outcome, receipts, .. } =
                 until_interrupted(Arc::clone(&app.gateway).call_tool(request)).await?;

@@ -9,6 +9,7 @@ mod load;
 mod policy;
 mod problems;
 mod read;
+mod search;
 pub mod secrets;
 mod settings;
 pub mod starter;
@@ -19,6 +20,7 @@ pub use folder::Folder;
 pub use load::{Config, read_files};
 pub use policy::*;
 pub use problems::Problems;
+pub use search::{ModelSource, SearchSettings};
 pub use settings::*;
 pub use template::{Resolved, Template, TemplateError};
 

@@ -18,6 +18,7 @@ pub struct Settings {
     pub store: StoreSettings,
     pub audit: AuditSettings,
     pub notify: Option<NotifySettings>,
+    pub search: Option<super::SearchSettings>,
     pub limits: Limits,
     pub upstreams: BTreeMap<String, UpstreamSettings>,
 }

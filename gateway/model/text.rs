@@ -88,6 +88,12 @@ pub fn split_words(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// An error with what caused it, for crates that leave the cause out of their message.
+pub fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source());
+    causes.fold(error.to_string(), |all, cause| format!("{all}: {cause}"))
+}
+
 /// A rough count of the tokens that this many bytes of JSON cost a model.
 pub fn estimate_tokens(bytes: usize) -> usize {
     bytes.div_ceil(4)

@@ -2,7 +2,10 @@
 
 use indexmap::IndexSet;
 
-use crate::{json::Raw, model::text};
+use crate::{
+    json::Raw,
+    model::{Digest, text},
+};
 
 const LONGEST_SUMMARY: usize = 200;
 /// The length of a first sentence. A shorter one is a heading or an abbreviation.
@@ -11,7 +14,9 @@ const LEAD: std::ops::Range<usize> = 20..240;
 const LONGEST_FIELD: usize = 8 << 10;
 
 pub struct Document {
-    /// With its title, where that says something else.
+    pub pin: Digest,
+    pub served_name: String,
+    /// The words of its name and its title.
     pub name: String,
     /// The description's first sentence, which usually says what the tool does.
     pub lead: String,
@@ -21,7 +26,7 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn of(served: Raw<'_>) -> Self {
+    pub fn of(served: Raw<'_>, pin: Digest) -> Self {
         let properties = served.get("inputSchema").and_then(|schema| schema.get("properties"));
         let mut parameters = Vec::new();
         for (name, schema) in properties.into_iter().flat_map(Raw::members) {
@@ -35,6 +40,8 @@ impl Document {
         let description = served.text_of("description").unwrap_or_default();
         let (lead, rest) = first_sentence(description.trim());
         Self {
+            pin,
+            served_name: served.text_of("name").unwrap_or_default().into_owned(),
             name: field(&Vec::from_iter(words.collect::<IndexSet<_>>()).join(" ")),
             lead: field(lead),
             rest: field(rest),

@@ -4,6 +4,7 @@
 
 mod field;
 mod policies;
+mod search;
 mod settings;
 mod source;
 mod table;

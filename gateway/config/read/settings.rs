@@ -12,6 +12,7 @@ use url::{Host, Url};
 use super::{
     Names,
     field::Field,
+    search,
     source::Source,
     table::Table,
     upstream,
@@ -23,7 +24,7 @@ const DAY: Duration = Duration::from_hours(24);
 
 pub(super) fn read(source: &Source<'_>, root: &Path, callers: &Names<'_>) -> Settings {
     Table::read(source, source.root(), |table| {
-        table.not_built(&["tls", "admin", "auth", "search"]);
+        table.not_built(&["tls", "admin", "auth"]);
         table.refuse(
             &["teams", "access", "callers", "toolsets"],
             "is a policy",
@@ -43,6 +44,7 @@ pub(super) fn read(source: &Source<'_>, root: &Path, callers: &Names<'_>) -> Set
             store: table.section("store", |table| store(table, root)),
             audit: table.section("audit", |table| audit(table, root)),
             notify: table.field("notify").and_then(notify),
+            search: table.field("search").and_then(|field| search::read(field, root)),
             limits: table.section("limits", limits),
             upstreams: upstream::read_all(table.entries("upstreams")),
         }
