@@ -7,6 +7,7 @@ mod calls;
 mod check;
 mod classify;
 mod diff;
+mod eval;
 mod explain;
 mod fetch;
 mod impact;
@@ -79,6 +80,8 @@ enum Command {
     Explain(explain::Args),
     /// Call one tool as a caller, through every check
     Call(call::Args),
+    /// Measure how often the right tool is chosen for a list of questions
+    Eval(eval::Args),
     /// Manage callers' API keys
     Keys(keys::Args),
     /// Withhold an item or an upstream on every replica, now
@@ -117,6 +120,7 @@ fn run(cli: Cli) -> Outcome {
         Command::Tools(args) => tools::run(args, folder),
         Command::Explain(args) => explain::run(args, folder),
         Command::Call(args) => call::run(args, folder),
+        Command::Eval(args) => eval::run(args, folder),
         Command::Keys(args) => keys::run(args, folder),
         Command::Suspend(args) => suspend::run(args, folder),
         Command::Resume(args) => resume::run(args, folder),

@@ -1,0 +1,165 @@
+//! `pinwall eval`
+
+mod chat;
+mod questions;
+mod report;
+
+use std::path::PathBuf;
+
+use chat::Chat;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use questions::Question;
+use report::{Answer, Report, Score};
+
+use super::outcome::{Failure, Format, Outcome, Verdict, block_on, say_json};
+use crate::{
+    app::{self, Loaded},
+    catalog::{ListKind, Offer},
+    config::{self, Discovery, Folder},
+    json::{Members, Text},
+    model::text,
+    search::{self, Document, Index, Model, USUAL_HITS},
+};
+
+const QUESTIONS_AT_ONCE: usize = 4;
+
+#[derive(clap::Args)]
+#[command(after_help = "QUESTIONS is a JSON list such as [{\"question\": \"Where is my order?\", \"tool\": \
+    \"pay/lookup\"}]. `tool` is a list where several are right, and null where none is. No tool is run.\n\n\
+    Exits 1 if a candidate description does worse, or the score is below --at-least.\n\n\
+    Examples:\n  pinwall eval questions.json --caller support-bot\n  \
+    pinwall eval questions.json --caller support-bot --description pay/lookup=lookup.txt \\\n    \
+    --endpoint http://localhost:11434/v1 --model llama3.2")]
+pub struct Args {
+    /// The questions, each with the tool that answers it
+    questions: PathBuf,
+    /// Whose view to choose from [default: the only caller, or the anonymous one]
+    #[arg(long, value_name = "NAME")]
+    caller: Option<String>,
+    /// Cut the view down to this toolset
+    #[arg(long, value_name = "NAME")]
+    toolset: Option<String>,
+    /// Ask again with this description in place of the tool's, and compare
+    #[arg(long = "description", value_name = "TOOL=FILE")]
+    descriptions: Vec<String>,
+    /// The base URL of an OpenAI-compatible API, with its key in PINWALL_EVAL_KEY [default: the search
+    /// ranker chooses]
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "PINWALL_EVAL_ENDPOINT",
+        hide_env_values = true,
+        requires = "model"
+    )]
+    endpoint: Option<url::Url>,
+    /// The model to ask there
+    #[arg(long, value_name = "NAME", env = "PINWALL_EVAL_MODEL", requires = "endpoint")]
+    model: Option<String>,
+    /// The percentage of questions that must get the right tool
+    #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(..=100))]
+    at_least: Option<u8>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+/// Who chooses, and from what.
+struct Judge<'a> {
+    offers: &'a [Offer],
+    chat: Option<Chat>,
+    /// Whether the choice is among the hits of a search for the question, or among all the tools.
+    searches: bool,
+    model: Option<Model>,
+}
+
+pub fn run(args: Args, folder: &Folder) -> Outcome {
+    app::start_logging("warn");
+    let loaded = Loaded::read(folder)?;
+    let config = &loaded.catalog.config;
+    let caller = args.caller.as_ref().or(config.settings.anonymous.as_ref());
+    let caller = caller
+        .or(config.policies.callers.keys().next().filter(|_| config.policies.callers.len() == 1))
+        .ok_or_else(|| Failure::new("say whose view to choose from, with `--caller NAME`"))?;
+    let identity = loaded.caller(caller)?;
+    let view = loaded.catalog.view(&identity, loaded.toolset(args.toolset.as_deref())?.as_deref());
+    let offers = &view.shelf(ListKind::Tools).offers;
+    let questions = questions::read(&folder.root.join(&args.questions), offers)?;
+    let pinned: Vec<Text> = offers.iter().map(|offer| offer.served().clone()).collect();
+    let candidate = reworded(&pinned, offers, &args.descriptions, folder)?;
+
+    let report = block_on(async {
+        let chat = args.endpoint.zip(args.model).map(|(url, model)| Chat::new(url, model)).transpose()?;
+        let searches = chat.is_none() || identity.grants.discovery == Discovery::Deferred;
+        let model = match config.settings.search.as_ref().filter(|_| searches) {
+            Some(settings) => Some(Model::open(settings, folder).await?),
+            None => None,
+        };
+        let judge = Judge { offers, chat, searches, model };
+        let before = judge.score(&questions, &pinned).await?;
+        let after = match &candidate {
+            Some(tools) => Some(judge.score(&questions, tools).await?),
+            None => None,
+        };
+        Ok(Report::new(judge.chat.map(|chat| chat.model), offers.len(), before, after))
+    })?;
+    match args.format {
+        Format::Json => say_json(&report)?,
+        Format::Text => report.print(),
+    }
+    Ok(Verdict::fine_if(report.passes(args.at_least.unwrap_or(0))))
+}
+
+impl Judge<'_> {
+    /// `tools` are the definitions to show, in step with the offers.
+    async fn score(&self, questions: &[Question], tools: &[Text]) -> Result<Score, Failure> {
+        let documents =
+            tools.iter().zip(self.offers).map(|(tool, offer)| Document::of(tool.raw(), offer.pin().hash));
+        let index = Index::new(&documents.collect::<Vec<_>>());
+        let bar = search::progress_bar("asking {wide_bar} {pos}/{len}", questions.len() as u64);
+        let answers = stream::iter(questions).map(|question| self.answer(question, tools, &index));
+        let answers = answers.buffered(QUESTIONS_AT_ONCE).inspect(|_| bar.inc(1));
+        Ok(Score::new(answers.try_collect().await?))
+    }
+
+    async fn answer(&self, question: &Question, tools: &[Text], index: &Index) -> Result<Answer, Failure> {
+        let name = |at: &usize| self.offers[*at].name().to_string();
+        let shown = match self.searches {
+            true => index.rank(&question.text, USUAL_HITS, self.model.as_ref())?,
+            false => (0..tools.len()).collect(),
+        };
+        let chosen = match &self.chat {
+            Some(chat) if !shown.is_empty() => {
+                chat.choose(&question.text, shown.iter().map(|at| tools[*at].raw())).await?
+            }
+            _ => shown.first().map(name),
+        };
+        let is_expected = |at: &usize| question.tools.contains(at);
+        Ok(Answer {
+            question: question.text.clone(),
+            expected: question.tools.iter().map(name).collect(),
+            chosen,
+            found: (self.searches && !question.tools.is_empty()).then(|| shown.iter().any(is_expected)),
+        })
+    }
+}
+
+/// The definitions with each `TOOL=FILE` applied, if there are any.
+fn reworded(
+    pinned: &[Text],
+    offers: &[Offer],
+    changes: &[String],
+    folder: &Folder,
+) -> Result<Option<Vec<Text>>, Failure> {
+    let mut tools = pinned.to_vec();
+    for change in changes {
+        let (tool, file) = change.split_once('=').ok_or_else(|| {
+            Failure::new(format_args!(
+                "`--description {}` names no file; write TOOL=FILE",
+                text::one_line(change)
+            ))
+        })?;
+        let at = questions::position(offers, tool).map_err(Failure::new)?;
+        let description = config::read_text(&folder.root.join(file))?;
+        tools[at] = Members::of(&tools[at]).with("description", Text::string(description.trim())).to_text();
+    }
+    Ok((!changes.is_empty()).then_some(tools))
+}
