@@ -6,6 +6,7 @@ mod audit;
 mod calls;
 mod chaos;
 mod classify;
+mod context;
 mod gateway;
 mod interop;
 mod layering;

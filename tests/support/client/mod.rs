@@ -21,6 +21,7 @@ pub struct Client {
     pub address: SocketAddr,
     pub token: Option<String>,
     pub session: Option<String>,
+    path: String,
     dialect: Dialect,
 }
 
@@ -28,7 +29,11 @@ impl Client {
     /// A client that has sent nothing yet.
     pub fn new(address: SocketAddr, token: Option<&str>, revision: &'static str) -> Self {
         let dialect = Dialect { revision, capabilities: json!({}) };
-        Self { address, token: token.map(str::to_owned), session: None, dialect }
+        Self { address, token: token.map(str::to_owned), session: None, path: "/mcp".into(), dialect }
+    }
+
+    pub fn at(self, path: &str) -> Self {
+        Self { path: path.into(), ..self }
     }
 
     pub fn declaring(mut self, capabilities: Value) -> Self {
@@ -156,8 +161,9 @@ impl Client {
             ("mcp-name", name.filter(|_| self.is_modern()).map(|name| header_text(&name))),
         ];
         let present = headers.into_iter().filter_map(|(name, value)| Some((name, value?)));
-        present
-            .fold(Request::new(self.address, message), |request, (name, value)| request.header(name, &value))
+        present.fold(Request::new(self.address, message).path(&self.path), |request, (name, value)| {
+            request.header(name, &value)
+        })
     }
 }
 
