@@ -56,12 +56,14 @@ fn report(gateway: &Gateway, item: &Item, tenant: Option<&str>, news: Option<&st
             gateway.notifier.post(Notice::Drift { item: id, reason });
         }
     }
+    let reason =
+        tenant.map(|tenant| format!("for tenant {tenant}, it {}", news.unwrap_or("matches a pin again")));
     gateway.audit.record(&Record {
         item: Some(id),
         version: Some(&pin.version),
         pin: Some(pin.hash),
         outcome: Some(if news.is_some() { "drifted" } else { "restored" }),
-        reason: news,
+        reason: reason.as_deref().or(news),
         ..Record::new(Event::Drift)
     });
 }

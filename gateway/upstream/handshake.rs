@@ -15,7 +15,7 @@ use crate::{
     model::Revision,
     wire::{
         self, RpcError,
-        names::{self, method},
+        names::{self, code, method},
     },
 };
 
@@ -58,6 +58,8 @@ async fn greet(spec: &Arc<Spec>, era: Era) -> Result<Greeted, Cause> {
         Era::Legacy => initialize(&channel).await?,
         Era::Modern => {
             let answer = probe(&channel).await?.answer().await;
+            let answer =
+                if invites_another_probe(&answer) { probe(&channel).await?.answer().await } else { answer };
             let greeting = result_of(&channel, method::DISCOVER, answer)?;
             accept_modern(&channel, greeting)?
         }
@@ -72,6 +74,7 @@ async fn detect(spec: &Arc<Spec>) -> Result<Greeted, Cause> {
     let greeting = match timeout(PROBE_ALONE, probe.answer()).await {
         Ok(Ok(Ok(result))) if offers_modern(&result) => accept_modern(&channel, result)?,
         Ok(Err(failure)) if says_nothing_of_the_era(failure.cause()) => return Err(failure.into()),
+        Ok(answer) if invites_another_probe(&answer) => return greet(spec, Era::Modern).await,
         Ok(_) => match initialize(&channel).await {
             Ok(greeting) => greeting,
             Err(cause) if spec.is_http() => return Err(cause),
@@ -119,6 +122,14 @@ async fn probe(channel: &Arc<Channel>) -> Result<Exchange, Cause> {
     Exchange::start(channel, &discover).await
 }
 
+/// A version error that names our own revision among those supported. Only a modern server sends one.
+fn invites_another_probe(answer: &Answer) -> bool {
+    let Ok(Err(RpcError { code: code::UNSUPPORTED_VERSION, data: Some(data), .. })) = answer else {
+        return false;
+    };
+    names_modern(data, "supported")
+}
+
 /// A plain 500 is left out: some old servers answer so to any method that they do not know.
 fn says_nothing_of_the_era(cause: &Cause) -> bool {
     cause
@@ -127,7 +138,11 @@ fn says_nothing_of_the_era(cause: &Cause) -> bool {
 }
 
 fn offers_modern(discovered: &Text) -> bool {
-    let mut versions = discovered.raw().get("supportedVersions").into_iter().flat_map(|list| list.elements());
+    names_modern(discovered, "supportedVersions")
+}
+
+fn names_modern(object: &Text, list: &str) -> bool {
+    let mut versions = object.raw().get(list).into_iter().flat_map(|list| list.elements());
     versions.any(|version| version.as_str().as_deref() == Some(Revision::MODERN.as_str()))
 }
 
