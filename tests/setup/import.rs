@@ -79,6 +79,15 @@ fn no_secret_is_written_or_printed() {
 }
 
 #[test]
+fn one_servers_secret_never_takes_the_name_of_anothers_variable() {
+    let site = Site::empty();
+    let server = |token| json!({"command": "x", "env": {"TOKEN": token}});
+    import(&site, "mcp.json", json!({"servers": {"a": server("hunter2"), "b": server("${env:TOKEN}")}}))
+        .exits(0);
+    assert_eq!(upstreams(&site), json!({"a": server("${A_TOKEN}"), "b": server("${TOKEN}")}));
+}
+
+#[test]
 fn vs_code_placeholders_and_comments_are_understood() {
     let site = Site::empty();
     let file = r#"// Shared with the team

@@ -71,7 +71,20 @@ pub fn import(file: &Path, root: &Path) -> Result<Import, ImportError> {
     if entries.is_empty() {
         return Err(ImportError::NoServers(file.into()));
     }
-    let (mut import, mut variables) = (Import::default(), Variables::default());
+    // A first pass finds the variables that the file uses already. A secret that took the name of one
+    // would be sent to another vendor.
+    let mut variables = Variables::default();
+    convert_all(&entries, root, &mut variables);
+    let mut variables = variables.without_secrets();
+    let import = convert_all(&entries, root, &mut variables);
+    if import.upstreams.is_empty() {
+        return Err(ImportError::NoneUsable(file.into(), import.notes));
+    }
+    Ok(Import { variables: variables.into_list(), ..import })
+}
+
+fn convert_all(entries: &[Entry<'_>], root: &Path, variables: &mut Variables) -> Import {
+    let mut import = Import::default();
     for (index, entry) in entries.iter().enumerate() {
         let name = free_name(entry.name, &import.upstreams);
         let mut notes = Vec::new();
@@ -90,10 +103,7 @@ pub fn import(file: &Path, root: &Path) -> Result<Import, ImportError> {
         }
         import.notes.extend(notes.into_iter().map(|note| format!("{}: {note}", entry.name)));
     }
-    if import.upstreams.is_empty() {
-        return Err(ImportError::NoneUsable(file.into(), import.notes));
-    }
-    Ok(Import { variables: variables.into_list(), ..import })
+    import
 }
 
 fn entries<'a>(document: &'a Value, file: &Path) -> Vec<Entry<'a>> {

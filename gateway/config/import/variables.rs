@@ -26,7 +26,7 @@ impl Variables {
 
     /// A placeholder for a value that the client also took from outside its file.
     pub fn refer(&mut self, name: &str, source: &str) -> String {
-        if self.0.iter().all(|variable| variable.name != name) {
+        if self.0.iter().all(|variable| variable.name != name || variable.secret.is_some()) {
             self.0.push(Variable { name: name.to_owned(), source: source.to_owned(), secret: None });
         }
         format!("${{{name}}}")
@@ -47,6 +47,11 @@ impl Variables {
             self.0.push(Variable { name: name.clone(), source: source.to_owned(), secret });
         }
         format!("${{{name}}}")
+    }
+
+    pub fn without_secrets(mut self) -> Self {
+        self.0.retain(|variable| variable.secret.is_none());
+        self
     }
 
     pub fn into_list(self) -> Vec<Variable> {
