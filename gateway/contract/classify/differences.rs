@@ -11,7 +11,7 @@ use crate::{
     json::Value,
 };
 
-const MAX_PLACES: usize = 10_000;
+const MAX_WORK: usize = 200_000;
 const FLOORS: [&str; 5] = ["minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"];
 const CEILINGS: [&str; 5] = ["maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"];
 
@@ -55,13 +55,19 @@ pub fn between(old: &Normal, new: &Normal, side: Side, patterns: &mut Patterns) 
     let (mut found, mut seen) = (Vec::new(), HashSet::new());
     let top = Pair { side, old: old.top(), new: new.top(), path: side.path().into(), label: String::new() };
     let mut pending = VecDeque::from([top]);
-    while let Some(pair) = pending.pop_front().filter(|_| seen.len() < MAX_PLACES) {
+    let mut work = 0;
+    while let Some(pair) = pending.pop_front() {
         if seen.insert((pair.old.identity(), pair.new.identity())) && !pair.compare_types(&mut found) {
             pair.compare_options(&mut found);
             pair.compare_bounds(&mut found);
             pair.compare_patterns(patterns, &mut found);
             pair.compare_annotations(&mut found);
             pair.compare_members(&mut found);
+            work += (pair.old.names().len() + pair.new.names().len() + 2)
+                * pair.old.all().chain(pair.new.all()).count();
+            if work > MAX_WORK {
+                break;
+            }
             pending.extend(pair.shared_parts());
         }
     }

@@ -14,6 +14,7 @@ mod reading;
 mod samples;
 mod scalars;
 mod schemas;
+mod shape;
 #[cfg(test)]
 mod soundness;
 #[cfg(test)]

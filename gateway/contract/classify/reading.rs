@@ -15,7 +15,7 @@ use crate::{
     json::{Object, Value},
 };
 
-const MAX_PLACES: usize = 10_000;
+const MAX_WORK: usize = 200_000;
 
 /// The input schema, with the key argument if the gateway adds one.
 pub fn input(contract: Contract<'_>) -> Cow<'_, Value> {
@@ -82,18 +82,18 @@ impl Members<'_> {
 /// `None` if there are too many places to visit; nothing is closed then, which can only make a change major.
 fn members_by_schema(normal: &Normal) -> Option<HashMap<*const Value, Members<'_>>> {
     let mut by_schema: HashMap<_, Members<'_>> = HashMap::new();
-    let mut seen = HashSet::new();
+    let (mut seen, mut budget) = (HashSet::new(), MAX_WORK);
     // The top has a rule of its own.
     let mut pending: Vec<(Place<'_>, bool)> = vec![(normal.top(), true)];
     while let Some((place, is_top)) = pending.pop() {
         if !seen.insert(place.identity()) {
             continue;
         }
-        if seen.len() > MAX_PLACES {
-            return None;
-        }
+
         let (names, patterns, is_open) =
             (place.names(), place.name_patterns(), is_top || place.invites_extras());
+        budget = budget
+            .checked_sub((names.len() + patterns.len() + place.tuple_length() + 2) * place.all().count())?;
         for schema in place.all().filter(|schema| schema.get("properties").is_some()) {
             let members = by_schema.entry(std::ptr::from_ref(schema)).or_default();
             members.names.extend(&names);

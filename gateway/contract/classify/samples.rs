@@ -4,25 +4,20 @@ use std::ops::ControlFlow::{self, Continue};
 
 use indexmap::IndexSet;
 
-use super::{differences::Side, patterns::Patterns, scalars};
+use super::{differences::Side, patterns::Patterns, scalars, shape::Shape};
 use crate::{
-    contract::schema::{Normal, Place, Step, entries, items, options, required, types},
+    contract::schema::{Normal, Place, Step, entries, items, required},
     json::{Object, Value},
 };
 
 const MAX_WORK: usize = 4_000;
-const MAX_SHAPES: usize = 64;
 const MAX_DEPTH: usize = 16;
 /// Without a suspected place to head for, a recursive schema would use up the work on its first branch.
 const MAX_BLIND_DEPTH: usize = 4;
 const MAX_ITEMS: usize = 10_001;
 const MAX_FILL: usize = 1 << 18;
-const ALL_TYPES: [&str; 6] = ["string", "number", "boolean", "object", "array", "null"];
 
 type Emit<'e> = dyn FnMut(Value) -> ControlFlow<()> + 'e;
-
-/// Schemas that all apply, with one branch of each union chosen.
-pub struct Shape<'a>(Vec<&'a Value>);
 
 pub struct Sampler<'a> {
     schema: &'a Normal,
@@ -75,13 +70,12 @@ impl<'a> Sampler<'a> {
     fn objects(&mut self, shape: &Shape<'a>, site: &Site<'_>, emit: &mut Emit<'_>) -> ControlFlow<()> {
         let Some(base) = self.plain_object(shape, IndexSet::new(), site.depth) else { return Continue(()) };
         emit(Value::Object(base))?;
-        let declared = shape.names();
+        let declared: IndexSet<&str> = shape.declared().collect();
         let takes_extras = site.depth == 0
             || declared.is_empty()
             || shape.part(Step::Extra).iter().any(|rule| **rule != false.into());
         let patterned: Vec<String> = shape
-            .0
-            .iter()
+            .schemas()
             .flat_map(|schema| entries(schema, "patternProperties"))
             .filter_map(|(pattern, _)| self.patterns.example(&[pattern], None, 1))
             .collect();
@@ -90,12 +84,20 @@ impl<'a> Sampler<'a> {
         if takes_extras {
             names.extend(site.rival.names().into_iter().chain(["extra"]));
         }
+        let rivals = site.rival.names();
         for &name in &names {
+            let step = if declared.contains(name) || rivals.contains(name) {
+                Step::Member(name)
+            } else {
+                Step::Extra
+            };
+            let inner = self.enter(site, step);
+            if (inner.is_none() && self.focus.is_some() && rivals.contains(name)) || !self.spend() {
+                continue;
+            }
             let Some(base) = self.plain_object(shape, IndexSet::from([name]), site.depth) else { continue };
             emit(Value::Object(base.clone()))?;
-            let step = Step::Member(name);
-            let is_named = declared.contains(name) || site.rival.names().contains(name);
-            if let Some(inner) = self.enter(site, if is_named { step } else { Step::Extra }) {
+            if let Some(inner) = inner {
                 self.each(self.member(shape, name), &inner, &mut |value| {
                     let mut members = base.clone();
                     members.insert(name.to_owned(), value);
@@ -116,7 +118,7 @@ impl<'a> Sampler<'a> {
             self.plain_array(shape, length, site.depth)
                 .map_or(Continue(()), |all| emit(Value::Array(all)))?;
         }
-        let tuple = shape.0.iter().map(|schema| items(schema, "prefixItems").len()).max().unwrap_or(0);
+        let tuple = shape.schemas().map(|schema| items(schema, "prefixItems").len()).max().unwrap_or(0);
         for at in 0..=tuple.max(site.rival.tuple_length()) {
             let Some(inner) = self.enter(site, Step::Element(at)) else { continue };
             let Some(base) = self.plain_array(shape, least.max(at + 1), site.depth) else { continue };
@@ -160,13 +162,12 @@ impl<'a> Sampler<'a> {
 
     /// Holds the required members, those in `also`, and whatever these need in turn.
     fn plain_object(&mut self, shape: &Shape<'a>, also: IndexSet<&str>, depth: usize) -> Option<Object> {
-        let mut names: IndexSet<&str> =
-            shape.0.iter().flat_map(|schema| required(schema)).chain(also).collect();
-        let mut spare = shape.names().into_iter().chain(["a", "b", "c"]);
+        let mut names: IndexSet<&str> = shape.schemas().flat_map(required).chain(also).collect();
+        let mut spare = shape.declared().chain(["a", "b", "c"]);
         while names.len() < shape.floor("minProperties") {
             names.insert(spare.next()?);
         }
-        for (name, needs) in shape.0.iter().flat_map(|schema| entries(schema, "dependentRequired")) {
+        for (name, needs) in shape.schemas().flat_map(|schema| entries(schema, "dependentRequired")) {
             if names.contains(name) {
                 names.extend(needs.as_array().into_iter().flatten().filter_map(Value::as_str));
             }
@@ -198,97 +199,19 @@ impl<'a> Sampler<'a> {
         let mut schemas = shape.part(Step::Member(name));
         if schemas.is_empty() {
             schemas.extend(
-                shape.0.iter().find_map(|schema| Some(entries(schema, "patternProperties").next()?.1)),
+                shape.schemas().find_map(|schema| Some(entries(schema, "patternProperties").next()?.1)),
             );
         }
         schemas
     }
 
-    fn shapes(&mut self, mut schemas: Vec<&'a Value>) -> Vec<Shape<'a>> {
-        schemas.reverse();
-        let mut shapes = Vec::new();
-        // What is chosen so far, the schemas still to take in, and the unions still to choose from.
-        let mut forks = vec![(Vec::new(), schemas, Vec::<Vec<Vec<&Value>>>::new())];
-        while let Some((mut chosen, mut pending, mut unions)) = forks.pop() {
-            while let Some(schema) = pending.pop() {
-                chosen.push(schema);
-                pending.extend(items(schema, "allOf").iter().rev().chain(self.schema.target(schema)));
-                unions.extend(alternatives(schema));
-            }
-            if shapes.len() == MAX_SHAPES || !self.spend() {
-                break;
-            } else if chosen.contains(&&Value::Bool(false)) {
-                continue;
-            }
-            match unions.pop() {
-                Some(branches) => {
-                    let branches = branches.into_iter().take(MAX_SHAPES).rev();
-                    forks.extend(branches.map(|branch| (chosen.clone(), branch, unions.clone())));
-                }
-                None => shapes.push(Shape(chosen)),
-            }
-        }
-        shapes
+    fn shapes(&mut self, schemas: Vec<&'a Value>) -> Vec<Shape<'a>> {
+        let normal = self.schema;
+        Shape::all(normal, schemas, || self.spend())
     }
 
     fn spend(&mut self) -> bool {
         self.work += 1;
         self.work <= MAX_WORK
-    }
-}
-
-/// The schema's unions and its condition, each as a list of ways to satisfy it.
-fn alternatives(schema: &Value) -> impl Iterator<Item = Vec<Vec<&Value>>> {
-    let union = |keyword| items(schema, keyword).iter().map(|branch| vec![branch]).collect();
-    let present = |keywords: &[&str]| keywords.iter().filter_map(|keyword| schema.get(keyword)).collect();
-    let condition = schema.get("if").map(|_| vec![present(&["if", "then"]), present(&["else"])]);
-    [union("anyOf"), union("oneOf"), condition.unwrap_or_default()]
-        .into_iter()
-        .filter(|all: &Vec<_>| !all.is_empty())
-}
-
-impl<'a> Shape<'a> {
-    pub fn values(&self, keyword: &str) -> impl Iterator<Item = &'a Value> {
-        self.0.iter().filter_map(move |schema| schema.get(keyword))
-    }
-
-    pub fn floor(&self, keyword: &str) -> usize {
-        self.values(keyword).filter_map(scalars::count).max().unwrap_or(0)
-    }
-
-    fn names(&self) -> IndexSet<&'a str> {
-        let each = self
-            .0
-            .iter()
-            .flat_map(|schema| entries(schema, "properties").map(|(name, _)| name).chain(required(schema)));
-        each.collect()
-    }
-
-    fn part(&self, step: Step<'_>) -> Vec<&'a Value> {
-        self.0.iter().filter_map(|schema| step.surely_from(schema)).collect()
-    }
-
-    /// The values that every `enum` and `const` allows, if there is any such keyword.
-    fn options(&self) -> Option<Vec<&'a Value>> {
-        let mut lists = self.0.iter().filter(|schema| schema.get("enum").or(schema.get("const")).is_some());
-        let mut common: Vec<&Value> = options(lists.next()?).collect();
-        for schema in lists {
-            common.retain(|value| options(schema).any(|other| other == *value));
-        }
-        Some(common)
-    }
-
-    fn types(&self) -> Vec<&'a str> {
-        let mut common = ALL_TYPES.to_vec();
-        for schema in self.0.iter().filter(|schema| schema.get("type").is_some()) {
-            let has = |name: &str| types(schema).any(|own| own == name);
-            let meet = |&kind: &&'a str| match kind {
-                "number" | "integer" if has("number") => Some(kind),
-                "number" => has("integer").then_some("integer"),
-                _ => has(kind).then_some(kind),
-            };
-            common = common.iter().filter_map(meet).collect();
-        }
-        common
     }
 }

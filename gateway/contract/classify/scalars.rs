@@ -1,6 +1,6 @@
 //! Strings and numbers within one schema's limits, and just beyond those of a rival schema.
 
-use super::{patterns::Patterns, samples::Shape};
+use super::{patterns::Patterns, shape::Shape};
 use crate::{
     contract::schema::{Place, double},
     json::Value,

@@ -52,9 +52,10 @@ fn lost_constraints(contract: Contract<'_>, previous: &Value) -> Option<Finding>
     let (before, after) = (previous.get("inputSchema")?, contract.input_schema());
     let all_loose = |schema| entries(schema, "properties").all(|(_, property)| !says_anything(property));
     let is_composed = ["$ref", "allOf", "anyOf", "oneOf"].iter().any(|keyword| after.get(keyword).is_some());
-    let is_closed_and_empty = after.get("additionalProperties") == Some(&false.into())
-        && entries(after, "properties").next().is_none();
-    let is_lost = !all_loose(before) && all_loose(after) && !is_composed && !is_closed_and_empty;
+    let drops_last_argument = entries(before, "properties").count() == 1 && after.get("properties").is_some();
+    let takes_nothing = entries(after, "properties").next().is_none()
+        && (drops_last_argument || after.get("additionalProperties") == Some(&false.into()));
+    let is_lost = !all_loose(before) && all_loose(after) && !is_composed && !takes_nothing;
     let message =
         "the schema used to constrain its arguments and now constrains none; supply one with `--schema`";
     is_lost.then(|| Rule::SchemaLostConstraints.at(contract.input_schema_path(), after.canonical(), message))

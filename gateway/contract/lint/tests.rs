@@ -102,6 +102,7 @@ fn a_schema_that_lost_its_constraints_blocks() {
             && blocks(tool(json!({"type": "object"})))
             && blocks(taking(json!({"id": {}})))
     );
+    assert!(!blocks(taking(json!({}))));
     assert!(!blocks(plain()) && !blocks(tool(json!({"properties": {}, "additionalProperties": false}))));
     assert!(!blocks(tool(json!({})).terms(json!({"schema": {"properties": {"id": {"type": "string"}}}}))));
 }

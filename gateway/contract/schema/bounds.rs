@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Normal, SchemaError, Step, children};
+use super::{Normal, SchemaError, Step, children, items};
 use crate::json::{Raw, Value};
 
 const MAX_CHAIN: usize = 48;
@@ -78,7 +78,8 @@ pub fn can_explain(normal: &Normal, value: Raw<'_>) -> bool {
         for (index, part) in value.elements().enumerate() {
             pending.extend(Step::Element(index).from(schema).map(|(inner, _)| (inner, part)));
         }
-        let cost = (pending.len() - before) * VISIT + value.bytes().len() / BYTES_PER_UNIT;
+        let visits = pending.len() - before;
+        let cost = visits * VISIT + value.bytes().len() / BYTES_PER_UNIT + items(schema, "enum").len() / 2;
         let Some(left) = budget.checked_sub(cost) else { return false };
         budget = left;
     }
@@ -90,6 +91,16 @@ pub fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
     // Pages that are never touched cost nothing.
     let thread = std::thread::Builder::new().stack_size(256 << 20);
     std::thread::scope(|scope| thread.spawn_scoped(scope, work).ok()?.join().ok())
+}
+
+/// Runs work on a schema in place if the schema is shallow, and otherwise on a large stack.
+pub fn with_room_for<T: Send>(schema: &Value, work: impl FnOnce() -> T + Send) -> Option<T> {
+    fn is_shallow(schema: &Value, levels: u8) -> bool {
+        levels > 0
+            && schema.get("$ref").is_none()
+            && children(schema).iter().all(|child| is_shallow(child.schema, levels - 1))
+    }
+    if is_shallow(schema, 6) { Some(work()) } else { on_large_stack(work) }
 }
 
 /// What one pass over a JSON text tells about it.

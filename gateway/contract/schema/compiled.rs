@@ -53,9 +53,15 @@ impl Schema {
 
     /// Like [`Self::new`], but finds every fault now.
     pub fn verified(written: &Value, formats: Formats) -> Result<Self, SchemaError> {
-        bounds::on_large_stack(|| dialect::check(written)).transpose()?;
+        bounds::with_room_for(written, || dialect::check(written)).transpose()?;
         let schema = Self::new(written, formats)?;
-        schema.engine()?;
+        // Compiling is dear, and finds nothing in what the meta-schema has fully covered.
+        if formats == Formats::Asserted
+            || !schema.normal.targets.is_empty()
+            || schema.patterns().next().is_some()
+        {
+            schema.engine()?;
+        }
         Ok(schema)
     }
 
@@ -127,10 +133,17 @@ impl Schema {
         if nesting <= MAX_NESTING_IN_PLACE { Some(work()) } else { bounds::on_large_stack(work) }
     }
 
+    fn patterns(&self) -> impl Iterator<Item = &str> {
+        self.normal.schemas().flat_map(|schema| {
+            let keys = entries(schema, "patternProperties").map(|(pattern, _)| pattern);
+            keys.chain(schema.get("pattern").and_then(Value::as_str))
+        })
+    }
+
     fn engine(&self) -> Result<&Engine, SchemaError> {
         let failed = || Err(SchemaError::Invalid("it does not compile".into()));
         self.engine
-            .get_or_init(|| bounds::on_large_stack(|| self.build()).unwrap_or_else(failed))
+            .get_or_init(|| bounds::with_room_for(&self.normal.body, || self.build()).unwrap_or_else(failed))
             .as_ref()
             .map_err(Clone::clone)
     }
@@ -145,11 +158,7 @@ impl Schema {
             .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS))
             .build(&document.to_serde())
             .map_err(|error| SchemaError::Invalid(format!("it does not compile: {}", quoted(error))))?;
-        let mut patterns = self.normal.schemas().flat_map(|schema| {
-            let keys = entries(schema, "patternProperties").map(|(pattern, _)| pattern);
-            keys.chain(schema.get("pattern").and_then(Value::as_str))
-        });
-        let backtracks = patterns.any(needs_backtracking);
+        let backtracks = self.patterns().any(needs_backtracking);
         let has_long_number = !is_exact(&document);
         let compares_items = self.normal.schemas().any(|schema| schema.get("uniqueItems").is_some());
         Ok(Engine { validator, backtracks, compares_items, has_long_number })

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexSet;
 
-use super::{Normal, children, entries, items, required};
+use super::{Normal, children, declared, entries, items};
 use crate::json::{Value, pointer_token};
 
 #[derive(Clone)]
@@ -147,8 +147,7 @@ impl<'a> Place<'a> {
 
     /// The members that are declared here.
     pub fn names(&self) -> IndexSet<&'a str> {
-        let names = |schema| entries(schema, "properties").map(|(name, _)| name).chain(required(schema));
-        self.possible().flat_map(names).collect()
+        self.possible().flat_map(declared).collect()
     }
 
     /// The patterns by which members are declared here.

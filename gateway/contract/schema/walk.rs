@@ -127,6 +127,11 @@ pub fn required(schema: &Value) -> impl Iterator<Item = &str> {
     items(schema, "required").iter().filter_map(Value::as_str)
 }
 
+/// The members that this one schema describes or requires.
+pub fn declared(schema: &Value) -> impl Iterator<Item = &str> {
+    entries(schema, "properties").map(|(name, _)| name).chain(required(schema))
+}
+
 /// The names in the schema's `type`, whether it is one or a list.
 pub fn types(schema: &Value) -> impl Iterator<Item = &str> {
     items(schema, "type").iter().chain(schema.get("type")).filter_map(Value::as_str)
