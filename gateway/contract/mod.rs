@@ -22,6 +22,6 @@ pub use definition::{Contract, definition_hash};
 pub use headers::HeaderParam;
 pub use lint::{Draft, Finding, Neighbours, Rule, Severity, lint};
 pub use schema::SchemaError;
-pub use terms::{Binding, Terms, TermsError};
-pub use uri_template::{UriTemplate, Vars};
+pub use terms::{Binding, Terms};
+pub use uri_template::UriTemplate;
 pub use volatile::suggest_ignores;

@@ -92,7 +92,7 @@ fn breadth_first(goals: &[(Rc<Dfa>, bool)], min_chars: usize) -> Option<Search> 
     let alphabet = alphabet(goals);
     // Each state and length so far, with the entry and the byte that led to it.
     let mut reached = IndexMap::from([((first, 0), (0, 0))]);
-    for at in 0..MAX_STATES {
+    for at in 0..MAX_STATES + 16 * min_chars.min(MAX_STATES) {
         let Some(((states, chars), _)) = reached.get_index(at) else { return Some(Search::Impossible) };
         let (states, chars) = (states.clone(), *chars);
         let each = || goals.iter().zip(&states);

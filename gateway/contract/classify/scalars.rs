@@ -50,7 +50,7 @@ fn strings(
     let default = shape.values("default").filter_map(Value::as_str).map(str::to_owned);
     let mut texts: Vec<String> = Vec::new();
     if own.is_empty() {
-        texts.extend(formatted.chain(lengths.map(|length| "a".repeat(length))));
+        texts.extend(formatted.chain(lengths.map(|length| "a".repeat(length))).chain(["other".into()]));
     } else {
         texts.extend(lengths.filter_map(|length| patterns.example(&own, None, length)));
         // For patterns that have no automaton, these are the best guesses.

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     contract::{
         Contract, SchemaError, Terms, headers,
-        schema::{Normal, quoted},
+        schema::{Formats, Normal, Schema, quoted},
     },
     json::Value,
     model::ChangeClass::{Major, Minor, Patch},
@@ -87,8 +87,20 @@ fn input_changes(
         (reading::accepted(&before, old)?, reading::accepted(&after, new)?);
     let sent_before = reading::sent(&before, old)?;
     let mut forward = prover::covers(&accepted_after, &sent_before, patterns);
+    // Closing nested objects can hide from the prover that a part did not change at all.
+    if matches!(forward, Verdict::Unknown(_))
+        && sent_before != accepted_before
+        && prover::covers(&accepted_after, &accepted_before, patterns) == Verdict::Proven
+    {
+        forward = Verdict::Proven;
+    }
     if forward == Verdict::Proven && old.terms.narrow != new.terms.narrow && reading::asserts_format(new)? {
         forward = Verdict::Unknown("the narrowing asserts a `format`, and formats are not compared");
+    }
+    if matches!(forward, Verdict::Unknown(_)) {
+        [old, new]
+            .into_iter()
+            .try_for_each(|side| Schema::verified(side.input_schema(), Formats::Ignored).map(drop))?;
     }
     let is_equivalent = forward == Verdict::Proven
         && prover::covers(&sent_before, &reading::sent(&after, new)?, patterns) == Verdict::Proven

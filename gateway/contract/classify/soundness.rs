@@ -119,6 +119,7 @@ fn record(rng: &mut Rng, depth: u8) -> Json {
         1 => record["additionalProperties"] = schema(rng, 0),
         2 => record["required"] = json!(["a"]),
         3 => record["properties"]["b"] = json!({"$ref": "#/$defs/d"}),
+        4 => record["properties"]["b"] = json!({"oneOf": [{"$ref": "#/$defs/d"}, schema(rng, 0)]}),
         _ => {}
     }
     record

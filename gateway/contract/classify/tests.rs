@@ -87,7 +87,7 @@ fn a_removed_property_is_major_even_where_it_would_be_let_through() {
 fn what_cannot_be_proven_is_major_and_says_so() {
     assert_argument(json!([
         [{"pattern": "^(a)\\1$"}, {"pattern": "^(a|b)\\1$"}, "major pattern-changed unproven"],
-        [{"type": "string"}, {"type": "text"}, "major type-changed unproven"],
+        [{"type": "string"}, {"type": "text"}, "major unproven"],
         [{}, {"$ref": "https://schemas.invalid/a"}, "major unproven"],
     ]));
     let limited = |limit: &str| Item {
@@ -117,6 +117,20 @@ fn recursive_schemas_are_compared() {
     };
     assert_eq!(verdict(&tree(5), &tree(9)), "minor bound-widened");
     assert_eq!(verdict(&tree(9), &tree(5)), r#"major bound-narrowed {"top":{"n":9}}"#);
+}
+
+#[test]
+fn a_recursive_union_may_grow_where_its_tags_keep_the_branches_apart() {
+    let union = |required: Json, most: u8| {
+        let branch = |tag: u8| {
+            let members = json!({"tag": {"const": tag}, "n": {"maximum": most / tag}, "next": {"$ref": "#/properties/a"}});
+            json!({"type": "object", "properties": members, "required": required})
+        };
+        taking(json!({"a": {"oneOf": [branch(1), branch(2)]}}))
+    };
+    assert!(verdict(&union(json!(["tag"]), 4), &union(json!(["tag"]), 8)).starts_with("minor"));
+    // Untagged, `{"n": 3}` matched one branch and now matches both.
+    assert!(verdict(&union(json!([]), 4), &union(json!([]), 8)).starts_with("major"));
 }
 
 #[test]

@@ -21,8 +21,8 @@ pub use normal::Normal;
 pub use numbers::{double, is_exact};
 pub use place::{Place, Step};
 pub use walk::{
-    children, declared, entries, holds_named_schemas, holds_schemas, items, options, refers, required, types,
-    visit,
+    children, declared, entries, holds_named_schemas, holds_schemas, items, only_refers, options, refers,
+    required, types, visit,
 };
 
 /// Quoted parts are clipped, and their hidden characters spelled out.

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexSet;
 
-use super::{Normal, children, declared, entries, items};
+use super::{Normal, children, declared, entries, items, only_refers};
 use crate::json::{Value, pointer_token};
 
 #[derive(Clone)]
@@ -18,6 +18,8 @@ enum Role {
     Always,
     /// In one branch of a union or a condition.
     Sometimes,
+    /// In an `if`, which names members but demands nothing.
+    Tested,
     Negated,
 }
 
@@ -95,6 +97,7 @@ impl<'a> Place<'a> {
             for child in children(schema).iter().rev().filter(|child| child.is_in_place()) {
                 let inner = match child.keyword {
                     "allOf" => Role::Always,
+                    "if" => Role::Tested,
                     "not" => Role::Negated,
                     _ => Role::Sometimes,
                 };
@@ -125,7 +128,8 @@ impl<'a> Place<'a> {
 
     /// Equal for two places that have the same schemas, so that a walk through a recursive schema can end.
     pub fn identity(&self) -> Vec<*const Value> {
-        let mut addresses: Vec<_> = self.all().map(std::ptr::from_ref).collect();
+        let mut addresses: Vec<_> =
+            self.all().filter(|schema| !only_refers(schema)).map(std::ptr::from_ref).collect();
         addresses.sort_unstable();
         addresses.dedup();
         addresses
@@ -147,7 +151,7 @@ impl<'a> Place<'a> {
 
     /// The members that are declared here.
     pub fn names(&self) -> IndexSet<&'a str> {
-        self.possible().flat_map(declared).collect()
+        self.up_to(Role::Tested).flat_map(declared).collect()
     }
 
     /// The patterns by which members are declared here.

@@ -146,3 +146,8 @@ pub fn options(schema: &Value) -> impl Iterator<Item = &Value> {
 pub fn refers(schema: &Value) -> bool {
     schema.get("$ref").is_some() || children(schema).iter().any(|child| refers(child.schema))
 }
+
+/// Whether the schema is a `$ref` and nothing else.
+pub fn only_refers(schema: &Value) -> bool {
+    schema.as_object().is_some_and(|keywords| keywords.len() == 1 && keywords.contains_key("$ref"))
+}
