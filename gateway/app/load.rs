@@ -4,13 +4,13 @@ use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc};
 
 use crate::{
     audit,
-    auth::Identity,
+    auth::{self, Identity, Keyring},
     catalog::{Catalog, NameClash, View},
     config::{Config, Discovery, Folder, Problems, Settings, UpstreamSettings},
     model::text,
     notify,
     pins::{self, Pins},
-    search,
+    proxy, search,
     store::StoreError,
     upstream::{self, Upstream},
 };
@@ -39,6 +39,10 @@ pub enum Error {
     Notify(#[from] notify::Error),
     #[error(transparent)]
     Search(#[from] search::Error),
+    #[error("the keys of an issuer cannot be used: {0}; correct that file, or `jwks` in pinwall.toml")]
+    Keys(#[from] auth::KeyError),
+    #[error("[tls] cannot be used: {0}")]
+    Tls(#[from] proxy::TlsError),
     #[error("there is no {what} `{name}` in policies/; {advice}")]
     Undefined { what: &'static str, name: String, advice: String },
     #[error("cannot listen on {0}: {1}; stop what holds that address, or change `listen` in pinwall.toml")]
@@ -52,7 +56,7 @@ impl Loaded {
     pub fn read(folder: &Folder) -> Result<Self, Error> {
         let config = Config::load(folder)?;
         let context = upstream::Context::new(folder, config.settings.limits);
-        Self::assemble(config, context, &BTreeMap::new())
+        Self::assemble(config, context, None)
     }
 
     pub fn caller(&self, name: &str) -> Result<Arc<Identity>, Error> {
@@ -81,18 +85,14 @@ impl Loaded {
     pub(super) fn reread(&self) -> Result<Self, Error> {
         let mut config = Config::load(&self.context.folder)?;
         keep_fixed_settings(&mut config.settings, &self.catalog.config.settings);
-        Self::assemble(config, self.context.clone(), &self.upstreams)
+        Self::assemble(config, self.context.clone(), Some(self))
     }
 
-    fn assemble(
-        config: Config,
-        context: upstream::Context,
-        earlier: &BTreeMap<String, Arc<Upstream>>,
-    ) -> Result<Self, Error> {
+    fn assemble(config: Config, context: upstream::Context, earlier: Option<&Self>) -> Result<Self, Error> {
         let pins = Pins::load(&context.folder)?;
         let upstream = |(name, settings): (&String, &UpstreamSettings)| {
             let unchanged = earlier
-                .get(name)
+                .and_then(|earlier| earlier.upstreams.get(name))
                 .filter(|upstream| *upstream.settings == *settings && !upstream.has_rotated_secrets());
             (
                 name.clone(),
@@ -100,7 +100,9 @@ impl Loaded {
             )
         };
         let upstreams = config.settings.upstreams.iter().map(upstream).collect();
-        Ok(Self { catalog: Catalog::new(Arc::new(config), &pins, &upstreams)?, upstreams, context })
+        let config = Arc::new(config);
+        let keyring = Keyring::new(&config, earlier.map(|earlier| &*earlier.catalog.keyring));
+        Ok(Self { catalog: Catalog::new(config, keyring, &pins, &upstreams)?, upstreams, context })
     }
 }
 
@@ -121,6 +123,10 @@ fn keep_fixed_settings(new: &mut Settings, running: &Settings) {
         }
     }
     keep("listen", &mut new.listen, &running.listen);
+    // Its files may move, but the listener either speaks TLS or does not.
+    if new.tls.is_some() != running.tls.is_some() {
+        keep("tls", &mut new.tls, &running.tls);
+    }
     keep("store", &mut new.store, &running.store);
     keep("audit", &mut new.audit, &running.audit);
     keep("notify", &mut new.notify, &running.notify);

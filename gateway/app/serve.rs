@@ -12,7 +12,7 @@ use super::{
     App, Error, Loaded,
     reconciler::{Reconciler, fingerprint},
 };
-use crate::{audit, catalog::Catalog, config::Folder, proxy};
+use crate::{audit, auth, catalog::Catalog, config::Folder, proxy};
 
 pub enum Listen<'a> {
     /// Told the address once it is open.
@@ -58,10 +58,13 @@ pub async fn serve(folder: &Folder, listen: Listen<'_>) -> Result<(), Error> {
             reconcile(loaded);
             proxy::serve_stdio(gateway, identity, toolset).await;
         } else if let Listen::Http(announce) = listen {
+            let settings = &loaded.catalog.config.settings;
+            auth::check_key_files(settings)?;
+            let tls = settings.tls.as_ref().map(proxy::Tls::load).transpose()?;
             let listener = bind(address).map_err(|error| Error::Listen(address, error))?;
             announce(listener.local_addr()?, &loaded.catalog);
             reconcile(loaded);
-            proxy::serve_http(gateway, listener).await?;
+            proxy::serve_http(gateway, listener, tls).await?;
         }
         Ok::<_, Error>(())
     };

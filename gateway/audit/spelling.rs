@@ -34,6 +34,7 @@ pub fn write_record(out: &mut Vec<u8>, record: &Record, bodies: Bodies) {
     line.digest("pin", record.pin);
     line.text("reviewer", record.reviewer, WORD_BYTES);
     line.text("subject", record.principal.and_then(|principal| principal.subject.as_deref()), WORD_BYTES);
+    line.text("issuer", record.principal.and_then(|principal| principal.issuer.as_deref()), WORD_BYTES);
     line.text("tenant", record.principal.and_then(|principal| principal.tenant.as_deref()), WORD_BYTES);
     line.text("name", record.name, WORD_BYTES);
     line.digest("view", record.view);

@@ -1,5 +1,10 @@
 //! A principal whose credentials have been checked, and what it is granted.
 
+use std::{sync::Arc, time::SystemTime};
+
+use secrecy::SecretString;
+
+use super::jwks::SigningKey;
 use crate::{
     config::{Caller, Grants, Rate},
     model::{Digest, Principal},
@@ -16,23 +21,48 @@ pub struct Identity {
 }
 
 /// What the identity rests on, so that a long stream can ask whether it still holds.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(super) enum Proof {
     Key([u8; 32]),
+    Token {
+        text: SecretString,
+        expires: SystemTime,
+        key: Arc<SigningKey>,
+    },
     Anonymous,
     /// An operator named the caller on the command line.
     Named,
 }
 
 impl Identity {
+    pub(super) fn new(principal: Principal, grants: Grants, rate: Option<Rate>, proof: Proof) -> Self {
+        // It never leaves the process, so the debug form is stable enough, and it misses no field.
+        let grants_digest = Digest::of(format!("{grants:?}").as_bytes());
+        Self { principal, grants, grants_digest, rate, proof }
+    }
+
     pub(super) fn of_caller(name: &str, caller: &Caller, proof: Proof) -> Self {
-        Self {
-            principal: Principal::of_caller(name, caller.grants.tenant.as_deref()),
-            grants: caller.grants.clone(),
-            // It never leaves the process, so the debug form is stable enough, and it misses no field.
-            grants_digest: Digest::of(format!("{:?}", caller.grants).as_bytes()),
-            rate: caller.rate,
-            proof,
+        let principal = Principal::of_caller(name, caller.grants.tenant.as_deref());
+        Self::new(principal, caller.grants.clone(), caller.rate, proof)
+    }
+
+    /// The token that the caller presented. It is for an exchange at its issuer, never for an upstream.
+    pub fn bearer(&self) -> Option<&SecretString> {
+        match &self.proof {
+            Proof::Token { text, .. } => Some(text),
+            _ => None,
         }
+    }
+
+    /// Waits until the token expires or its signing key is withdrawn. Other credentials last until a reload.
+    pub async fn lapsed(&self) {
+        let Proof::Token { expires, key, .. } = &self.proof else { return std::future::pending().await };
+        let left = expires.duration_since(SystemTime::now()).unwrap_or_default();
+        let _ = tokio::time::timeout(left, key.withdrawn.wait()).await;
+    }
+
+    pub(super) fn has_lapsed(&self) -> bool {
+        matches!(&self.proof, Proof::Token { expires, key, .. }
+            if key.withdrawn.initialized() || *expires <= SystemTime::now())
     }
 }

@@ -1,34 +1,31 @@
-//! API keys and the anonymous caller.
+//! Every credential that one configuration accepts: API keys, tokens, and none at all.
 
 use std::sync::Arc;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use foldhash::HashMap;
 use http::{HeaderMap, header::AUTHORIZATION};
+use secrecy::ExposeSecret;
 
-use super::identity::{Identity, Proof};
+use super::{
+    claims::Claims,
+    identity::{Identity, Proof},
+    rejection::{Flaw, Rejection},
+    tokens::Tokens,
+};
 use crate::{config::Config, wire::headers};
 
 pub struct Keyring {
     config: Arc<Config>,
     /// By SHA-256. The time that a look-up takes can tell only about a hash, which opens nothing.
     keys: HashMap<[u8; 32], Arc<Identity>>,
+    tokens: Tokens,
     anonymous: Option<Arc<Identity>>,
 }
 
-/// For the audit log. The caller learns only that it needs valid credentials.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum Rejection {
-    #[error("no credentials")]
-    Missing,
-    #[error("not one bearer credential")]
-    Malformed,
-    #[error("unknown key")]
-    UnknownKey,
-}
-
 impl Keyring {
-    pub fn new(config: &Arc<Config>) -> Self {
+    /// Contacts nobody. Issuers' keys are taken over from the keyring that this one replaces.
+    pub fn new(config: &Arc<Config>, earlier: Option<&Self>) -> Self {
         let keys = config.policies.callers.iter().flat_map(|(name, caller)| {
             caller
                 .keys
@@ -37,7 +34,8 @@ impl Keyring {
         });
         let anonymous =
             config.settings.anonymous.as_deref().and_then(|name| identify(config, name, Proof::Anonymous));
-        Self { config: Arc::clone(config), keys: keys.collect(), anonymous }
+        let tokens = Tokens::new(config, earlier.map(|earlier| &earlier.tokens));
+        Self { config: Arc::clone(config), keys: keys.collect(), tokens, anonymous }
     }
 
     /// Bad credentials never fall back to the anonymous caller.
@@ -45,9 +43,18 @@ impl Keyring {
         if !headers.contains_key(AUTHORIZATION) {
             return self.anonymous.clone().ok_or(Rejection::Missing);
         }
-        let bearer = bearer(headers).ok_or(Rejection::Malformed)?;
-        let hash = digest(&SHA256, bearer.as_bytes());
-        hash.as_ref().first_chunk().and_then(|hash| self.keys.get(hash)).cloned().ok_or(Rejection::UnknownKey)
+        self.holder(bearer(headers).ok_or(Rejection::Malformed)?)
+    }
+
+    /// Fetches an issuer's keys if a new one could undo this rejection. True if another try is worthwhile.
+    pub async fn reconsider(&self, rejection: &Rejection) -> bool {
+        let Some(keys) = self.tokens.suspects(rejection) else { return false };
+        keys.fetch_now().await
+    }
+
+    /// Starts the fetches that are due, and waits for none.
+    pub fn fetch_due_keys(&self) {
+        self.tokens.fetch_due_keys();
     }
 
     /// For `--caller`: whoever runs commands in the folder is an operator.
@@ -55,14 +62,25 @@ impl Keyring {
         identify(&self.config, caller, Proof::Named)
     }
 
-    /// The same principal under this keyring's policies, unless its credentials have been revoked.
+    /// For an operator who asks what a token with these claims would get.
+    pub fn stand_in(&self, issuer: &str, claims: Claims) -> Result<Arc<Identity>, Flaw> {
+        claims.admit(&self.config, issuer, Proof::Named).map(Arc::new)
+    }
+
+    /// The same principal under this keyring's policies, unless its credentials no longer hold.
     pub fn renew(&self, identity: &Identity) -> Option<Arc<Identity>> {
         let renewed = match &identity.proof {
             Proof::Key(hash) => self.keys.get(hash).cloned(),
+            Proof::Token { text, .. } => self.holder(text.expose_secret()).ok(),
             Proof::Anonymous => self.anonymous.clone(),
             Proof::Named => self.named(&identity.principal.caller),
         };
         renewed.filter(|renewed| renewed.principal.id() == identity.principal.id())
+    }
+
+    fn holder(&self, bearer: &str) -> Result<Arc<Identity>, Rejection> {
+        let hash = *digest(&SHA256, bearer.as_bytes()).as_ref().first_chunk().ok_or(Rejection::Malformed)?;
+        self.keys.get(&hash).cloned().map_or_else(|| self.tokens.identify(bearer, hash), Ok)
     }
 }
 

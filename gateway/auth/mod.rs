@@ -1,7 +1,16 @@
 //! Who is calling.
 
+mod claims;
 mod identity;
+mod jwks;
+mod jwt;
+mod key_set;
 mod keyring;
+mod rejection;
+mod tokens;
 
+pub use claims::Claims;
 pub use identity::Identity;
+pub use jwks::{KeyError, check_key_files, discover};
 pub use keyring::Keyring;
+pub use rejection::{Flaw, Rejection};

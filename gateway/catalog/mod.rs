@@ -54,6 +54,7 @@ pub struct NameClash {
 impl Catalog {
     pub fn new(
         config: Arc<Config>,
+        keyring: Keyring,
         pins: &Pins,
         upstreams: &BTreeMap<String, Arc<Upstream>>,
     ) -> Result<Self, NameClash> {
@@ -62,10 +63,9 @@ impl Catalog {
             .map(|pinned| (pinned.id.clone(), Item::new(pinned, &config, upstreams).map(Arc::new)));
         let items: Arc<BTreeMap<_, _>> = Arc::new(items.collect());
         let owners = Arc::new(owners(items.values().flatten())?);
-        let keyring = Arc::new(Keyring::new(&config));
         Ok(Self {
             config,
-            keyring,
+            keyring: Arc::new(keyring),
             items,
             owners,
             by_grants: Views::default(),

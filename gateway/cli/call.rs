@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::outcome::{Failure, Format, Outcome, Verdict, block_on, note, say, say_json, until_interrupted};
+use super::{
+    caller::Who,
+    outcome::{Failure, Format, Outcome, Verdict, block_on, note, say, say_json, until_interrupted},
+};
 use crate::{
     app::{self, App, Loaded},
     audit,
@@ -19,9 +22,6 @@ use crate::{
 #[command(after_help = "Exits 1 if the call is refused or the tool fails.\n\n\
     Example:\n  pinwall call --caller support-bot pay_lookup '{\"order\": \"A1\"}'")]
 pub struct Args {
-    /// Who makes the call
-    #[arg(long, value_name = "NAME")]
-    caller: String,
     /// Cut the view down to this toolset
     #[arg(long, value_name = "NAME")]
     toolset: Option<String>,
@@ -35,6 +35,8 @@ pub struct Args {
     key: Option<String>,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    #[command(flatten)]
+    who: Who,
 }
 
 pub fn run(args: Args, folder: &Folder) -> Outcome {
@@ -48,7 +50,7 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
                 "the arguments are not JSON: {error}; write them as '{{\"name\": \"value\"}}'"
             ))
         })?;
-    let identity = loaded.caller(&args.caller)?;
+    let identity = args.who.identify(&loaded)?;
     let toolset = loaded.toolset(args.toolset.as_deref())?;
     let view = loaded.catalog.view(&identity, toolset.as_deref());
     let by_item = args
@@ -121,11 +123,15 @@ fn print_result(result: &Members, args: &Args) {
         "outcome_unknown" => "pinwall calls list".to_owned(),
         "withheld" => format!("pinwall fetch && {}", explain(args)),
         "key_required" => "pinwall call --key KEY …".to_owned(),
-        _ => format!("pinwall audit show --caller {}", text::shell_word(&args.caller)),
+        _ => format!("pinwall audit show --caller {}", text::shell_word(&args.who.caller)),
     };
     note(format_args!("{}: next, `{next}`", field("code")));
 }
 
 fn explain(args: &Args) -> String {
-    format!("pinwall explain --caller {} {}", text::shell_word(&args.caller), text::shell_word(&args.tool))
+    format!(
+        "pinwall explain --caller {} {}",
+        text::shell_word(&args.who.caller),
+        text::shell_word(&args.tool)
+    )
 }

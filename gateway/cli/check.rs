@@ -10,6 +10,7 @@ use super::{
     },
 };
 use crate::{
+    auth,
     config::Folder,
     pins::{self, Fault, Pins},
     review::{Problem, page::count},
@@ -38,6 +39,9 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
         Ok(pins) => {
             let registry = desk.registry(&pins);
             let mut problems = registry.check();
+            problems.extend(auth::check_key_files(&desk.config.settings).err().map(|error| {
+                Problem::warning("unusable-keys", "pinwall.toml", error, "`serve` needs that file to start")
+            }));
             if let Some(revision) = &args.base {
                 let (base, faults) = Pins::from_files(&git::files_at(folder, revision)?);
                 problems.extend(registry.check_against(&base, revision));

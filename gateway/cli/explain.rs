@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
-use super::outcome::{Failure, Format, Outcome, Verdict, block_on, say, say_json};
+use super::{
+    caller::Who,
+    outcome::{Failure, Format, Outcome, Verdict, block_on, say, say_json},
+};
 use crate::{
     app::Loaded,
     catalog::Offer,
@@ -18,13 +21,12 @@ use crate::{
     after_help = "Exits 1 if the item is not in the view.\n\nExample:\n  pinwall explain --caller support-bot pay/release"
 )]
 pub struct Args {
-    /// Whose view to explain
-    #[arg(long, value_name = "NAME")]
-    caller: String,
     /// An item such as pay/release, or the name that it is served under
     item: String,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    #[command(flatten)]
+    who: Who,
 }
 
 #[derive(Serialize)]
@@ -42,7 +44,7 @@ struct Report {
 
 pub fn run(args: Args, folder: &Folder) -> Outcome {
     let loaded = Loaded::read(folder)?;
-    let (catalog, identity) = (&loaded.catalog, loaded.caller(&args.caller)?);
+    let (catalog, identity) = (&loaded.catalog, args.who.identify(&loaded)?);
     let served = [ItemKind::Tool, ItemKind::Prompt, ItemKind::Resource]
         .into_iter()
         .find_map(|kind| catalog.item_named(kind, &args.item));
@@ -50,7 +52,7 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
     let found = catalog.explain(&identity, &item);
     let offer = found.as_ref().ok();
     let report = Report {
-        caller: args.caller,
+        caller: args.who.caller,
         visible: found.is_ok(),
         reason: found.as_ref().map_or_else(ToString::to_string, admission),
         name: offer.map(|offer| offer.name().to_string()),

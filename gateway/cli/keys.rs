@@ -1,9 +1,12 @@
 use aws_lc_rs::{digest, rand};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 
-use super::outcome::{Failure, Format, Outcome, Verdict, note, say, say_json};
+use super::{
+    operator::refuse,
+    outcome::{Failure, Format, Outcome, Verdict, note, say, say_json},
+};
 use crate::{
-    config::{Folder, edit},
+    config::{Config, Folder, edit},
     model::text,
 };
 
@@ -25,6 +28,12 @@ enum Action {
 }
 
 pub fn run(Args { action: Action::New { caller, format } }: Args, folder: &Folder) -> Outcome {
+    if Config::load(folder)?.policies.callers.get(&caller).is_some_and(|entry| entry.issuer.is_some()) {
+        return refuse(format_args!(
+            "`{caller}` signs in with tokens, and a key would get all that its entry allows any of them; \
+            add a [callers.NAME] table with no `issuer`, then run `pinwall keys new NAME`"
+        ));
+    }
     let mut random = [0; 32];
     rand::fill(&mut random).map_err(|_| Failure::new("the system gave no random numbers"))?;
     // The prefix lets secret scanners recognise a leaked key.

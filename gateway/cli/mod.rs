@@ -3,6 +3,7 @@
 mod approvals;
 mod audit;
 mod call;
+mod caller;
 mod calls;
 mod check;
 mod classify;

@@ -48,9 +48,10 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
 
 fn announce(address: SocketAddr, catalog: &Catalog) {
     let settings = &catalog.config.settings;
-    let local = format!("http://{address}/mcp");
+    let local = format!("{}://{address}/mcp", settings.scheme());
+    let needs_key = settings.anonymous.is_none() && settings.issuers.is_empty();
     let mut server = json!({"type": "http", "url": settings.public_url.as_ref().map_or(local.as_str(), |url| url.as_str())});
-    if settings.anonymous.is_none() {
+    if needs_key {
         server["headers"] = json!({"Authorization": "Bearer ${PINWALL_KEY}"});
     }
     let count = catalog.items().count();
@@ -59,7 +60,7 @@ fn announce(address: SocketAddr, catalog: &Catalog) {
         if count == 1 { "" } else { "s" }
     ));
     note(format_args!("In your MCP client's config:\n  {}\n", json!({"mcpServers": {"pinwall": server}})));
-    if settings.anonymous.is_none() {
+    if needs_key {
         note("`pinwall keys new CALLER` makes the key.");
     }
     if count == 0 {

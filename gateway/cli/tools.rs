@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
-use super::outcome::{Format, Outcome, Verdict, say, say_json, say_table};
+use super::{
+    caller::Who,
+    outcome::{Format, Outcome, Verdict, say, say_json, say_table},
+};
 use crate::{
     app::Loaded,
     catalog::{ListKind, Offer},
@@ -13,14 +16,13 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  pinwall tools --caller support-bot")]
 pub struct Args {
-    /// Whose view to show
-    #[arg(long, value_name = "NAME")]
-    caller: String,
     /// Cut the view down to this toolset
     #[arg(long, value_name = "NAME")]
     toolset: Option<String>,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    #[command(flatten)]
+    who: Who,
 }
 
 #[derive(Serialize)]
@@ -47,7 +49,7 @@ struct Entry<'a> {
 pub fn run(args: Args, folder: &Folder) -> Outcome {
     let loaded = Loaded::read(folder)?;
     let toolset = loaded.toolset(args.toolset.as_deref())?;
-    let view = loaded.catalog.view(&*loaded.caller(&args.caller)?, toolset.as_deref());
+    let view = loaded.catalog.view(&*args.who.identify(&loaded)?, toolset.as_deref());
     let shelf = view.shelf(ListKind::Tools);
     let carried = shelf.in_full().iter().chain(&view.shelf(ListKind::Instructions).offers).map(Offer::served);
     let carried = carried.chain(shelf.own.iter().map(|tool| &tool.served));
@@ -55,7 +57,7 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
         kinds.iter().flat_map(|kind| &view.shelf(*kind).offers).map(entry).collect::<Vec<_>>()
     };
     let report = Report {
-        caller: &args.caller,
+        caller: &args.who.caller,
         tokens: carried.map(|served| text::estimate_tokens(served.bytes().len())).sum(),
         own_tools: shelf.own.iter().map(|tool| tool.name.as_str()).collect(),
         tools: entries(&[ListKind::Tools]),

@@ -4,6 +4,7 @@ mod access;
 pub mod edit;
 mod files;
 mod folder;
+mod identity;
 pub mod import;
 mod load;
 mod policy;
@@ -17,6 +18,7 @@ mod template;
 
 pub use files::{FileError, decode, read_json, read_text, write_atomically};
 pub use folder::Folder;
+pub use identity::*;
 pub use load::{Config, read_files};
 pub use policy::*;
 pub use problems::Problems;

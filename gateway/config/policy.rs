@@ -93,9 +93,14 @@ pub struct Rate {
     pub period: Duration,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Caller {
+    /// For a token, the tenant and the scopes are the most that it may claim.
     pub grants: Grants,
+    /// The `[auth.jwt]` table whose tokens this entry applies to.
+    pub issuer: Option<String>,
+    /// No `scopes` are written, so a token keeps all of its own.
+    pub any_scopes: bool,
     /// SHA-256 of each API key.
     pub keys: Vec<[u8; 32]>,
     pub rate: Option<Rate>,
@@ -109,6 +114,13 @@ pub struct Grants {
     pub clearance: Clearance,
     pub uses: BTreeMap<ItemPattern, VersionReq>,
     pub discovery: Discovery,
+}
+
+impl Default for Grants {
+    fn default() -> Self {
+        let (tenant, scopes, uses) = Default::default();
+        Self { tenant, scopes, clearance: Clearance::Internal, uses, discovery: Discovery::Full }
+    }
 }
 
 words! {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration}
 
 use url::Url;
 
-use super::Template;
+use super::{IssuerSettings, Template, TlsSettings};
 use crate::model::{Revision, words};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -15,6 +15,9 @@ pub struct Settings {
     pub allowed_origins: Vec<String>,
     /// The caller for requests with no credentials.
     pub anonymous: Option<String>,
+    pub tls: Option<TlsSettings>,
+    /// By the name of their `[auth.jwt]` table.
+    pub issuers: BTreeMap<String, IssuerSettings>,
     pub store: StoreSettings,
     pub audit: AuditSettings,
     pub notify: Option<NotifySettings>,

@@ -9,6 +9,8 @@ pub struct Principal {
     pub tenant: Option<String>,
     /// The person behind a token. API keys have none.
     pub subject: Option<String>,
+    /// The name of the `[auth.jwt]` table that vouches for the subject.
+    pub issuer: Option<String>,
     id: Digest,
 }
 
@@ -16,7 +18,20 @@ impl Principal {
     /// A caller known by its entry alone. Its id outlives a change of key or tenant, and so do its ledger keys.
     pub fn of_caller(caller: &str, tenant: Option<&str>) -> Self {
         let id = Digest::of_parts(["caller", caller]);
-        Self { caller: caller.to_owned(), tenant: tenant.map(str::to_owned), subject: None, id }
+        Self { caller: caller.to_owned(), tenant: tenant.map(str::to_owned), subject: None, issuer: None, id }
+    }
+
+    /// Someone who uses a caller. The issuer is its name and its address: the id follows the address, so a
+    /// renamed table keeps its people, and one that is pointed elsewhere does not.
+    pub fn of_subject(issuer: Option<(&str, &str)>, tenant: &str, caller: &str, subject: &str) -> Self {
+        let (name, address) = issuer.unzip();
+        Self {
+            caller: caller.to_owned(),
+            tenant: Some(tenant.to_owned()),
+            subject: Some(subject.to_owned()),
+            issuer: name.map(str::to_owned),
+            id: Digest::of_parts(["subject", address.unwrap_or_default(), tenant, caller, subject]),
+        }
     }
 
     /// Stable across processes and releases: the store is keyed by it.

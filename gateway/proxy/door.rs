@@ -71,7 +71,9 @@ pub(super) fn check_origin(sent: &HeaderMap, settings: &Settings, local: SocketA
         ));
     }
     let is_allowed = |origin: &str| {
-        let own = origin.strip_prefix("http://").and_then(|rest| rest.parse::<Authority>().ok());
+        let own = origin
+            .strip_prefix(settings.scheme())
+            .and_then(|rest| rest.strip_prefix("://")?.parse::<Authority>().ok());
         own.is_some_and(|own| {
             matches!(own.host(), "localhost" | "127.0.0.1" | "[::1]") && own.port_u16() == Some(local.port())
         }) || public.is_some_and(|url| url.origin().ascii_serialization() == origin)

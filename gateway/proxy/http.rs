@@ -5,7 +5,7 @@ use std::{net::SocketAddr, sync::Arc};
 use futures_util::future::join_all;
 use http::{
     HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode,
-    header::{ACCESS_CONTROL_REQUEST_HEADERS, ALLOW, CACHE_CONTROL, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE},
+    header::{ACCESS_CONTROL_REQUEST_HEADERS, ALLOW, CACHE_CONTROL, ORIGIN, RETRY_AFTER},
 };
 use hyper::body::Incoming;
 use tokio::sync::mpsc;
@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     body::{Body, Work, event},
+    credentials,
     dispatch::{self, Answer, Sender},
     door::{self, Rebuff, empty, respond},
     profile::{Parsed, Profile, unsupported_version},
@@ -68,11 +69,14 @@ impl Endpoint {
     }
 
     async fn route(&self, head: http::request::Parts, body: Incoming, peer: SocketAddr) -> Outcome {
+        if let Some(outcome) = credentials::metadata(&self.gateway, &head) {
+            return outcome;
+        }
         let toolset = toolset_at(head.uri.path())?;
         if head.method == Method::OPTIONS && head.headers.contains_key(ORIGIN) {
             return Ok(empty(StatusCode::NO_CONTENT));
         }
-        let identity = self.authenticate(&head.headers, peer)?;
+        let identity = credentials::authenticate(&self.gateway, &head.headers, peer).await?;
         self.charge(&identity).await?;
         let visitor = Visitor { identity, toolset };
         // The stateless revision has only POST.
@@ -89,14 +93,6 @@ impl Endpoint {
                 HeaderValue::from_static(if in_session { "GET, POST, DELETE" } else { "POST" }),
             )),
         }
-    }
-
-    fn authenticate(&self, sent: &HeaderMap, peer: SocketAddr) -> Result<Arc<Identity>, Rebuff> {
-        self.gateway.catalog().keyring.authenticate(sent).map_err(|rejection| {
-            self.gateway.audit.unauthenticated(Some(peer.ip()), &rejection.to_string());
-            Rebuff::new(StatusCode::UNAUTHORIZED, "Send a valid key as `Authorization: Bearer KEY`")
-                .with(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
-        })
     }
 
     async fn charge(&self, identity: &Identity) -> Result<(), Rebuff> {

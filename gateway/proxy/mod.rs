@@ -1,6 +1,7 @@
 //! The MCP listeners, and the translation between a caller's revision and the one model inside.
 
 mod body;
+mod credentials;
 mod dispatch;
 mod door;
 mod http;
@@ -9,8 +10,10 @@ mod listener;
 mod profile;
 mod session;
 mod stdio;
+mod tls;
 mod translate;
 mod updates;
 
 pub use listener::serve_http;
 pub use stdio::serve_stdio;
+pub use tls::{Tls, TlsError};

@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use tokio::{sync::mpsc, time::sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::session::Session;
+use super::{credentials::lapse, session::Session};
 use crate::{
     auth::Identity,
     call::{Gateway, Request},
@@ -49,8 +49,16 @@ impl ViewWatch {
         Self { gateway, identity, toolset, swaps, shown }
     }
 
-    /// Announces changes to the wanted lists, until the credentials are revoked or the gateway stops.
-    pub async fn announce(mut self, wanted: [bool; 3], to: &mpsc::Sender<Text>, tag: Option<&Text>) {
+    /// Announces changes to the wanted lists, until the credentials lapse or the gateway stops.
+    pub async fn announce(self, wanted: [bool; 3], to: &mpsc::Sender<Text>, tag: Option<&Text>) {
+        let (gateway, identity) = (Arc::clone(&self.gateway), Arc::clone(&self.identity));
+        tokio::select! {
+            () = lapse(&gateway, &identity) => {}
+            () = self.follow(wanted, to, tag) => {}
+        }
+    }
+
+    async fn follow(mut self, wanted: [bool; 3], to: &mpsc::Sender<Text>, tag: Option<&Text>) {
         while let Some(Ok(())) = self.gateway.stopping.run_until_cancelled(self.swaps.changed()).await {
             let Some((_, view)) = renew(&self.gateway, &self.identity, self.toolset.as_deref()) else {
                 return;
@@ -126,7 +134,13 @@ pub(super) async fn subscribe(
     session.subscriptions.lock().insert(uri, ended.clone().drop_guard());
     let session = Arc::downgrade(session);
     let outlet = move || Weak::upgrade(&session)?.outlet.lock().clone();
-    tokio::spawn(ended.run_until_cancelled_owned(following.relay(outlet, None)));
+    tokio::spawn(async move {
+        tokio::select! {
+            () = ended.cancelled() => {}
+            () = lapse(&gateway, &request.identity) => {}
+            _ = following.relay(outlet, None) => {}
+        }
+    });
     Ok(Members::default())
 }
 

@@ -7,7 +7,7 @@ use std::{
 
 use super::{Problem, Registry, difference::tokens, impact, rules, version};
 use crate::{
-    config::{Access, Discovery, Grants},
+    config::{Access, Caller, Discovery, Grants},
     contract::classify,
     model::{ChangeClass, ItemId, ItemKind, ItemPattern, text},
     pins::{Pin, PinnedItem, Pins, in_parallel},
@@ -33,8 +33,7 @@ impl Registry<'_> {
         problems.extend(self.unused_rules());
         problems.extend(served.iter().filter_map(open_to_everyone));
         let callers: Vec<_> = self.config.policies.callers.iter().collect();
-        let of_callers =
-            in_parallel(&callers, |(name, caller)| self.caller_problems(name, &caller.grants, &served));
+        let of_callers = in_parallel(&callers, |(name, caller)| self.caller_problems(name, caller, &served));
         problems.extend(of_callers.into_iter().flatten());
         problems
     }
@@ -111,9 +110,12 @@ impl Registry<'_> {
         })
     }
 
-    fn caller_problems(&self, name: &str, grants: &Grants, served: &[Served]) -> Vec<Problem> {
+    fn caller_problems(&self, name: &str, caller: &Caller, served: &[Served]) -> Vec<Problem> {
+        let grants = &caller.grants;
         let (mut problems, mut unconstrained, mut tokens) = (Vec::new(), BTreeMap::new(), 0);
-        let view = served.iter().filter(|it| it.access.as_ref().is_some_and(|it| it.admits(grants).is_ok()));
+        let view = served
+            .iter()
+            .filter(|it| it.access.as_ref().is_some_and(|it| self.config.could_admit(it, caller)));
         for Served { item, tokens: cost, .. } in view {
             let uses = grants.constraint(&item.id);
             let is_listed = item.id.kind == ItemKind::Tool && grants.discovery == Discovery::Full;
@@ -126,6 +128,11 @@ impl Registry<'_> {
             }
         }
         let subject = format!("caller {name}");
+        if caller.issuer.is_some() && !caller.keys.is_empty() {
+            let message = "its keys get every scope that its entry allows a token";
+            let help = "give the keys an entry of their own, with no `issuer`";
+            problems.push(Problem::warning("keys-and-issuer", &subject, message, help));
+        }
         if let Some(first) = unconstrained.keys().next() {
             let upstreams: Vec<_> = unconstrained.keys().map(|name| name.as_str()).collect();
             let message = format!("it gets every new major version from {}", upstreams.join(", "));

@@ -1,6 +1,6 @@
 //! The pins and policies against those of an earlier commit.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use super::{
     Difference, Registry, Report, Selection, Status,
@@ -81,20 +81,29 @@ impl<'a> Registry<'a> {
         .with_findings(self.lint(id, new.contract(), old.map(|pin| &pin.definition)), Some(new))
     }
 
+    /// For tokens, it compares the most that one could see.
     fn access_changes(&self, base: &Registry, ids: &[&ItemId]) -> Vec<AccessChange> {
         let (before, after) = (base.rules_for(ids), self.rules_for(ids));
-        let callers = [self, base].map(|side| side.config.policies.callers.keys());
-        let change = |name: &String| {
-            let (saw, sees) = (base.view_of(name, &before), self.view_of(name, &after));
+        let configs = [self.config, base.config];
+        let entries = configs.into_iter().flat_map(|config| &config.policies.callers);
+        let listed = entries.map(|(name, entry)| (Some(name.as_str()), entry.issuer.as_deref()));
+        let issuers = configs.into_iter().flat_map(|config| config.settings.issuers.keys());
+        let unlisted = issuers.map(|issuer| (None, Some(issuer.as_str())));
+        let change = |(name, issuer): (Option<&str>, Option<&str>)| {
+            let caller = name.unwrap_or_default();
+            let (saw, sees) = (base.view_of(caller, issuer, &before), self.view_of(caller, issuer, &after));
             let only =
                 |these: &BTreeSet<&ItemId>, those| these.difference(those).map(|id| (*id).clone()).collect();
             (saw != sees).then(|| AccessChange {
-                caller: name.clone(),
+                caller: match issuer {
+                    Some(issuer) => format!("{} (tokens of {issuer})", name.unwrap_or("any other caller")),
+                    None => caller.to_owned(),
+                },
                 gains: only(&sees, &saw),
                 loses: only(&saw, &sees),
             })
         };
-        callers.into_iter().flatten().collect::<BTreeSet<_>>().into_iter().filter_map(change).collect()
+        listed.chain(unlisted).collect::<BTreeSet<_>>().into_iter().filter_map(change).collect()
     }
 
     fn rules_for(&self, ids: &[&ItemId]) -> Vec<(&'a PinnedItem, Access)> {
@@ -104,13 +113,24 @@ impl<'a> Registry<'a> {
         ids.iter().filter_map(|id| self.pins.get(id)).filter_map(rule).collect()
     }
 
-    fn view_of<'r>(&self, caller: &str, rules: &'r [(&PinnedItem, Access)]) -> BTreeSet<&'r ItemId> {
-        let Some(grants) = self.config.policies.callers.get(caller).map(|caller| &caller.grants) else {
-            return BTreeSet::new();
+    fn view_of<'r>(
+        &self,
+        caller: &str,
+        issuer: Option<&str>,
+        rules: &'r [(&PinnedItem, Access)],
+    ) -> BTreeSet<&'r ItemId> {
+        let entry = match issuer {
+            // Without its entry, a token may well see more.
+            Some(issuer) => self.config.token_entry(issuer, caller),
+            None => {
+                self.config.policies.callers.get(caller).filter(|it| it.issuer.is_none()).map(Cow::Borrowed)
+            }
         };
-        let admitted = rules.iter().filter(|(_, access)| access.admits(grants).is_ok()).map(|(item, _)| item);
+        let Some(entry) = entry else { return BTreeSet::new() };
+        let admitted =
+            rules.iter().filter(|(_, access)| self.config.could_admit(access, &entry)).map(|(item, _)| item);
         admitted
-            .filter(|item| item.select(grants.constraint(&item.id), None).is_some())
+            .filter(|item| item.select(entry.grants.constraint(&item.id), None).is_some())
             .map(|item| &item.id)
             .collect()
     }

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::{Pending, Registry, Status, version};
 use crate::{
-    config::Grants,
+    config::Caller,
     contract::{Classification, Contract, classify},
     json::Value,
     model::{ChangeClass, ItemId},
@@ -156,14 +156,14 @@ impl Registry<'_> {
             declared.keys().chain(recorded.into_iter().flat_map(BTreeMap::keys)).collect();
         let (saw, sees) = (self.audience(before), after.map(|after| (after, self.audience(after))));
         let affected = |name: &String| {
-            let grants = declared.get(name).map(|caller| &caller.grants);
-            if !saw(grants) {
+            let entry = declared.get(name);
+            if !saw(entry) {
                 return None;
             }
-            let uses = grants.and_then(|grants| grants.constraint(&before.id));
+            let uses = entry.and_then(|entry| entry.grants.constraint(&before.id));
             let last_call = recorded.and_then(|calls| calls.get(name)).copied();
             let gets =
-                sees.as_ref().filter(|(_, sees)| sees(grants)).and_then(|(after, _)| working(after, uses));
+                sees.as_ref().filter(|(_, sees)| sees(entry)).and_then(|(after, _)| working(after, uses));
             let (breaks, reason) = match (uses, gets) {
                 (Some(_), Some(pin)) => (false, format!("gets {}", pin.version)),
                 (Some(uses), None) if working(before, Some(uses)).is_none() => {
@@ -180,9 +180,11 @@ impl Registry<'_> {
     }
 
     /// Tells whether the item is in a caller's view. Of an undeclared caller, only its calls are known.
-    pub(super) fn audience(&self, item: &PinnedItem) -> impl Fn(Option<&Grants>) -> bool + use<> {
+    pub(super) fn audience(&self, item: &PinnedItem) -> impl Fn(Option<&Caller>) -> bool {
         let access = item.newest().and_then(|pin| self.config.access(&item.id, pin.side_effect).ok());
-        move |grants| access.as_ref().is_some_and(|access| grants.is_none_or(|it| access.admits(it).is_ok()))
+        move |entry| {
+            access.as_ref().is_some_and(|access| entry.is_none_or(|it| self.config.could_admit(access, it)))
+        }
     }
 }
 

@@ -40,7 +40,7 @@ impl Registry<'_> {
         for (name, caller) in &self.config.policies.callers {
             let uses = caller.grants.constraint(id);
             let loses = impact::working(item, uses).is_some() && impact::working(&after, uses).is_none();
-            if loses && sees(Some(&caller.grants)) {
+            if loses && sees(Some(caller)) {
                 let help = format!("see `pinwall explain --caller {name} ITEM`");
                 problems.push(Problem::warning(
                     "caller-loses-item",

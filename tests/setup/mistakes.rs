@@ -105,16 +105,11 @@ fn policies_that_cannot_work_are_refused() {
 
 #[test]
 fn keys_of_features_that_are_not_built_are_refused() {
-    let top = ["tls", "admin", "auth.jwt.corp", "search", "upstreams.pay.oauth", "upstreams.pay.sandbox"];
+    let top = ["admin", "upstreams.pay.oauth", "upstreams.pay.sandbox"];
     for table in top {
         assert_contains(&report(format!("{UPSTREAM}[{table}]"), &[]), "not built");
     }
-    let policies = [
-        "[toolsets.a]",
-        "callers.a.issuer = \"corp\"",
-        "callers.a.discovery = \"deferred\"",
-        "access.\"pay/*\".approvers = []",
-    ];
+    let policies = ["access.\"pay/*\".approvers = []"];
     for policy in policies {
         assert_contains(&report(UPSTREAM, &[policy]), "not built");
     }

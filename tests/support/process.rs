@@ -138,7 +138,11 @@ impl Gateway {
         let port = wait_for("the gateway's URL", || {
             assert_eq!(process.exited(), None, "the gateway ended before it listened");
             let log = process.log();
-            log.split("http://127.0.0.1:").skip(1).find_map(|rest| rest.split_once("/mcp")?.0.parse().ok())
+            log.split_once(" at http")?
+                .1
+                .split("://127.0.0.1:")
+                .skip(1)
+                .find_map(|rest| rest.split_once("/mcp")?.0.parse().ok())
         });
         Self { process, address: (Ipv4Addr::LOCALHOST, port).into() }
     }

@@ -3,6 +3,7 @@
 //! To add a key, ask its [`Table`](table::Table) for it. Keys that nobody asks for are reported as unknown.
 
 mod field;
+mod identity;
 mod policies;
 mod search;
 mod settings;
@@ -13,6 +14,7 @@ mod values;
 
 use std::{collections::BTreeSet, path::Path};
 
+pub(super) use settings::is_loopback;
 use source::Source;
 pub(super) use values::web_url;
 
@@ -27,7 +29,11 @@ pub(super) fn config<'a>(
     let (main, others) = (Source::parse(settings), policies.map(Source::parse).collect::<Vec<_>>());
     let config = Config {
         settings: settings::read(&main, root, &Names::under("callers", &others)),
-        policies: policies::read(&others, &Names::under("upstreams", [&main])),
+        policies: policies::read(
+            &others,
+            &Names::under("upstreams", [&main]),
+            &Names::under("auth.jwt", [&main]),
+        ),
     };
     let problems = std::iter::once(&main).chain(&others).flat_map(Source::take_problems);
     Problems::report(problems).map_or(Ok(config), Err)
@@ -43,7 +49,8 @@ impl<'a> Names<'a> {
             if !source.is_whole() {
                 return Self(None);
             }
-            let table = source.root().get(section).and_then(toml_edit::Item::as_table_like);
+            let root: &dyn toml_edit::TableLike = source.root();
+            let table = section.split('.').try_fold(root, |table, key| table.get(key)?.as_table_like());
             names.extend(table.into_iter().flat_map(|table| table.iter().map(|(name, _)| name)));
         }
         Self(Some(names))

@@ -21,7 +21,7 @@ use crate::{
     model::{Clearance, ItemPattern, is_upstream_name},
 };
 
-pub(super) fn read<'a>(sources: &'a [Source<'a>], upstreams: &Names<'_>) -> Policies {
+pub(super) fn read<'a>(sources: &'a [Source<'a>], upstreams: &Names<'_>, issuers: &Names<'_>) -> Policies {
     let mut policies = Policies::default();
     let (mut teams, mut rules, mut callers) = (Defined::new(), Defined::new(), Defined::new());
     let (mut keys, mut toolsets) = (Defined::new(), Defined::new());
@@ -38,7 +38,8 @@ pub(super) fn read<'a>(sources: &'a [Source<'a>], upstreams: &Names<'_>) -> Poli
             }
             for field in table.entries("callers") {
                 let name = values::name(field, field.name()).and_then(|name| callers.once(name, field));
-                policies.callers.extend(name.zip(field.table(|table| caller(table, upstreams, &mut keys))));
+                let entry = field.table(|table| caller(table, upstreams, issuers, &mut keys));
+                policies.callers.extend(name.zip(entry));
             }
             for field in table.entries("toolsets") {
                 let name = toolset_name(field).and_then(|name| toolsets.once(name, field));
@@ -157,12 +158,19 @@ fn to_json(value: &Value) -> Option<serde_json::Value> {
     })
 }
 
-fn caller<'a>(table: &mut Table<'a>, upstreams: &Names<'_>, keys: &mut Defined<'a, [u8; 32]>) -> Caller {
-    table.not_built(&["issuer"]);
+fn caller<'a>(
+    table: &mut Table<'a>,
+    upstreams: &Names<'_>,
+    issuers: &Names<'_>,
+    keys: &mut Defined<'a, [u8; 32]>,
+) -> Caller {
+    let scopes = table.field("scopes");
     Caller {
+        issuer: table.field("issuer").and_then(|field| issuer(field, issuers)),
+        any_scopes: scopes.is_none(),
         grants: Grants {
             tenant: table.get("tenant"),
-            scopes: table.get("scopes").unwrap_or_default(),
+            scopes: scopes.and_then(Field::read).unwrap_or_default(),
             clearance: table.get("clearance").unwrap_or(Clearance::Internal),
             uses: uses(table, upstreams),
             discovery: table
@@ -172,6 +180,14 @@ fn caller<'a>(table: &mut Table<'a>, upstreams: &Names<'_>, keys: &mut Defined<'
         },
         keys: table.field("keys").and_then(|list| list.list(|field| key(field, keys))).unwrap_or_default(),
         rate: table.get("rate"),
+    }
+}
+
+fn issuer(field: Field<'_>, issuers: &Names<'_>) -> Option<String> {
+    let name: String = field.read()?;
+    match issuers.advice(&name, "write the NAME of an [auth.jwt.NAME] table in pinwall.toml") {
+        Some(help) => field.bad_value("`issuer` names an issuer that is not defined", help),
+        None => Some(name),
     }
 }
 

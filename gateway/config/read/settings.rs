@@ -12,7 +12,7 @@ use url::{Host, Url};
 use super::{
     Names,
     field::Field,
-    search,
+    identity, search,
     source::Source,
     table::Table,
     upstream,
@@ -24,7 +24,7 @@ const DAY: Duration = Duration::from_hours(24);
 
 pub(super) fn read(source: &Source<'_>, root: &Path, callers: &Names<'_>) -> Settings {
     Table::read(source, source.root(), |table| {
-        table.not_built(&["tls", "admin", "auth"]);
+        table.not_built(&["admin"]);
         table.refuse(
             &["teams", "access", "callers", "toolsets"],
             "is a policy",
@@ -41,6 +41,8 @@ pub(super) fn read(source: &Source<'_>, root: &Path, callers: &Names<'_>) -> Set
                 .and_then(|list| list.list(origin))
                 .unwrap_or_default(),
             anonymous: table.field("anonymous").and_then(|field| anonymous(field, local, callers)),
+            tls: table.field("tls").and_then(|field| identity::tls(field, root)),
+            issuers: table.section("auth", |table| identity::issuers(table, root)),
             store: table.section("store", |table| store(table, root)),
             audit: table.section("audit", |table| audit(table, root)),
             notify: table.field("notify").and_then(notify),
@@ -57,7 +59,7 @@ fn public_url(field: Field<'_>) -> Option<Url> {
     })
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
@@ -89,7 +91,7 @@ fn anonymous(field: Field<'_>, local: bool, callers: &Names<'_>) -> Option<Strin
     }
 }
 
-fn path(field: Field<'_>, root: &Path) -> Option<PathBuf> {
+pub(super) fn path(field: Field<'_>, root: &Path) -> Option<PathBuf> {
     let plain = |text: &str| (!text.is_empty() && !text.contains("${")).then(|| root.join(text));
     field.parse("the path of a file, with no `${…}` in it", plain)
 }

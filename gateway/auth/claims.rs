@@ -1,0 +1,111 @@
+//! From what a token says to a principal and its grants.
+
+use std::collections::BTreeSet;
+
+use super::{
+    identity::{Identity, Proof},
+    rejection::Flaw,
+};
+use crate::{
+    config::{Config, Grants, IssuerSettings},
+    json::Value,
+    model::{Principal, text},
+};
+
+/// As much as the audit log keeps of a name.
+const LONGEST_NAME: usize = 512;
+
+/// What a token claims, in the installation's own words.
+#[derive(Debug, Clone)]
+pub struct Claims {
+    pub caller: String,
+    pub subject: String,
+    pub tenants: BTreeSet<String>,
+    pub scopes: BTreeSet<String>,
+}
+
+impl Claims {
+    pub(super) fn read(token: &Value, issuer: &IssuerSettings) -> Result<Self, Flaw> {
+        let names = &issuer.claims;
+        let required = |names, what| name(first(token, names).ok_or(Flaw::Lacks(what))?, what);
+        let scopes = names.scopes.iter().filter_map(|name| find(token, name)).flat_map(scopes);
+        Ok(Self {
+            caller: required(&names.caller, "caller")?,
+            subject: required(&names.subject, "subject")?,
+            tenants: first(token, &names.tenant).map_or(Ok(BTreeSet::new()), |it| tenants(it, issuer))?,
+            scopes: scopes.map(str::to_owned).collect(),
+        })
+    }
+
+    /// Bounds the claims by the issuer's table and the caller's entry, and adds what the entry grants.
+    pub(super) fn admit(self, config: &Config, issuer: &str, proof: Proof) -> Result<Identity, Flaw> {
+        let Self { caller, subject, mut tenants, mut scopes } = self;
+        let (entry, settings) = config
+            .token_entry(issuer, &caller)
+            .zip(config.settings.issuers.get(issuer))
+            .ok_or(Flaw::Unlisted)?;
+        for bound in settings.tenant.iter().chain(&entry.grants.tenant) {
+            if !tenants.is_empty() && !tenants.contains(bound) {
+                return Err(Flaw::ForeignTenant);
+            }
+            tenants = BTreeSet::from([bound.clone()]);
+        }
+        let tenant = tenants.pop_first().ok_or(Flaw::Lacks("tenant"))?;
+        if !tenants.is_empty() {
+            return Err(Flaw::SeveralTenants);
+        }
+        scopes.retain(|scope| entry.any_scopes || entry.grants.scopes.contains(scope));
+
+        // An operator who stands in for a person gets none of that person's results or vendor accounts.
+        let vouched = matches!(proof, Proof::Token { .. }).then_some((issuer, settings.issuer.as_str()));
+        let mut principal = Principal::of_subject(vouched, &tenant, &caller, &subject);
+        // Records and bound arguments must not pass it off as another entry's caller.
+        if config.policies.callers.get(&caller).is_some_and(|named| named.issuer != entry.issuer) {
+            principal.caller = format!("{caller}@{issuer}");
+        }
+        let grants = Grants { tenant: Some(tenant), scopes, ..entry.grants.clone() };
+        Ok(Identity::new(principal, grants, entry.rate, proof))
+    }
+}
+
+fn first<'a>(token: &'a Value, names: &[String]) -> Option<&'a Value> {
+    let is_given = |value: &&Value| !matches!(value, Value::Null) && value.as_str() != Some("");
+    names.iter().find_map(|name| find(token, name).filter(is_given))
+}
+
+/// A dot leads into an object, unless it is part of a member's name, as in `https://example.com/roles`.
+fn find<'a>(object: &'a Value, path: &str) -> Option<&'a Value> {
+    let nested = |(dot, _): (usize, &str)| find(object.get(&path[..dot])?, &path[dot + 1..]);
+    object.get(path).or_else(|| path.rmatch_indices('.').find_map(nested))
+}
+
+fn name(value: &Value, what: &'static str) -> Result<String, Flaw> {
+    let name = match (value, value.as_array()) {
+        (Value::String(name), _) => name.as_str(),
+        (Value::Number(number), _) => number.as_str(),
+        (_, Some([Value::String(only)])) => only.as_str(),
+        _ => "",
+    };
+    let is_plain = (1..=LONGEST_NAME).contains(&name.len()) && text::one_line(name) == name;
+    is_plain.then(|| name.to_owned()).ok_or(Flaw::Unreadable(what))
+}
+
+fn scopes(value: &Value) -> impl Iterator<Item = &str> {
+    let words = value.as_str().into_iter().flat_map(str::split_ascii_whitespace);
+    words.chain(value.as_array().into_iter().flatten().filter_map(Value::as_str))
+}
+
+fn tenants(value: &Value, issuer: &IssuerSettings) -> Result<BTreeSet<String>, Flaw> {
+    let read = |value: &Value| name(value, "tenant");
+    let claimed: Vec<_> = match value {
+        Value::Array(values) => values.iter().map(read).collect(),
+        // Keycloak lists organizations so.
+        Value::Object(members) => members.keys().map(|key| read(&key.as_str().into())).collect(),
+        one => vec![read(one)],
+    };
+    if issuer.tenant_map.is_empty() || claimed.is_empty() {
+        return claimed.into_iter().collect();
+    }
+    let mapped = claimed.iter().flatten().filter_map(|value| issuer.tenant_map.get(value)).cloned();
+    Some(mapped.collect::<BTreeSet<_>>()).filter(|mapped| !mapped.is_empty()).ok_or(Flaw::ForeignTenant)
+}

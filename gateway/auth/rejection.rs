@@ -1,0 +1,43 @@
+//! Why credentials are refused. It is for the audit log: a caller learns only that it needs valid ones.
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Rejection {
+    #[error("no credentials")]
+    Missing,
+    #[error("not one bearer credential")]
+    Malformed,
+    #[error("unknown key")]
+    UnknownKey,
+    #[error("a token whose `iss` is the `issuer` of no [auth.jwt] table")]
+    UnknownIssuer,
+    #[error("a token of `{issuer}`: {flaw}")]
+    Token { issuer: String, flaw: Flaw },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Flaw {
+    #[error("its `alg` is not a public-key algorithm that pinwall has")]
+    Algorithm,
+    #[error("it has `{0}`, a condition that pinwall cannot check")]
+    Condition(&'static str),
+    #[error("none of the issuer's keys is at hand; see the gateway's log")]
+    NoKeys,
+    #[error("none of the issuer's keys verifies it")]
+    Signature,
+    #[error("its `aud` does not name the `audience`")]
+    Audience,
+    #[error("it has expired")]
+    Expired,
+    #[error("it is not valid yet")]
+    Early,
+    #[error("it gives no {0}")]
+    Lacks(&'static str),
+    #[error("its {0} is of the wrong type, too long or not printable")]
+    Unreadable(&'static str),
+    #[error("its tenant is not one that the issuer's table and the caller's entry allow")]
+    ForeignTenant,
+    #[error("it gives several tenants")]
+    SeveralTenants,
+    #[error("its caller has no entry for this issuer, and `require_entry` is set")]
+    Unlisted,
+}

@@ -1,0 +1,73 @@
+//! `--caller`, and the flags that stand in for a token's claims.
+
+use std::sync::Arc;
+
+use super::outcome::Failure;
+use crate::{
+    app::Loaded,
+    auth::{Claims, Flaw, Identity},
+    model::text,
+};
+
+const HEADING: &str = "For a caller that signs in with tokens";
+
+#[derive(clap::Args)]
+pub struct Who {
+    /// The caller to act as
+    #[arg(long, value_name = "NAME")]
+    pub caller: String,
+    /// The token's [auth.jwt.NAME] [default: the one in the caller's entry]
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
+    issuer: Option<String>,
+    /// The token's tenant, after any `tenant_map` [default: the entry's or the issuer's]
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
+    tenant: Option<String>,
+    /// The token's scopes [default: all that the entry allows]
+    #[arg(long, value_name = "SCOPE,…", value_delimiter = ',', help_heading = HEADING)]
+    scopes: Option<Vec<String>>,
+    /// The token's subject [default: operator]
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
+    subject: Option<String>,
+}
+
+impl Who {
+    pub fn identify(&self, loaded: &Loaded) -> Result<Arc<Identity>, Failure> {
+        let (config, caller) = (&loaded.catalog.config, text::one_line(&self.caller));
+        let entry = config.policies.callers.get(&self.caller);
+        let Some(issuer) = self.issuer.as_ref().or(entry.and_then(|entry| entry.issuer.as_ref())) else {
+            if self.tenant.is_some() || self.scopes.is_some() || self.subject.is_some() {
+                return Err(Failure::new(format_args!(
+                    "--tenant, --scopes and --subject describe a token, and no entry gives `{caller}` an \
+                    issuer; add --issuer NAME, or leave them out"
+                )));
+            }
+            return Ok(loaded.caller(&self.caller)?);
+        };
+        if !config.settings.issuers.contains_key(issuer) {
+            let issuer = text::one_line(issuer);
+            return Err(Failure::new(format_args!(
+                "pinwall.toml has no [auth.jwt.{issuer}]; check --issuer"
+            )));
+        }
+        let scopes = match (&self.scopes, config.token_entry(issuer, &self.caller)) {
+            (Some(scopes), _) => scopes.iter().cloned().collect(),
+            (None, Some(entry)) if entry.any_scopes => {
+                return Err(Failure::new(format_args!(
+                    "`{caller}` has whatever scopes its token claims; name them with --scopes A,B"
+                )));
+            }
+            (None, entry) => entry.map(|entry| entry.grants.scopes.clone()).unwrap_or_default(),
+        };
+        let subject = self.subject.as_deref().unwrap_or("operator").to_owned();
+        let claims = Claims {
+            caller: self.caller.clone(),
+            subject,
+            tenants: self.tenant.iter().cloned().collect(),
+            scopes,
+        };
+        loaded.catalog.keyring.stand_in(issuer, claims).map_err(|flaw| {
+            let advice = if matches!(flaw, Flaw::Unlisted) { "add an entry" } else { "give its --tenant" };
+            Failure::new(format_args!("such a token would be refused: {flaw}; {advice}"))
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! `[auth.jwt.NAME]` and `[tls]`: whose tokens are trusted, and how the listener proves itself.
+
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+    time::Duration,
+};
+
+use url::Url;
+
+use super::{Access, Caller, Config, Settings, read::is_loopback};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct IssuerSettings {
+    /// Exactly as tokens spell it in `iss`.
+    pub issuer: String,
+    /// A token must name one of them. Never empty.
+    pub audiences: Vec<String>,
+    pub keys: KeySource,
+    /// How often keys are fetched.
+    pub refresh: Duration,
+    pub claims: ClaimNames,
+    /// The only tenant that this issuer speaks for.
+    pub tenant: Option<String>,
+    /// From the claim's values to tenants. If there are any, other values name no tenant.
+    pub tenant_map: BTreeMap<String, String>,
+    /// Refuses tokens whose caller has no entry for this issuer.
+    pub require_entry: bool,
+    /// What clients are told to ask for when they sign in.
+    pub advertised_scopes: BTreeSet<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum KeySource {
+    File(PathBuf),
+    Url(Url),
+    /// Wherever this issuer's discovery document says.
+    Discovery(String),
+}
+
+/// Where a token says each thing. Scopes add up over their claims; otherwise the first one present counts.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ClaimNames {
+    pub caller: Vec<String>,
+    pub subject: Vec<String>,
+    pub tenant: Vec<String>,
+    pub scopes: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TlsSettings {
+    pub cert: PathBuf,
+    pub key: PathBuf,
+    /// Clients must present a certificate that chains to one of these.
+    pub client_ca: Option<PathBuf>,
+}
+
+impl Settings {
+    pub fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
+    }
+}
+
+impl Config {
+    /// The entry that applies to an issuer's tokens for a caller, written or not. `None` if they are refused.
+    pub fn token_entry(&self, issuer: &str, caller: &str) -> Option<Cow<'_, Caller>> {
+        let settings = self.settings.issuers.get(issuer)?;
+        let written = self.policies.callers.get(caller).filter(|it| it.issuer.as_deref() == Some(issuer));
+        let unwritten = || Caller { issuer: Some(issuer.to_owned()), any_scopes: true, ..Caller::default() };
+        written.map(Cow::Borrowed).or_else(|| (!settings.require_entry).then(|| Cow::Owned(unwritten())))
+    }
+
+    /// Whether a caller sees an item, or could with the most that its entry lets a token claim.
+    pub fn could_admit(&self, access: &Access, caller: &Caller) -> bool {
+        let Some(issuer) = caller.issuer.as_ref().and_then(|name| self.settings.issuers.get(name)) else {
+            return access.admits(&caller.grants).is_ok();
+        };
+        let mut widest = caller.grants.clone();
+        if caller.any_scopes {
+            widest.scopes.clone_from(&access.scopes);
+        }
+        let claimable = |tenant: &&String| {
+            issuer.tenant_map.is_empty() || issuer.tenant_map.values().any(|mapped| mapped == *tenant)
+        };
+        let claimed = access.tenants.iter().flatten().find(claimable);
+        widest.tenant = caller.grants.tenant.as_ref().or(issuer.tenant.as_ref()).or(claimed).cloned();
+        access.admits(&widest).is_ok()
+    }
+}
+
+/// Nobody on the network can alter what comes from this address.
+pub fn is_tamper_proof(url: &Url) -> bool {
+    url.scheme() == "https" || url.scheme() == "http" && is_loopback(url)
+}
