@@ -8,6 +8,7 @@ mod chaos;
 mod classify;
 mod context;
 mod gateway;
+mod identity;
 mod interop;
 mod layering;
 mod protocol;

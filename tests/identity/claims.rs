@@ -1,0 +1,101 @@
+//! From claims to views: the manual's recipes, tenants, and callers' entries.
+
+use super::*;
+
+/// Each recipe is taken from the manual as it stands, with its keys from a file.
+#[test]
+fn the_manuals_recipes_fit_each_providers_tokens() {
+    let site = Site::new();
+    site.bank(Transport::Http, MODERN, &["balance", "transfer"]);
+    let key = Key::new("RS256", "first");
+    site.write("keys.json", Key::set(&[&key]).to_string());
+    let blocks =
+        include_str!("../../docs/identity.md").split("```toml\n").filter_map(|it| it.split("```").next());
+    let tables: Vec<Value> = blocks.filter_map(|block| toml_edit::de::from_str(block).ok()).collect();
+    let shapes = json!({
+        "entra": {"azp": "desk", "oid": "ana", "sub": "pairwise", "tid": "DIRECTORY_ID", "scp": WRITE_SCOPE,
+            "roles": [READ_SCOPE], "ver": "2.0"},
+        "okta": {"cid": "desk", "uid": "ana", "sub": "ana@example.com", "scp": ["openid", READ_SCOPE]},
+        "auth0": {"azp": "desk", "sub": "ana", "org_id": "org_RETAIL", "scope": "openid profile",
+            "permissions": [READ_SCOPE]},
+        "keycloak": {"azp": "desk", "sub": "ana", "scope": "profile", "organization": {"retail": {"id": "7"}},
+            "realm_access": {"roles": ["offline_access"]},
+            "resource_access": {"pinwall": {"roles": [READ_SCOPE]}, "other": {"roles": [WRITE_SCOPE]}}},
+    });
+    let token = |(name, shape): (&String, &Value)| {
+        let table = tables.iter().find_map(|table| table["auth"]["jwt"].get(name)).unwrap();
+        site.configure(
+            json!({"auth": {"jwt": {name: patched(table.clone(), json!({"jwks": "keys.json"}))}}}),
+        );
+        let registered = json!({"iss": table["issuer"], "aud": table["audience"], "exp": now() + 600});
+        key.sign(json!({}), &patched(registered, shape.clone()).to_string())
+    };
+    let tokens: Vec<_> = shapes.as_object().unwrap().iter().map(token).collect();
+
+    let gateway = site.serve();
+    for token in &tokens {
+        assert_eq!(tools(&gateway, token), ["bank_balance"]);
+        holder(&gateway, token).call("bank_balance", json!({})).ran();
+    }
+    let calls = audited(&site, &gateway, "call", &["issuer", "caller", "subject", "tenant"]);
+    assert_eq!(calls, ["entra", "okta", "auth0", "keycloak"].map(|name| format!("{name} desk ana retail")));
+}
+
+#[test]
+fn a_tenant_is_mapped_bounded_or_supplied() {
+    let (site, _, corp) = bank(&["balance"]);
+    let claim = json!({"tenant": "https://example.com/app.units"});
+    corp.trust(
+        &site,
+        "corp",
+        json!({"claims": claim, "tenant_map": {"7": "retail", "shops": "retail", "vip": "private"}}),
+    );
+    let partner = Issuer::in_file(&site, "partner");
+    partner.trust(&site, "partner", json!({"tenant": "private"}));
+    site.policy(json!({"callers": {"desk": {"issuer": "corp", "tenant": "private"}}}));
+    let of = |caller: &str, units: Value| {
+        corp.token(json!({"client_id": caller, "https://example.com/app": {"units": units}}))
+    };
+    let cases = [
+        (of("editor", json!(7)), Some("retail")),
+        (of("editor", json!(["everyone", "shops", 7])), Some("retail")),
+        (of("editor", json!("retail")), None),
+        (of("editor", json!(["shops", "vip"])), None),
+        (of("editor", json!(null)), None),
+        (of("desk", json!(["shops", "vip"])), Some("private")),
+        (of("desk", json!(null)), Some("private")),
+        (of("desk", json!("shops")), None),
+        (of("desk", json!("unmapped")), None),
+        (partner.token(json!({"tenant": null})), Some("private")),
+        (partner.token(json!({"tenant": "retail"})), None),
+        (partner.token(json!({"tenant": true})), None),
+    ];
+    let gateway = site.serve();
+    for (index, (token, tenant)) in cases.iter().enumerate() {
+        let reply = holder(&gateway, token).call("bank_balance", json!({}));
+        assert_eq!(reply.status, if tenant.is_some() { 200 } else { 401 }, "case {index}");
+    }
+    let expected: Vec<_> = cases.iter().filter_map(|(_, tenant)| *tenant).collect();
+    assert_eq!(audited(&site, &gateway, "call", &["tenant"]), expected);
+}
+
+#[test]
+fn an_entry_applies_to_its_own_issuers_tokens_as_soon_as_it_is_written() {
+    let (site, _, corp) = bank(&["balance", "ledger", "transfer"]);
+    let partner = Issuer::in_file(&site, "partner");
+    site.access("bank/ledger", json!({"classification": "confidential"}));
+    let gateway = site.serve();
+    let (ours, theirs) = (corp.token(json!({})), partner.token(json!({})));
+    assert_eq!(tools(&gateway, &ours), ["bank_balance", "bank_transfer"]);
+
+    let entry = json!({"issuer": "corp", "scopes": [READ_SCOPE], "clearance": "confidential"});
+    site.policy(json!({"callers": {"editor": entry}}));
+    eventually("the entry", || tools(&gateway, &ours) == ["bank_balance", "bank_ledger"]);
+    assert_eq!(tools(&gateway, &theirs), ["bank_balance", "bank_transfer"]);
+    assert!(tools(&gateway, &corp.token(json!({"scope": "profile"}))).is_empty());
+
+    partner.trust(&site, "partner", json!({"require_entry": true}));
+    eventually("the unlisted caller's refusal", || status(&gateway, &theirs) == 401);
+    corp.trust(&site, "corp", json!({"audience": "elsewhere"}));
+    eventually("the old audience's refusal", || status(&gateway, &ours) == 401);
+}

@@ -1,0 +1,100 @@
+//! People who share a caller share nothing else, and nothing outlasts their credentials.
+
+use super::*;
+
+/// Ana's token, and four that each differ from it in one part of the principal.
+fn neighbours(site: &Site, corp: &Issuer) -> [String; 5] {
+    [
+        corp.token(json!({})),
+        corp.token(json!({"sub": "ben"})),
+        corp.token(json!({"tenant": "private"})),
+        corp.token(json!({"client_id": "desk"})),
+        Issuer::in_file(site, "partner").token(json!({})),
+    ]
+}
+
+#[test]
+fn each_principal_has_its_own_keys_rates_approvals_and_upstream_session() {
+    let site = Site::new();
+    let bank = site.bank(Transport::Http, LEGACY, &["balance", "transfer", "close"]);
+    site.access("bank/balance", json!({"rate": "1/h"}));
+    let corp = Issuer::in_file(&site, "corp");
+    let tokens = neighbours(&site, &corp);
+    let gateway = site.serve();
+    let act = |token: &String| {
+        let client = holder(&gateway, token);
+        client.call("bank_balance", json!({})).ran();
+        let approval =
+            client.call("bank_close", json!({})).refused("approval_required")["approvalId"].clone();
+        (client.call_keyed("bank_transfer", json!({}), "k").ran(), approval.as_str().unwrap().to_owned())
+    };
+    let (receipts, approvals): (Vec<_>, Vec<_>) = tokens.iter().map(act).unzip();
+    let sessions: std::collections::BTreeSet<_> =
+        bank.calls("balance").into_iter().map(|it| it.peer).collect();
+    assert_eq!(sessions.len(), tokens.len());
+
+    let renewed = holder(&gateway, &corp.token(json!({"jti": "renewed"})));
+    assert_eq!(renewed.call_keyed("bank_transfer", json!({}), "k").replayed(), receipts[0]);
+    renewed.call("bank_balance", json!({})).refused("rate_limited");
+
+    site.run(&["approvals", "grant", &approvals[0], "--by", "ana"]).exits(1);
+    site.run(&["approvals", "grant", &approvals[0], "--by", "ben"]).exits(0);
+    for token in &tokens[1..] {
+        holder(&gateway, token).call("bank_close", json!({})).refused("approval_required");
+    }
+    renewed.call("bank_close", json!({})).ran();
+}
+
+#[test]
+fn a_session_survives_a_new_token_and_is_useless_to_anyone_else() {
+    let (site, _, corp) = bank(&["balance"]);
+    let [ana, others @ ..] = neighbours(&site, &corp);
+    let gateway = site.serve();
+    let mut client = Client::new(gateway.address, Some(&ana), LEGACY).opened();
+    for token in others {
+        client.token = Some(token);
+        assert_eq!(client.request("tools/list", json!({})).status, 404);
+    }
+    client.token = Some(corp.token(json!({"jti": "renewed"})));
+    client.call("bank_balance", json!({})).ran();
+}
+
+#[test]
+fn bound_arguments_name_the_person_and_never_another_entrys_caller() {
+    let site = Site::new();
+    let bank = site.mock("bank", Transport::Http, MODERN);
+    let texts = json!({"who": {"type": "string"}, "via": {"type": "string"}});
+    bank.offer(patched(tool("balance"), json!({"inputSchema": {"properties": texts}})));
+    site.pin("bank/balance", "read", &["--bind", "who=subject", "--bind", "via=caller"]);
+    let corp = Issuer::in_file(&site, "corp");
+    let gateway = site.serve();
+    for (claimed, bound) in [("editor", "editor"), ("alice", "alice@corp")] {
+        let reply =
+            holder(&gateway, &corp.token(json!({"client_id": claimed}))).call("bank_balance", json!({}));
+        assert_eq!(reply.ran()["arguments"], json!({"who": "ana", "via": bound}));
+    }
+}
+
+#[test]
+fn streams_and_subscriptions_end_with_their_credentials() {
+    let site = Site::new();
+    let bank = site.mock("bank", Transport::Http, LEGACY);
+    bank.offer_in(List::Resources, json!({"name": "rates", "uri": "bank://rates"}));
+    site.pin("bank/*", "read", &[]);
+    let corp = Issuer::in_file(&site, "corp");
+    let gateway = site.serve();
+    let listen =
+        |token: &str, era| Client::new(gateway.address, Some(token), era).opened().listen(&["bank://rates"]);
+    let keyed = ERAS.map(|era| listen(&api_key("alice"), era));
+
+    let brief = corp.token(json!({"exp": now() + 5}));
+    let expiring = ERAS.map(|era| listen(&brief, era));
+    eventually("expiry to end both streams", || expiring.iter().all(Feed::has_ended));
+    assert_eq!(status(&gateway, &brief), 401);
+    bank.await_count("resources/unsubscribe", 1);
+    assert!(!keyed.iter().any(Feed::has_ended));
+
+    site.policy(json!({"callers": {"alice": {"keys": []}}}));
+    eventually("revocation to end both streams", || keyed.iter().all(Feed::has_ended));
+    bank.await_count("resources/unsubscribe", 2);
+}
