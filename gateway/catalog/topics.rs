@@ -41,7 +41,7 @@ fn topics(upstream: &str, names: &[&str], most: usize) -> String {
     let said: Vec<String> = text::split_words(upstream).map(str::to_lowercase).collect();
     let mut counts = IndexMap::<String, usize>::new();
     for word in names.iter().flat_map(|name| text::split_words(name)).map(str::to_lowercase) {
-        let is_word = word.len() <= LONGEST_TOPIC && word.contains(char::is_alphabetic);
+        let is_word = (2..=LONGEST_TOPIC).contains(&word.len()) && word.contains(char::is_alphabetic);
         if is_word && !COMMONPLACE.contains(&&*word) && !said.contains(&word) {
             *counts.entry(word).or_default() += 1;
         }

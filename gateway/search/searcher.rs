@@ -15,15 +15,17 @@ use crate::{
     model::Digest,
 };
 
-/// Past this many, the cache starts again.
-const CACHED_INDEXES: usize = 256;
+/// Once the indexes hold this many tools between them, the cache starts again.
+const INDEXED_TOOLS: usize = 100_000;
+/// Even an index of a few tools counts for this many.
+const SMALLEST_INDEX: usize = 100;
 const SEARCHES_AT_ONCE: usize = 4;
 /// While the model is still reading the tools, a search waits this long and then goes by words alone.
 const PATIENCE: Duration = Duration::from_secs(25);
 
 pub struct Searcher {
-    /// By what the tools say, so an index outlives reloads that leave its tools alone.
-    indexes: DashMap<Digest, Arc<OnceLock<Index>>>,
+    /// By what the tools say and their number, so an index outlives reloads that leave its tools alone.
+    indexes: DashMap<(Digest, usize), Arc<OnceLock<Index>>>,
     model: OnceLock<Arc<Model>>,
     /// Each kind has its own places, so that the quick kind never queues behind the slow one.
     by_words: Arc<Semaphore>,
@@ -84,7 +86,7 @@ impl Searcher {
         let places = if model.is_some() { &self.by_meaning } else { &self.by_words };
         let place = Arc::clone(places).acquire_owned().await;
         let tools = view.shelf(ListKind::Tools);
-        let (index, shared, query) = (self.index_of(tools.contents()), Arc::clone(view), query.to_owned());
+        let (index, shared, query) = (self.index_of(view), Arc::clone(view), query.to_owned());
         let ranking = spawn_blocking(move || {
             let _held = place;
             index.get_or_init(|| Index::new(&documents(&shared))).rank(&query, limit, model.as_deref())
@@ -92,11 +94,14 @@ impl Searcher {
         Ok(ranking.await??.into_iter().map(|at| &tools.offers[at]).collect())
     }
 
-    fn index_of(&self, contents: Digest) -> Arc<OnceLock<Index>> {
-        if !self.indexes.contains_key(&contents) && self.indexes.len() >= CACHED_INDEXES {
+    fn index_of(&self, view: &View) -> Arc<OnceLock<Index>> {
+        let tools = view.shelf(ListKind::Tools);
+        let key = (tools.contents(), tools.offers.len());
+        let held = || self.indexes.iter().map(|entry| entry.key().1.max(SMALLEST_INDEX)).sum::<usize>();
+        if !self.indexes.contains_key(&key) && held() >= INDEXED_TOOLS {
             self.indexes.clear();
         }
-        Arc::clone(&self.indexes.entry(contents).or_default())
+        Arc::clone(&self.indexes.entry(key).or_default())
     }
 }
 
