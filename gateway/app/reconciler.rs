@@ -76,8 +76,16 @@ impl Reconciler {
         match reread {
             Ok(loaded) => {
                 activate(&loaded);
-                self.loaded = Arc::new(loaded);
+                let earlier = std::mem::replace(&mut self.loaded, Arc::new(loaded));
                 self.swap();
+                // An open stream can hold an old view, and so a replaced upstream, for days.
+                let is_kept =
+                    |upstream| self.loaded.upstreams.values().any(|kept| Arc::ptr_eq(kept, upstream));
+                earlier
+                    .upstreams
+                    .values()
+                    .filter(|upstream| !is_kept(upstream))
+                    .for_each(|upstream| upstream.retire());
                 tracing::info!("reloaded");
             }
             Err(error) => tracing::error!(

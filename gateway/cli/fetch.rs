@@ -122,6 +122,9 @@ async fn fetch(name: &str, tenant: Option<&str>, settings: &UpstreamSettings, co
         Report { upstream: name.to_owned(), tenant: tenant.map(str::to_owned), ..Report::default() };
     let saved = upstream::fetch(name, tenant, settings, context).await.map_err(|cause| cause.to_string());
     let saved = saved.and_then(|(revision, listing)| {
+        if listing.disowns_tools && (listing.items.is_empty() || had_tools(name, &context.folder)) {
+            return Err("it declares tools, but answers `tools/list` with \"method not found\"".to_owned());
+        }
         let fetched = snapshot(&report, &listing, &context.folder);
         fetched.save(&context.folder).map(|()| (revision, fetched)).map_err(|error| error.to_string())
     });
@@ -135,6 +138,11 @@ async fn fetch(name: &str, tenant: Option<&str>, settings: &UpstreamSettings, co
         Err(error) => report.error = Some(error),
     }
     report
+}
+
+fn had_tools(upstream: &str, folder: &Folder) -> bool {
+    let earlier = Fetched::load(folder, upstream).ok().flatten();
+    earlier.is_some_and(|earlier| earlier.items.keys().any(|id| id.kind == ItemKind::Tool))
 }
 
 /// Where a list of prompts or resources failed, the last good fetch of that kind is carried over.

@@ -45,6 +45,8 @@ pub(super) struct Channel {
     pub reconnected: Notify,
     /// URIs from `resources/updated`.
     pub updates: broadcast::Sender<String>,
+    /// Fires once a session's own stream is open, or has been refused.
+    pub stream_tried: CancellationToken,
     /// Takes no new requests, though those in flight may still be answered.
     pub expired: CancellationToken,
     pub closed: CancellationToken,
@@ -80,6 +82,7 @@ impl Channel {
             doubted: Notify::new(),
             reconnected: Notify::new(),
             updates: broadcast::Sender::new(64),
+            stream_tried: CancellationToken::new(),
             expired: closed.child_token(),
             closed,
             why_closed: OnceLock::new(),

@@ -60,6 +60,9 @@ pub struct Exchange {
     inbox: Option<mpsc::Receiver<Inbound>>,
     ticket: Option<Ticket>,
     cancellable: bool,
+    answered: bool,
+    /// False for the gateway's own requests.
+    for_a_caller: bool,
 }
 
 impl Outgoing {
@@ -112,9 +115,17 @@ impl Exchange {
             http.answers_on_one_stream()
                 || !modern && (capabilities != Capabilities::NONE || logs != Logs::None)
         });
-        let inbox = shares_a_stream.then(|| channel.router.expect(id, principal));
-        let mut exchange =
-            Self { channel: Arc::clone(channel), id, reply: None, inbox, ticket: None, cancellable: false };
+        let inbox = shares_a_stream.then(|| channel.router.expect(id, outgoing.audience));
+        let mut exchange = Self {
+            channel: Arc::clone(channel),
+            id,
+            reply: None,
+            inbox,
+            ticket: None,
+            cancellable: false,
+            answered: false,
+            for_a_caller: principal.is_some(),
+        };
         match &channel.transport {
             Transport::Stdio(pipe) => exchange.ticket = Some(pipe.send(message.into()).await?),
             Transport::Http(http) => {
@@ -137,11 +148,14 @@ impl Exchange {
         let event = self.next_event().await;
         match &event {
             Ok(Event::Answer(_)) | Err(Failure::Unreadable { .. }) => {
-                self.cancellable = false;
+                self.answered = true;
                 self.reply.iter_mut().for_each(Reply::finish);
             }
             // Whatever answers next may be another server.
-            Err(failure) if failure.cause().status != Some(http::StatusCode::TOO_MANY_REQUESTS) => {
+            Err(failure)
+                if self.for_a_caller
+                    && failure.cause().status != Some(http::StatusCode::TOO_MANY_REQUESTS) =>
+            {
                 self.channel.doubt()
             }
             _ => {}
@@ -174,13 +188,17 @@ impl Exchange {
         loop {
             match self.next_inbound().await? {
                 Inbound::Message(Message::Response(Response { id, outcome })) => {
-                    if id.is_some_and(|id| id_of(id.raw()) == Some(self.id)) {
-                        return Ok(Event::Answer(outcome));
-                    }
+                    let ours = id.is_some_and(|id| id_of(id.raw()) == Some(self.id));
                     if let (Some(reply), Some(http)) = (&self.reply, self.channel.http())
                         && reply.is_refusal()
+                        && (!ours
+                            || http.session_id.get().is_some()
+                                && outcome.as_ref().is_err_and(blames_the_session))
                     {
                         return Err(reply.refusal(&self.channel, http));
+                    }
+                    if ours {
+                        return Ok(Event::Answer(outcome));
                     }
                 }
                 Inbound::Unreadable(id, failure) if id.is_none_or(|id| id == self.id) => return Err(failure),
@@ -225,13 +243,19 @@ impl Exchange {
     }
 }
 
+/// Many servers report a forgotten session as HTTP 400, with the request's id and such a message.
+fn blames_the_session(error: &RpcError) -> bool {
+    error.message.to_lowercase().contains("session")
+}
+
 impl Drop for Exchange {
     fn drop(&mut self) {
         if self.inbox.is_some() {
-            self.channel.router.forget(self.id);
+            self.channel.router.forget(self.id, self.answered);
         }
         let withdrawn = self.ticket.as_ref().is_some_and(Ticket::withdraw);
         if self.cancellable
+            && !self.answered
             && !withdrawn
             && !self.channel.expired.is_cancelled()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::DropGuard;
 
 use super::{
@@ -21,6 +21,7 @@ use crate::{
 
 /// How long the probe has the server to itself.
 const PROBE_ALONE: Duration = Duration::from_secs(3);
+const SECOND_START_AFTER: Duration = Duration::from_secs(12);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Era {
@@ -81,13 +82,20 @@ async fn detect(spec: &Arc<Spec>) -> Result<Greeted, Cause> {
             // Some servers die of the probe, or are no use after it.
             Err(_) => return greet(spec, Era::Legacy).await,
         },
-        Err(_silent) => match detect_slowly(&channel, probe).await {
-            Ok(greeting) => greeting,
-            Err(era) => {
-                drop(_open);
-                return greet(spec, era).await;
+        Err(_silent) => {
+            let detected = tokio::select! {
+                detected = detect_slowly(&channel, probe) => detected,
+                // The probe may have hung it for good, so a second one that never sees it joins the race.
+                Ok(greeted) = async { sleep(SECOND_START_AFTER).await; greet(spec, Era::Legacy).await } => return Ok(greeted),
+            };
+            match detected {
+                Ok(greeting) => greeting,
+                Err(era) => {
+                    drop(_open);
+                    return greet(spec, era).await;
+                }
             }
-        },
+        }
     };
     Ok(Greeted { channel, greeting, _open })
 }

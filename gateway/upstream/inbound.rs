@@ -9,7 +9,7 @@ use crate::{
     config::Limits,
     json::{Fault, Kind, Raw, Text},
     net,
-    wire::{Line, Lines, Malformed, Message, sse},
+    wire::{Line, Lines, Malformed, Message, Response, sse},
 };
 
 pub(super) enum Inbound {
@@ -20,8 +20,9 @@ pub(super) enum Inbound {
     Endpoint(Bytes),
 }
 
+/// The gateway sends only numbers, so one that comes back as a string cannot be another request's.
 pub(super) fn id_of(id: Raw<'_>) -> Option<u64> {
-    id.as_i64()?.try_into().ok()
+    id.as_i64().or_else(|| id.as_str()?.parse().ok())?.try_into().ok()
 }
 
 /// Decodes one line or event. Banners, log lines and other noise give nothing.
@@ -46,6 +47,18 @@ pub(super) fn decode(line: Line, limits: &Limits, into: &mut VecDeque<Inbound>) 
             into.extend(id.map(|id| Inbound::Unreadable(Some(id), Failure::Unreadable { cause, answer })));
         }
     }
+}
+
+/// A result that follows noise on its line, as after a progress dot with no line end. An empty one
+/// is passed over, since it may be the server's log of the gateway's own answer to a ping.
+pub(super) fn result_after_noise(line: &Line, limits: &Limits) -> Option<Inbound> {
+    let Line::Whole(line) = line else { return None };
+    let start =
+        memchr::memchr(b'{', line).filter(|start| !matches!(line[..*start].trim_ascii(), b"" | b"["))?;
+    let message = Message::read(&Text::parse(line.slice(start..), limits.json_depth).ok()?).ok()?;
+    let Message::Response(Response { outcome: Ok(result), .. }) = &message else { return None };
+    let has_members = result.raw().members().next().is_some();
+    has_members.then_some(Inbound::Message(message))
 }
 
 fn read(message: &Text) -> Option<Inbound> {

@@ -3,6 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use foldhash::HashMap;
+use tokio::time::timeout;
 
 use super::{Cause, Exchange, Failure, Outgoing, channel::Channel, handshake::result_of, spec};
 use crate::{
@@ -22,6 +23,8 @@ pub struct Listing {
     pub skipped: Vec<(Option<ItemId>, String)>,
     /// Kinds other than tools whose list could not be had, so that nothing is known about them.
     pub failed: Vec<(ItemKind, Cause)>,
+    /// It declared tools, and then did not know `tools/list`.
+    pub disowns_tools: bool,
 }
 
 /// A definition as the upstream has it now.
@@ -85,6 +88,7 @@ impl Listing {
             items: HashMap::default(),
             skipped: Vec::new(),
             failed: Vec::new(),
+            disowns_tools: false,
         };
         let mut reader = Reader { channel, listing, entries: 0, contested: HashSet::new() };
         if let Some(text) = greeting.raw().text_of("instructions").filter(|text| !text.trim().is_empty()) {
@@ -96,10 +100,14 @@ impl Listing {
         }
         for list in &LISTS {
             let declared = greeting.raw().get("capabilities").and_then(|all| all.get(list.capability));
-            if !declared.is_some_and(Raw::is_object) {
+            if declared.is_none_or(|declared| declared == Raw::NULL || declared.as_bool() == Some(false)) {
                 continue;
             }
-            match reader.pages(list).await {
+            // The tools must not wait long for another list, nor fall with it.
+            let patience =
+                channel.spec.settings.start_timeout / if list.kind == ItemKind::Tool { 1 } else { 6 };
+            let late = |_| Cause::new(format_args!("`{}` took longer than {patience:?}", list.method));
+            match timeout(patience, reader.pages(list)).await.map_err(late).flatten() {
                 Ok(()) => {}
                 Err(cause) if list.kind == ItemKind::Tool || channel.expired.is_cancelled() => {
                     return Err(cause);
@@ -155,13 +163,17 @@ impl Reader<'_> {
         for _ in 0..limits.pages {
             let page = match Exchange::start(channel, &request).await?.answer().await {
                 // Some servers declare a capability and then know only one of its lists, or none.
-                Ok(Err(error)) if error.code == code::METHOD_NOT_FOUND && cursors.is_empty() => return Ok(()),
+                Ok(Err(error)) if error.code == code::METHOD_NOT_FOUND && cursors.is_empty() => {
+                    self.listing.disowns_tools |= list.kind == ItemKind::Tool;
+                    return Ok(());
+                }
                 // One definition with a duplicate key, say, must not take its neighbours with it.
                 Err(Failure::Unreadable { answer, .. }) if !answer.is_empty() => Page::Whole(answer),
                 answer => Page::Result(result_of(channel, name, answer)?),
             };
-            let entries =
-                page.result().and_then(|result| result.get(list.field)).filter(|entries| entries.is_array());
+            let entries = page.result().and_then(|result| result.get(list.field)).filter(|entries| {
+                entries.is_array() || list.kind != ItemKind::Tool && entries.scan() == Ok(Raw::NULL)
+            });
             let entries = entries.ok_or_else(|| {
                 Cause::new(format_args!("its answer to `{name}` has no `{}` array", list.field))
             })?;

@@ -43,7 +43,7 @@ use crate::{
     wire::Capabilities,
 };
 
-/// Dropping it stops its processes and sessions, each once its calls have ended.
+/// Dropping it retires it.
 pub struct Upstream {
     pub name: String,
     pub settings: Arc<UpstreamSettings>,
@@ -83,6 +83,11 @@ impl Upstream {
         self.endpoints.values().any(|endpoint| endpoint.spec.has_rotated_secrets())
     }
 
+    /// Stops its processes and sessions, each once its calls have ended.
+    pub fn retire(&self) {
+        self.endpoints.values().for_each(|endpoint| endpoint.retire());
+    }
+
     /// Waits for a place among the calls in flight. `None` if too many already wait.
     pub async fn slot(&self, principal: &Principal) -> Option<Slot> {
         self.gate.enter(principal.id()).await
@@ -111,7 +116,7 @@ impl Upstream {
 
 impl Drop for Upstream {
     fn drop(&mut self) {
-        self.endpoints.values().for_each(|endpoint| endpoint.retire());
+        self.retire();
     }
 }
 

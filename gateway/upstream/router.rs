@@ -1,15 +1,21 @@
 //! Finds the request that a message belongs to, on streams that many requests share.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use super::inbound::{Inbound, id_of};
+use super::{
+    Audience,
+    inbound::{Inbound, id_of},
+};
 use crate::{
     model::Digest,
     wire::{
-        Message, Notification,
+        Capabilities, Message, Notification,
         names::{meta, method},
     },
 };
@@ -17,30 +23,45 @@ use crate::{
 /// Side messages beyond this many are dropped for a caller who does not keep up.
 const BACKLOG: usize = 256;
 
+/// For how long a server may still be working on a call that was given up.
+const ABANDONED_FOR: Duration = Duration::from_secs(60);
+
 #[derive(Default)]
-pub(super) struct Router(Mutex<BTreeMap<u64, Waiting>>);
+pub(super) struct Router(Mutex<Routes>);
+
+#[derive(Default)]
+struct Routes {
+    waiting: BTreeMap<u64, Waiting>,
+    /// Principals whose calls were given up unanswered, and until when that counts.
+    abandoned: BTreeMap<Digest, Instant>,
+}
 
 struct Waiting {
     inbox: mpsc::Sender<Inbound>,
-    /// `None` for the gateway's own requests.
-    owner: Option<Digest>,
+    audience: Audience,
     questions: usize,
 }
 
 impl Router {
-    pub fn expect(&self, id: u64, owner: Option<Digest>) -> mpsc::Receiver<Inbound> {
+    pub fn expect(&self, id: u64, audience: Audience) -> mpsc::Receiver<Inbound> {
         let (inbox, receiver) = mpsc::channel(BACKLOG);
-        self.0.lock().insert(id, Waiting { inbox, owner, questions: 0 });
+        self.0.lock().waiting.insert(id, Waiting { inbox, audience, questions: 0 });
         receiver
     }
 
-    pub fn forget(&self, id: u64) {
-        self.0.lock().remove(&id);
+    pub fn forget(&self, id: u64, answered: bool) {
+        let mut routes = self.0.lock();
+        if let Some(owner) =
+            routes.waiting.remove(&id).and_then(|call| call.audience.principal).filter(|_| !answered)
+        {
+            routes.abandoned.retain(|_, until| *until > Instant::now());
+            routes.abandoned.insert(owner, Instant::now() + ABANDONED_FOR);
+        }
     }
 
     /// Hands the message to its request, or back if it has none. An id is answered once; repeats find nobody.
     pub fn deliver(&self, inbound: Inbound, private: bool) -> Option<Inbound> {
-        let mut waiting = self.0.lock();
+        let mut routes = self.0.lock();
         let answered = match &inbound {
             Inbound::Message(Message::Response(response)) => {
                 response.id.as_ref().and_then(|id| id_of(id.raw()))
@@ -49,22 +70,21 @@ impl Router {
             _ => None,
         };
         if let Some(id) = answered {
-            let _ = waiting.remove(&id)?.inbox.try_send(inbound);
+            let _ = routes.waiting.remove(&id)?.inbox.try_send(inbound);
             return None;
         }
         let parent = match &inbound {
             Inbound::Message(Message::Request(request)) if request.method != method::PING => {
-                likely_parent(&mut waiting).map(|parent| {
-                    parent.questions += 1;
-                    parent
-                })
+                let mut parent = routes.likely_parent();
+                parent.iter_mut().for_each(|parent| parent.questions += 1);
+                parent
             }
-            // On a shared process, a log line may be about a call that has already ended.
+            // On a shared process, a log line may be about a call that has already been answered.
             Inbound::Message(Message::Notification(log)) if log.method == method::LOG => {
-                likely_parent(&mut waiting).filter(|_| private)
+                routes.likely_parent().filter(|_| private)
             }
             Inbound::Message(Message::Notification(tagged)) => {
-                tag_of(tagged).and_then(|id| waiting.get_mut(&id))
+                tag_of(tagged).and_then(|id| routes.waiting.get_mut(&id))
             }
             _ => None,
         };
@@ -76,15 +96,20 @@ impl Router {
     }
 }
 
+impl Routes {
+    /// A server's request names no parent call, so it has one only while the server works for one principal.
+    fn likely_parent(&mut self) -> Option<&mut Waiting> {
+        let abandoned =
+            self.abandoned.iter().filter(|(_, until)| **until > Instant::now()).map(|(owner, _)| *owner);
+        let mut owners = self.waiting.values().filter_map(|call| call.audience.principal).chain(abandoned);
+        let owner = owners.next().filter(|first| owners.all(|other| other == *first))?;
+        let calls = self.waiting.values_mut().filter(|call| call.audience.principal == Some(owner));
+        calls.min_by_key(|call| (!call.audience.capabilities.has(Capabilities::INPUT), call.questions))
+    }
+}
+
 /// The request id in a progress token or a subscription id. The gateway uses one number for all three.
 pub(super) fn tag_of(notification: &Notification) -> Option<u64> {
     let params = notification.params.raw();
     id_of(params.get(meta::PROGRESS_TOKEN).or_else(|| params.get("_meta")?.get(meta::SUBSCRIPTION))?)
-}
-
-/// A server's request names no parent call, so it has one only while a single principal has calls open.
-fn likely_parent(waiting: &mut BTreeMap<u64, Waiting>) -> Option<&mut Waiting> {
-    let mut owners = waiting.values().filter_map(|call| call.owner);
-    let owner = owners.next().filter(|first| owners.all(|other| other == *first))?;
-    waiting.values_mut().filter(|call| call.owner == Some(owner)).min_by_key(|call| call.questions)
 }

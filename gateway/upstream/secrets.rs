@@ -50,7 +50,9 @@ impl Secrets {
     }
 
     pub(super) fn add(&mut self, value: &str) {
-        if value.len() < SHORTEST || self.values.iter().any(|known| known == value) {
+        // So do plain words, such as the `postgres` that is many a test database's password.
+        let is_word = value.len() < 12 && value.bytes().all(|byte| byte.is_ascii_lowercase());
+        if value.len() < SHORTEST || is_word || self.values.iter().any(|known| known == value) {
             return;
         }
         self.values.push(value.to_owned());

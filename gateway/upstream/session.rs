@@ -6,6 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
     },
+    time::Duration,
 };
 
 use arc_swap::ArcSwap;
@@ -13,7 +14,7 @@ use tokio::{sync::Mutex, time::timeout};
 use tokio_util::sync::DropGuard;
 
 use super::{
-    Cause, Exchange, Listing, Outgoing, Secrets,
+    Cause, Exchange, Failure, Listing, Outgoing, Secrets,
     channel::Channel,
     handshake::{self, Greeted, result_of},
     spec::{self, Spec},
@@ -21,8 +22,11 @@ use super::{
 use crate::{
     json::{Members, Raw, Text},
     model::Revision,
-    wire::{LogLevel, Logs, names::method},
+    wire::{Capabilities, LogLevel, Logs, names::method},
 };
+
+/// For the steps ahead of a call that a server need not answer.
+const BRIEFLY: Duration = Duration::from_secs(2);
 
 pub struct Session {
     pub(super) channel: Arc<Channel>,
@@ -79,14 +83,15 @@ impl Session {
             if matches!(outgoing.audience.logs, Logs::From(_)) && !self.logs_requested.load(SeqCst) {
                 Box::pin(self.request_logs()).await;
             }
-            // A forgotten session answers 404, which does not prove that the call never ran. A ping
-            // finds that out while the call is still provably unsent.
-            if outgoing.once && self.channel.http().is_some_and(|http| http.session_id.get().is_some()) {
-                let ping = Outgoing::new(method::PING, Members::default());
-                let _any_answer = Box::pin(async {
-                    Ok::<_, Cause>(Exchange::start(&self.channel, &ping).await?.answer().await?)
-                })
-                .await?;
+            if self.channel.http().is_some_and(|http| http.session_id.get().is_some()) {
+                // The server may put its question on the session's own stream, so that must be open first.
+                if outgoing.audience.capabilities.has(Capabilities::INPUT) {
+                    let _ = timeout(BRIEFLY, self.channel.stream_tried.cancelled()).await;
+                    self.channel.stream_tried.cancel();
+                }
+                if outgoing.once {
+                    Box::pin(self.ping()).await?;
+                }
             }
         }
         if self.channel.expired.is_cancelled() {
@@ -130,6 +135,17 @@ impl Session {
         self.channel.close(Cause::new("its session was closed"));
         if let Some(http) = self.channel.http().filter(|_| !forgotten) {
             http.end_session(&self.channel).await;
+        }
+    }
+
+    /// A forgotten session answers 404, which does not prove that a call never ran. This finds it out,
+    /// and expires the channel, while the call is still provably unsent. Any other answer will do.
+    async fn ping(&self) -> Result<(), Cause> {
+        let mut ping =
+            Exchange::start(&self.channel, &Outgoing::new(method::PING, Members::default())).await?;
+        match timeout(BRIEFLY, ping.answer()).await {
+            Ok(Err(Failure::NeverSent(cause))) => Err(cause),
+            _ => Ok(()),
         }
     }
 

@@ -131,6 +131,10 @@ async fn read(mut output: ChildStdout, channel: &Channel) {
     let limits = &channel.spec.context.limits;
     let (mut lines, mut ready) = (Lines::new(limits.result_bytes), VecDeque::new());
     while let Some(line) = lines.read_from(&mut output).await {
+        // Where the gateway relays callers' answers, a log of one could pass for the server's own.
+        if channel.spec.settings.allow.is_empty() {
+            ready.extend(inbound::result_after_noise(&line, limits));
+        }
         inbound::decode(line, limits, &mut ready);
         while let Some(inbound) = ready.pop_front() {
             channel.receive(inbound).await;

@@ -13,6 +13,8 @@ use crate::{
 /// The least time between two listings that no call is waiting for.
 const AFTER_A_DOUBT: Duration = Duration::from_millis(200);
 const AFTER_A_RECONNECT: Duration = Duration::from_secs(5);
+/// A server that fails to list this often in a row is taken to have hung.
+const FAILURES_BEFORE_RESTART: u32 = 3;
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// Returns when the session is no longer worth keeping.
@@ -33,7 +35,7 @@ async fn poll(session: &Session) -> Cause {
     let settings = &channel.spec.settings;
     let stateless =
         channel.http().is_some_and(|http| http.session_id.get().is_none() && !http.answers_on_one_stream());
-    let mut pause = AFTER_A_DOUBT;
+    let (mut pause, mut failures) = (AFTER_A_DOUBT, 0);
     loop {
         let reconnected = async {
             sleep(AFTER_A_RECONNECT).await;
@@ -50,13 +52,15 @@ async fn poll(session: &Session) -> Cause {
             .await
             .unwrap_or_else(|_| Err(Cause::new("it did not answer in time")))
         {
-            Ok(()) => pause = AFTER_A_DOUBT,
+            Ok(()) => (pause, failures) = (AFTER_A_DOUBT, 0),
+            Err(cause) if failures + 1 == FAILURES_BEFORE_RESTART => return cause,
             // With no state to lose, start again: it may now be another server, or want a newer secret.
             Err(cause) if stateless || cause.status == Some(http::StatusCode::UNAUTHORIZED) => return cause,
             Err(cause) => {
                 // A server must not escape comparison by refusing to list.
                 channel.doubt();
-                if pause == AFTER_A_DOUBT {
+                failures += 1;
+                if failures == 1 {
                     tracing::warn!(upstream = %channel.spec.label, "calls wait until it lists its tools again: {cause}");
                 }
                 pause = (pause * 2).min(LONGEST_PAUSE);
@@ -116,7 +120,9 @@ async fn modern_stream(session: &Session) -> bool {
 async fn legacy_stream(session: &Session) -> bool {
     let channel = &session.channel;
     let Some(http) = channel.http().filter(|http| !http.answers_on_one_stream()) else { return false };
-    let response = match http.get(channel, None).await {
+    let opened = http.get(channel, None).await;
+    channel.stream_tried.cancel();
+    let response = match opened {
         Ok(response) => response,
         // A forgotten session is found by the doubt that follows, and then this one is not asked again.
         Err(failure) => return failure.cause().status.is_none_or(|status| status.is_server_error()),
