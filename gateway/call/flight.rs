@@ -71,19 +71,25 @@ impl Call {
             let arrival = self.follow(&mut flight, round).await;
             return Ok((flight, arrival.unwrap_or_else(Arrival::Lost)));
         }
-        let mut attempt = 1;
+        let (mut attempt, mut unanswered) = (1, None);
         loop {
             let cause = match self.launch(outgoing).await? {
                 Err(unsent) => unsent,
                 Ok(mut flight) => match self.follow(&mut flight, round).await {
                     Err(unsent) => unsent,
-                    Ok(Arrival::Lost(cause)) if !outgoing.once => cause,
-                    Ok(Arrival::TimedOut) if !outgoing.once => Cause::new(TIMED_OUT),
-                    Ok(arrival) => return Ok((flight, arrival)),
+                    Ok(arrival) => {
+                        let cause = match arrival {
+                            Arrival::Lost(cause) if !outgoing.once => cause,
+                            Arrival::TimedOut if !outgoing.once => Cause::new(TIMED_OUT),
+                            arrival => return Ok((flight, arrival)),
+                        };
+                        unanswered = Some(Refusal::Unanswered(cause.to_string()));
+                        cause
+                    }
                 },
             };
             if attempt == ATTEMPTS || !self.gateway.rates.may_retry(self.principal().id()) {
-                return Err(Refusal::unavailable(cause));
+                return Err(unanswered.unwrap_or_else(|| Refusal::unavailable(cause)));
             }
             sleep((FIRST_PAUSE * attempt.pow(2)).mul_f32(0.5 + fastrand::f32())).await;
             attempt += 1;

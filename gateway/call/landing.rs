@@ -1,5 +1,7 @@
 //! Turning what an upstream sent into what the caller gets.
 
+use memchr::memmem;
+
 use super::{
     Reply,
     flight::{Arrival, Flight, TIMED_OUT},
@@ -12,7 +14,7 @@ use crate::{
     catalog::Offer,
     json::{Kind, Members, ObjectWriter, Raw, Text},
     model::text,
-    upstream::Secrets,
+    upstream::{Secrets, is_app},
     wire::{
         self, LogLevel, Notification, RpcError,
         names::{code, meta, method},
@@ -37,7 +39,10 @@ impl Call {
                     None | Some("complete") => {
                         self.complete(&result, members, &flight.live, secrets).map(Reply::from)
                     }
-                    Some("input_required") => Box::pin(self.ask_on(&members, round, secrets)).await,
+                    // A session-era server knows no rounds, and would take each for a fresh call.
+                    Some("input_required") if flight.lease.revision().is_modern() => {
+                        Box::pin(self.ask_on(&members, round, secrets)).await
+                    }
                     Some("task") => Box::pin(self.task_created(members, secrets)).await,
                     Some(_) => Err(Refusal::InvalidResult("its result is of an unknown type".into())),
                 }
@@ -75,7 +80,7 @@ impl Call {
         keep_vendors_meta(&mut members);
         if has_content {
             match members.get("content").map(|content| content.raw().kind()) {
-                Some(Kind::Array) => {}
+                Some(Kind::Array) => drop_apps(&mut members),
                 None | Some(Kind::Null) => members.set("content", Text::array([])),
                 Some(_) => {
                     return Err(Refusal::InvalidResult("the `content` of its result is not a list".into()));
@@ -157,6 +162,20 @@ pub(super) fn keep_vendors_meta(result: &mut Members) {
     if !kept.is_empty() {
         result.set("_meta", kept.to_text());
     }
+}
+
+/// Drops blocks that embed or link to an MCP app.
+fn drop_apps(result: &mut Members) {
+    let Some(content) =
+        result.get("content").filter(|content| memmem::find(content.bytes(), b"\"ui:").is_some())
+    else {
+        return;
+    };
+    let is_kept = |block: &Raw<'_>| {
+        !block.get("resource").unwrap_or(*block).text_of("uri").is_some_and(|uri| is_app(&uri))
+    };
+    let kept = Text::array(content.raw().elements().filter(is_kept));
+    result.set("content", kept);
 }
 
 /// Appends a block to a tool result's content.

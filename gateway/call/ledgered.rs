@@ -120,6 +120,12 @@ impl Call {
             };
             match self.recall(None, &round).await? {
                 Some(next) => repeat = next,
+                None if round.has_expired() => {
+                    // Hearing this frees a keyless call's place, which would otherwise replay a dead question.
+                    let expired =
+                        RpcError::invalid_params("This repeats a call whose question expired unanswered");
+                    break (call, Some(Err(expired)));
+                }
                 None => break (call, stored),
             }
         };
@@ -129,7 +135,31 @@ impl Call {
             call_id: Some(&call.to_string()),
             ..self.record(Event::Call)
         });
-        Ok(Reply { outcome: self.replay(stored), receipts, parking: None })
+        let mut reply = Reply { outcome: self.replay(stored), receipts, parking: None };
+        self.settle_receipts(&mut reply).await;
+        Ok(reply)
+    }
+
+    /// A question is not a result. Until the last round's is delivered, the first request's entry
+    /// stays uncollected, so that starting the call again without a key is still a repeat.
+    async fn settle_receipts(&self, reply: &mut Reply) {
+        let asks = |outcome: &Result<Members, RpcError>| {
+            outcome.as_ref().is_ok_and(|result| result.get("requestState").is_some())
+        };
+        if asks(&reply.outcome) {
+            return reply.receipts.clear();
+        }
+        let continues = self.request.params.get("requestState").is_some();
+        if continues && !reply.receipts.is_empty() && self.key().is_ok_and(|key| key.is_none()) {
+            let first = Round::default();
+            let intent = self.intent(None, &first, &self.offer.item().access);
+            if let Ok(Some(Repeat::Replay { answer, receipt, .. })) =
+                self.gateway.store.ledger().recall(&intent, Duration::ZERO).await
+                && unpack(answer).is_some_and(|stored| asks(&stored))
+            {
+                reply.receipts.push(receipt);
+            }
+        }
     }
 
     async fn see_through(
@@ -142,6 +172,12 @@ impl Call {
             // The upstream had the call when its question was lost.
             Err(lost) if round.is_parked() => {
                 (Err(self.give_up(permit, lost.reason().unwrap_or_default()).await.0), None)
+            }
+            // It may have run, so its approval stays spent.
+            Err(unanswered @ Refusal::Unanswered(_)) => {
+                let ending = Err(unanswered);
+                let _retried_until_it_holds = permit.settle(Bytes::new(), self.ledger_record(&ending)).await;
+                (ending, None)
             }
             Err(unsent) => {
                 let ending = Err(unsent);
@@ -161,7 +197,9 @@ impl Call {
                 (settled.map(with).map_err(|error| Refusal::OutcomeUnknown(call, error.to_string())), None)
             }
         };
-        let _ = answer.send(self.finish(ending));
+        let mut reply = self.finish(ending);
+        self.settle_receipts(&mut reply).await;
+        let _ = answer.send(reply);
         if let Some((flight, late)) = late {
             self.request.client.asides = None;
             self.await_late_result(flight, late, &round, call).await;
@@ -219,6 +257,10 @@ impl Call {
                 "This repeats an earlier call, which ran. It did not run again, and its result is not available here.",
             ),
         };
+        // Clients reject a success that lacks the data which the tool promises, and then try again.
+        if result.is_empty() && self.offer.pin().definition.get("outputSchema").is_some() {
+            result.set("isError", Text::TRUE);
+        }
         if result.get("resultType").is_none() {
             append_block(&mut result, text_block(note).raw());
         }

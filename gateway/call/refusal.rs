@@ -23,6 +23,8 @@ pub(super) enum Refusal {
     Withheld(Cow<'static, str>),
     RateLimited(Duration, &'static str),
     Unavailable(String),
+    /// A call of a safe class may have run, but no attempt was answered.
+    Unanswered(String),
     /// The store or the audit log is down.
     Unrecordable(String),
     OutcomeUnknown(CallId, String),
@@ -54,7 +56,7 @@ impl Refusal {
             Self::InvalidArguments(_) => "invalid_arguments",
             Self::Withheld(_) => "withheld",
             Self::RateLimited(..) => "rate_limited",
-            Self::Unavailable(_) | Self::Unrecordable(_) => "upstream_unavailable",
+            Self::Unavailable(_) | Self::Unanswered(_) | Self::Unrecordable(_) => "upstream_unavailable",
             Self::OutcomeUnknown(..) => "outcome_unknown",
             Self::KeyRequired => "key_required",
             Self::KeyConflict => "key_conflict",
@@ -71,6 +73,7 @@ impl Refusal {
             Self::Withheld(reason) => Some(reason),
             Self::RateLimited(_, reason) => Some(reason),
             Self::Unavailable(reason)
+            | Self::Unanswered(reason)
             | Self::Unrecordable(reason)
             | Self::OutcomeUnknown(_, reason)
             | Self::InvalidResult(reason) => Some(reason),
@@ -129,7 +132,7 @@ impl Refusal {
                     wait.as_secs() + 1
                 )
             }
-            Self::Unavailable(_) => {
+            Self::Unavailable(_) | Self::Unanswered(_) => {
                 "The service is unavailable. It is safe to make the same call again later.".into()
             }
             Self::Unrecordable(_) => {

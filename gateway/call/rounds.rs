@@ -59,9 +59,13 @@ impl Round {
         self.name.as_deref()
     }
 
+    pub fn has_expired(&self) -> bool {
+        !self.is_first() && Timestamp::now().as_second() > self.expires
+    }
+
     pub fn check_expiry(&self) -> Result<(), Refusal> {
         // A parked call that has expired is found missing, which says more about its outcome.
-        let valid = self.is_first() || self.parked || Timestamp::now().as_second() <= self.expires;
+        let valid = self.parked || !self.has_expired();
         if valid { Ok(()) } else { Err(invalid_state()) }
     }
 
@@ -79,13 +83,28 @@ impl Round {
 
 impl Call {
     pub(super) async fn round(&self) -> Result<Round, Refusal> {
-        match self.request.params.get("requestState").filter(|state| state.raw() != Raw::NULL) {
-            Some(sealed) => self.open_round(sealed).await,
-            None => Ok(Round::default()),
+        let Some(sealed) = self.request.params.get("requestState").filter(|state| state.raw() != Raw::NULL)
+        else {
+            return Ok(Round::default());
+        };
+        let round = self.open_round(sealed).await?;
+        let answers =
+            || self.request.params.get("inputResponses").into_iter().flat_map(|all| all.raw().members());
+        let accepted = || {
+            answers().next().is_some()
+                && answers().all(|(_, answer)| answer.text_of("action").as_deref() == Some("accept"))
+        };
+        // Such a round is a fresh call to the upstream, which only the user's consent can justify.
+        if round.afresh && !accepted() {
+            return Err(Refusal::Protocol(RpcError::new(
+                code::INTERNAL_ERROR,
+                "The service needs a step that the user declined",
+            )));
         }
+        Ok(round)
     }
 
-    /// A state opens only for the principal, item, version and arguments that it was sealed for.
+    /// A state opens only for the principal, item and arguments that it was sealed for.
     pub(super) async fn open_round(&self, sealed: &Text) -> Result<Round, Refusal> {
         let sealed = sealed.raw().as_str().ok_or_else(invalid_state)?;
         let state = Box::pin(self.gateway.sealer.open(self.round_context(), &sealed))
@@ -111,7 +130,11 @@ impl Call {
     ) -> Result<Reply, Refusal> {
         self.check_round_limit(round)?;
         let questions = self.vet_questions(result.get("inputRequests"), round, secrets)?;
-        let state = match result.get("requestState") {
+        let state = match result.get("requestState").filter(|state| state.raw() != Raw::NULL) {
+            // The next round would be the very same request, which is a second call.
+            None if questions == Text::EMPTY_OBJECT => {
+                return Err(Refusal::InvalidResult("it asked for input without saying which".into()));
+            }
             Some(state) if state.bytes().len() > LONGEST_STATE => {
                 return Err(Refusal::InvalidResult("its state is too long".into()));
             }
@@ -140,19 +163,11 @@ impl Call {
                 _ = out.string("method", method::ELICIT).raw("params", page)
             });
         }
-        let declined =
-            self.request.params.get("inputResponses").into_iter().flat_map(|all| all.raw().members());
-        if round.afresh
-            && declined.into_iter().any(|(_, answer)| answer.text_of("action").as_deref() != Some("accept"))
-        {
-            return Ok(RpcError::new(
-                code::INTERNAL_ERROR,
-                "The service needs a step that the user declined",
-            )
-            .into());
-        }
         self.check_round_limit(round)?;
         let questions = self.vet_questions(Some(&questions.finish()), round, secrets)?;
+        if questions == Text::EMPTY_OBJECT {
+            return Ok(self.upstream_error(error.clone(), secrets).into());
+        }
         Ok(self
             .input_required(questions, Members::default().with("afresh", Text::TRUE), round, &new_name()?)
             .await?
@@ -224,12 +239,12 @@ impl Call {
     }
 
     fn round_context(&self) -> Digest {
-        let (principal, pin) = (self.principal().id(), self.offer.pin().hash);
+        let (principal, item) = (self.principal().id(), self.offer.id().to_string());
         Digest::of_parts([
             b"round",
             self.method.as_bytes(),
             principal.as_bytes(),
-            pin.as_bytes(),
+            item.as_bytes(),
             self.args_hash.as_bytes(),
         ])
     }

@@ -1,6 +1,8 @@
 //! A tool call: the order of the checks.
 
-use std::{borrow::Cow, sync::Arc};
+use std::sync::Arc;
+
+use tokio::time::timeout;
 
 use super::{Gateway, Reply, Request, misses::Sought, refusal::Refusal, rounds::Round, trail::Call};
 use crate::{
@@ -37,7 +39,10 @@ impl Gateway {
         }
     }
 
-    pub(super) async fn call_offer(self: Arc<Self>, request: Request, offer: Offer) -> Reply {
+    pub(super) async fn call_offer(self: Arc<Self>, request: Request, mut offer: Offer) -> Reply {
+        if offer.has_other_versions() {
+            offer = Box::pin(version_for_now(&request, offer)).await;
+        }
         let arguments = request.params.get("arguments").filter(|sent| sent.raw() != Raw::NULL);
         let arguments = arguments.cloned().unwrap_or(Text::EMPTY_OBJECT);
         let mut call = Call::new(self, request, offer, method::CALL_TOOL, arguments);
@@ -56,7 +61,11 @@ impl Call {
         if let Some(repeat) = self.recall(key.as_deref(), &round).await? {
             return Box::pin(self.answer_repeat(repeat)).await.map(Checked::Answered);
         }
-        self.check_standing(&round)?;
+        if let Err(refusal) = self.check_standing(&round) {
+            // Repeats that arrive together use up the rate before the first of them is in the ledger.
+            let repeat = self.recall(key.as_deref(), &round).await?.ok_or(refusal)?;
+            return Box::pin(self.answer_repeat(repeat)).await.map(Checked::Answered);
+        }
         let arguments = self.rules()?.validate(&self.arguments, self.principal(), key.as_deref());
         let arguments = arguments.map_err(Refusal::InvalidArguments)?;
         let outgoing = self.outgoing(&arguments, &round)?;
@@ -87,10 +96,15 @@ impl Call {
             .map_err(|error| Refusal::Withheld(format!("its pinned schema is unusable: {error}").into()))
     }
 
-    fn key(&self) -> Result<Option<String>, Refusal> {
-        let key =
-            self.request.key.clone().or(self.rules()?.key_in(self.arguments.raw()).map(Cow::into_owned));
-        match key {
+    pub(super) fn key(&self) -> Result<Option<String>, Refusal> {
+        let (beside, within) = (self.request.key.as_deref(), self.rules()?.key_in(self.arguments.raw()));
+        // Picking one of two keys could let a repeat through.
+        if beside.zip(within.as_deref()).is_some_and(|(one, other)| one != other) {
+            return Err(Refusal::invalid_params(
+                "The idempotency key differs from the one in the key argument",
+            ));
+        }
+        match beside.or(within.as_deref()).map(str::to_owned) {
             Some(key) if key.is_empty() || key.len() > LONGEST_KEY => {
                 Err(Refusal::invalid_params(format!("an idempotency key has 1 to {LONGEST_KEY} bytes")))
             }
@@ -134,6 +148,15 @@ impl Call {
             ..self.address(params, round)
         })
     }
+}
+
+/// Which version a caller gets depends on which one the upstream runs, and the view may be older than that news.
+async fn version_for_now(request: &Request, offer: Offer) -> Offer {
+    let (identity, upstream) = (&request.identity, &offer.item().upstream);
+    if upstream.observed(identity.grants.tenant.as_deref()).is_none() {
+        let _listed_or_down = timeout(upstream.settings.timeout, upstream.lease(&identity.principal)).await;
+    }
+    offer.chosen_again(&identity.grants)
 }
 
 fn argument<'a>(arguments: Raw<'a>, param: &HeaderParam) -> Option<Raw<'a>> {

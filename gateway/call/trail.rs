@@ -83,7 +83,10 @@ impl Call {
                 })
             }
             Err(refusal) => {
-                let reached = matches!(refusal, Refusal::OutcomeUnknown(..) | Refusal::InvalidResult(_));
+                let reached = matches!(
+                    refusal,
+                    Refusal::OutcomeUnknown(..) | Refusal::Unanswered(_) | Refusal::InvalidResult(_)
+                );
                 let approval = match refusal {
                     Refusal::ApprovalRequired(id) | Refusal::ApprovalDenied(id) => Some(id.to_string()),
                     _ => None,

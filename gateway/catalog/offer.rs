@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::{Item, Standing};
 use crate::{
+    config::Grants,
     contract::{SchemaError, ToolRules, UriTemplate},
     json::Text,
     model::{ItemId, SideEffect},
@@ -102,6 +103,15 @@ impl Offer {
         let (Standing::Pinned(index) | Standing::RidingOut(index)) = standing else { return None };
         let live = Self::new(&self.item, index);
         (index == self.index || self.item.pinned.can_honour(self.pin(), live.pin())).then_some(live)
+    }
+
+    pub fn has_other_versions(&self) -> bool {
+        self.item.versions.len() > 1
+    }
+
+    /// The same item, in the version that fits what its upstream lists now.
+    pub fn chosen_again(&self, grants: &Grants) -> Self {
+        self.item.offer_to(grants).unwrap_or_else(|_| self.clone())
     }
 
     fn version(&self) -> &Version {

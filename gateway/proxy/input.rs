@@ -32,15 +32,12 @@ pub(super) async fn all_rounds(
     session: &Session,
 ) -> Reply {
     request.params.retain(|key| !matches!(key, "requestState" | "inputResponses"));
-    // Until the last round is delivered, a repeat of the call must find the first.
-    let mut receipts = Vec::new();
     let mut _parking;
     loop {
-        let mut reply = one_round(Arc::clone(&gateway), request.clone(), method).await;
-        receipts.append(&mut reply.receipts);
+        let reply = one_round(Arc::clone(&gateway), request.clone(), method).await;
         let asking = match &reply.outcome {
             Ok(result) if result.text_of("resultType").as_deref() == Some("input_required") => result,
-            _ => return Reply { receipts, ..reply },
+            _ => return reply,
         };
         let Some(responses) = Box::pin(ask(asking, &request, session, reply.parking.is_some())).await else {
             return RpcError::new(
