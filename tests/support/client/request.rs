@@ -6,6 +6,7 @@ use std::{
     net::{Shutdown, SocketAddr, TcpStream},
     sync::Arc,
     thread,
+    time::Instant,
 };
 
 use parking_lot::Mutex;
@@ -163,6 +164,8 @@ impl Pending {
             self.body = head.read_body(&mut self.socket)?;
             return Ok(serde_json::from_slice(&self.body).ok());
         }
+        // Keep-alive comments would put off the socket's own timeout for ever.
+        let started = Instant::now();
         loop {
             while let Some(length) = memchr::memchr(b'\n', &self.body[self.parsed..]) {
                 let line = &self.body[self.parsed..][..length];
@@ -173,6 +176,9 @@ impl Pending {
             }
             if self.ended {
                 return Ok(None);
+            }
+            if self.socket.get_ref().read_timeout()?.is_some_and(|limit| started.elapsed() > limit) {
+                return Err(io::ErrorKind::TimedOut.into());
             }
             let piece = match head.is_chunked() {
                 true => read_chunk(&mut self.socket)?,
