@@ -1,1 +1,14 @@
 //! Serving, views, drift and supervision.
+
+mod bad_input;
+mod commands;
+mod door;
+mod drift;
+mod fetching;
+mod pairings;
+mod reloads;
+mod retries;
+mod stdio;
+mod supervision;
+mod versions;
+mod views;
