@@ -1,6 +1,7 @@
 //! Prompts, resources, side messages and misbehaving servers.
 
 mod catalogues;
+mod conformance;
 mod framing;
 mod headers;
 mod input;
