@@ -102,10 +102,15 @@ fn an_idle_process_stops_but_not_during_a_call() {
 }
 
 #[test]
-fn an_idle_http_session_is_closed_at_the_upstream() {
+fn an_http_session_is_closed_at_the_upstream_when_done_with_or_idle() {
     let site = Site::new();
     let bank = site.bank(Transport::Http, LEGACY, &["balance"]);
     assert_eq!(bank.open_sessions(), 0, "fetch left its session open");
+    let gateway = site.serve();
+    peer_of(&gateway, &bank, "alice");
+    gateway.stop();
+    assert_eq!(bank.open_sessions(), 0, "the shutdown left a session open");
+
     site.tune("bank", json!({"idle_timeout": "200ms"}));
     let gateway = site.serve();
     let sessions = ["alice", "bob"].map(|caller| peer_of(&gateway, &bank, caller));
@@ -113,8 +118,6 @@ fn an_idle_http_session_is_closed_at_the_upstream() {
     eventually("a session to be deleted", || {
         bank.calls("DELETE").iter().any(|end| sessions.contains(&end.peer))
     });
-    gateway.stop();
-    assert_eq!(bank.open_sessions(), 0, "the shutdown left a session open");
 }
 
 #[test]
