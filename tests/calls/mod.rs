@@ -6,6 +6,7 @@ mod keyless;
 mod keys;
 mod limits;
 mod results;
+mod second_runs;
 mod unknown;
 
 use crate::support::*;

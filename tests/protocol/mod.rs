@@ -5,6 +5,7 @@ mod conformance;
 mod framing;
 mod headers;
 mod input;
+mod oddities;
 mod policing;
 mod prompts;
 mod resources;
