@@ -34,7 +34,7 @@ fn no_published_version_is_altered_dropped_or_unretired() {
     fs::remove_dir_all(site.root().join("pins")).unwrap();
     site.pin("bank/balance", "read", &[]);
     site.run(&["check"]).exits(0);
-    check().exits(1).says("error[version-altered]").says("error[version-dropped]");
+    check().exits(1).says("1.0.0 is published in HEAD, and has been replaced").says("error[version-dropped]");
 }
 
 #[test]
