@@ -68,9 +68,6 @@ impl Site<'_> {
     }
 
     pub fn run(&self, command: &str, exit: i32) -> Outcome<Duration> {
-        let mut pinwall =
-            Command::new(env::var_os("PINWALL_BIN").unwrap_or(env!("CARGO_BIN_EXE_pinwall").into()));
-        pinwall.arg("-C").arg(self.0).args(command.split(' ')).stdout(Stdio::null());
         let start = Instant::now();
         let output = self.command(command).stdout(Stdio::null()).output()?;
         if output.status.code() != Some(exit) {
