@@ -1,7 +1,10 @@
 use std::path::PathBuf;
 
 use super::outcome::{Outcome, Verdict, block_on};
-use crate::{config::Folder, servers::notes};
+use crate::{
+    config::Folder,
+    servers::{self, notes::Notes},
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,10 +20,27 @@ enum Server {
         #[arg(long, value_name = "PATH")]
         file: Option<PathBuf>,
     },
+    /// Search over a source tree: a map of it, ranked hits, and single definitions
+    #[cfg(feature = "code")]
+    Code {
+        /// The folder to serve; nothing outside it is read
+        #[arg(long = "root", value_name = "DIR")]
+        tree: PathBuf,
+    },
 }
 
-pub fn run(Args { server: Server::Notes { file } }: Args, folder: &Folder) -> Outcome {
-    let file = file.map_or_else(|| folder.state.join("notes.sqlite"), |file| folder.root.join(file));
-    block_on(async { Ok(notes::serve(&file).await?) })?;
+pub fn run(args: Args, folder: &Folder) -> Outcome {
+    match args.server {
+        Server::Notes { file } => {
+            let file = file.map_or_else(|| folder.state.join("notes.sqlite"), |file| folder.root.join(file));
+            serve(Notes::open(&file)?)
+        }
+        #[cfg(feature = "code")]
+        Server::Code { tree } => serve(servers::code::Code::open(&folder.root.join(tree))?),
+    }
+}
+
+fn serve(server: impl rmcp::ServerHandler) -> Outcome {
+    block_on(async { Ok(servers::serve(server).await?) })?;
     Ok(Verdict::Fine)
 }

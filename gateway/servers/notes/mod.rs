@@ -8,10 +8,9 @@ use std::{path::Path, sync::Arc};
 
 use book::{Book, MAX_NOTE_CHARS, NoteError};
 use rmcp::{
-    Json, ServerHandler, ServiceExt,
+    Json, ServerHandler,
     handler::server::wrapper::Parameters,
     schemars::{self, JsonSchema},
-    service::ServerInitializeError,
     tool, tool_handler, tool_router,
 };
 use serde::{Deserialize, Serialize};
@@ -19,26 +18,13 @@ use serde::{Deserialize, Serialize};
 const MAX_TITLE_CHARS: usize = 200;
 const MAX_TITLES: u32 = 100;
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Open(#[from] book::OpenError),
-    #[error("the client did not open an MCP session: {0}")]
-    Greeting(Box<ServerInitializeError>),
-    #[error(transparent)]
-    Stopped(#[from] tokio::task::JoinError),
-}
+pub struct Notes(Arc<Book>);
 
-/// Serves on standard input and output until the client leaves.
-pub async fn serve(file: &Path) -> Result<(), Error> {
-    match Notes(Arc::new(Book::open(file)?)).serve(rmcp::transport::stdio()).await {
-        Ok(service) => Ok(service.waiting().await.map(drop)?),
-        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-        Err(error) => Err(Error::Greeting(error.into())),
+impl Notes {
+    pub fn open(file: &Path) -> Result<Self, book::OpenError> {
+        Ok(Self(Arc::new(Book::open(file)?)))
     }
 }
-
-struct Notes(Arc<Book>);
 
 #[tool_router]
 impl Notes {
