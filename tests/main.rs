@@ -6,6 +6,8 @@ mod audit;
 mod calls;
 mod chaos;
 mod classify;
+#[cfg(feature = "code")]
+mod code;
 mod context;
 mod gateway;
 mod identity;
@@ -13,5 +15,7 @@ mod interop;
 mod layering;
 mod protocol;
 mod registry;
+mod report;
 mod setup;
+mod skills;
 mod support;

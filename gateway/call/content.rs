@@ -10,6 +10,7 @@ use super::{
 use crate::{
     auth::Identity,
     catalog::{ListKind, Offer, View},
+    contract::skill::has_skill_scheme,
     json::{Kind, Members, ObjectWriter, Raw, Text},
     upstream::Subscription,
     wire::{
@@ -51,6 +52,10 @@ impl Gateway {
     }
 
     pub async fn read_resource(self: Arc<Self>, request: Request) -> Reply {
+        if let Some(uri) = request.params.text_of("uri").filter(|uri| has_skill_scheme(uri)).map(String::from)
+        {
+            return Box::pin(self.read_skill_file(request, &uri)).await;
+        }
         let (offer, uri, vendors_uri) = match self.resource(&request) {
             Ok(found) => found,
             Err(unknown) => return unknown.into(),
@@ -118,16 +123,19 @@ impl Gateway {
 }
 
 impl Call {
+    pub(super) fn check_needs_no_approval(&self) -> Result<(), Refusal> {
+        if self.offer.item().access.approval == crate::config::Approval::Never {
+            return Ok(());
+        }
+        Err(Refusal::Withheld("only tool calls can be approved; remove `approval` from its rule".into()))
+    }
+
     async fn forward(mut self, params: Members) -> Reply {
         let forwarding = async {
             if !self.arguments.raw().is_object() {
                 return Err(Refusal::invalid_params("`arguments` must be an object"));
             }
-            if self.offer.item().access.approval != crate::config::Approval::Never {
-                return Err(Refusal::Withheld(
-                    "only tool calls can be approved; remove `approval` from its rule".into(),
-                ));
-            }
+            self.check_needs_no_approval()?;
             let round = self.round().await?;
             self.check_standing(&round)?;
             self.send_freely(&self.address(params, &round), &round).await
@@ -137,7 +145,7 @@ impl Call {
     }
 }
 
-fn uri_argument(uri: &str) -> Text {
+pub(super) fn uri_argument(uri: &str) -> Text {
     ObjectWriter::new().string("uri", uri).finish()
 }
 

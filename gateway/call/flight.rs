@@ -108,14 +108,18 @@ impl Call {
             Ok(verified) => verified,
             Err(cause) => return Ok(Err(cause)),
         };
-        let live = self.offer.honoured_by(standing).ok_or(Refusal::Withheld(match standing {
+        Ok(Ok((lease, self.honoured(standing)?)))
+    }
+
+    /// The version that the upstream runs, if that keeps the promises of the caller's.
+    pub(super) fn honoured(&self, standing: Standing) -> Result<Offer, Refusal> {
+        self.offer.honoured_by(standing).ok_or(Refusal::Withheld(match standing {
             Standing::Changed => "its live definition has drifted from the pins".into(),
             Standing::Gone => "the upstream no longer lists it".into(),
             Standing::Pinned(_) | Standing::RidingOut(_) => {
                 "the upstream runs no version that meets the caller's `uses`".into()
             }
-        }))?;
-        Ok(Ok((lease, live)))
+        }))
     }
 
     /// Nothing has been sent unless this returns a flight. The inner error is worth another attempt.
@@ -130,6 +134,9 @@ impl Call {
                 Ok(verified) => verified,
                 Err(cause) => return Ok(Err(cause)),
             };
+            if self.method == method::READ_RESOURCE {
+                self.keep_off_skills(outgoing, &lease.listing())?;
+            }
             // The wait for a place or an approval can be long, and a suspension must not be.
             if self.gateway.is_suspended(self.offer.id()) {
                 return Err(Refusal::Withheld("suspended".into()));

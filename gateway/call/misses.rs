@@ -28,6 +28,7 @@ pub(super) enum Sought {
     Tool,
     Prompt,
     Resource,
+    Skill,
     Task,
     Toolset,
 }
@@ -60,6 +61,7 @@ impl Gateway {
             Sought::Tool => "Unknown tool",
             Sought::Prompt => "Unknown prompt",
             Sought::Resource => "Unknown resource",
+            Sought::Skill => "Unknown skill",
             Sought::Task => "Unknown task",
             Sought::Toolset => "Unknown toolset",
         })
@@ -99,6 +101,7 @@ impl Miss {
             Sought::Tool => ItemKind::Tool,
             Sought::Prompt => ItemKind::Prompt,
             Sought::Resource => ItemKind::Resource,
+            Sought::Skill => ItemKind::Skill,
             Sought::Task => return (None, "no task of this principal has that id".to_owned()),
             Sought::Toolset if catalog.config.policies.toolsets.contains_key(&self.name) => {
                 return (None, "nothing in that toolset is in the view".to_owned());

@@ -18,6 +18,7 @@ mod refusal;
 mod request;
 mod rounds;
 mod seal;
+mod skills;
 mod tasks;
 mod tool;
 mod trail;

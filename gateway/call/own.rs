@@ -20,6 +20,7 @@ impl Gateway {
         match tool.name {
             OwnName::Search => self.search_tools(&request, &arguments).await,
             OwnName::Describe => self.describe_tools(&request, &arguments),
+            OwnName::LoadSkill => self.load_skill(request, &arguments).await,
             OwnName::Call => self.call_found(request, &arguments).await,
         }
     }

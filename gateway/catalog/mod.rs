@@ -20,6 +20,7 @@ pub use view::{ListKind, View};
 use crate::{
     auth::{Identity, Keyring},
     config::Config,
+    contract::skill::Skill,
     model::{Digest, ItemId, ItemKind, text},
     pins::Pins,
     upstream::Upstream,
@@ -120,6 +121,13 @@ impl Catalog {
     /// Every item that someone could be served.
     pub fn items(&self) -> impl Iterator<Item = &Arc<Item>> {
         self.items.values().flatten()
+    }
+
+    /// Where a server keeps the skills that are pinned from it.
+    pub fn skill_roots(&self, upstream: &str) -> impl Iterator<Item = &str> {
+        let first = |kind| ItemId::new(upstream, kind, "");
+        let skills = self.items.range(first(ItemKind::Skill)..first(ItemKind::Instructions));
+        skills.filter_map(|(_, item)| Skill(&item.as_ref().ok()?.newest.definition).vendors_root())
     }
 
     /// Pinned items that nobody is served.

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Offer, topics};
 use crate::{
     config::Discovery,
-    contract::{Contract, SchemaError, Terms, ToolRules},
+    contract::{Contract, SchemaError, Terms, ToolRules, skill::Skill},
     json::{Text, Value},
     model::{ItemKind, SideEffect, words},
 };
@@ -18,6 +18,7 @@ words! {
         Search = "search_tools",
         Describe = "describe_tools",
         Call = "call_tool",
+        LoadSkill = "load_skill",
     }
 }
 
@@ -37,6 +38,7 @@ impl OwnTool {
         if discovery == Discovery::Deferred {
             all.extend([search_tools(offers), describe_tools(), call_tool()]);
         }
+        all.extend(load_skill(offers));
         all.into_iter().map(Arc::new).collect()
     }
 
@@ -84,6 +86,25 @@ fn describe_tools() -> OwnTool {
     let description = "Returns the full definitions of tools, with their input schemas.";
     let properties = json!({"names": {"type": "array", "items": {"type": "string"}, "maxItems": 100}});
     OwnTool::new(OwnName::Describe, description, properties, &["names"])
+}
+
+/// Its description is the index of the view's skills.
+fn load_skill(offers: &[Offer]) -> Option<OwnTool> {
+    let quotes: Vec<Offer> =
+        offers.iter().filter(|offer| offer.id().kind == ItemKind::Skill).cloned().collect();
+    let mut description =
+        "Loads the instructions for one kind of task. Before a task that one of these skills covers, load it:".to_owned();
+    for offer in &quotes {
+        // On one line, so that no description can pass for a further entry.
+        let words: Vec<_> = Skill(&offer.pin().definition).description().split_whitespace().collect();
+        description += &format!("\n- {}: {}", offer.name(), words.join(" "));
+    }
+    let properties = json!({
+        "name": {"type": "string"},
+        "file": {"type": "string", "description": "Another file that the skill refers to, by its relative path."},
+    });
+    (!quotes.is_empty())
+        .then(|| OwnTool { quotes, ..OwnTool::new(OwnName::LoadSkill, &description, properties, &["name"]) })
 }
 
 fn call_tool() -> OwnTool {

@@ -13,8 +13,9 @@ use super::{
 };
 use crate::{
     config::Discovery,
+    contract::skill::has_skill_scheme,
     json::{Members, Text},
-    model::{Digest, ItemId, ItemKind, ItemPattern},
+    model::{Digest, ItemId, ItemKind, ItemPattern, text},
 };
 
 static NOTHING: LazyLock<Arc<View>> =
@@ -29,6 +30,7 @@ pub struct View {
     prompts: Shelf,
     resources: Shelf,
     templates: Shelf,
+    skills: Shelf,
     instructions: Shelf,
     closed: Closed,
 }
@@ -39,6 +41,7 @@ pub enum ListKind {
     Prompts,
     Resources,
     Templates,
+    Skills,
     Instructions,
 }
 
@@ -88,6 +91,7 @@ impl View {
             prompts: shelf(ItemKind::Prompt, false),
             resources: shelf(ItemKind::Resource, false),
             templates: shelf(ItemKind::Resource, true),
+            skills: shelf(ItemKind::Skill, false),
             instructions: shelf(ItemKind::Instructions, false),
             closed,
             offers,
@@ -112,6 +116,22 @@ impl View {
         self.offers.is_empty()
     }
 
+    pub fn ids(&self) -> impl Iterator<Item = &ItemId> {
+        self.offers.iter().map(Offer::id)
+    }
+
+    /// What its list of tools and its instructions cost a model on every turn.
+    pub fn tokens(&self) -> usize {
+        let carried = self.tools.entries().chain(self.instructions.entries());
+        carried.map(|served| text::estimate_tokens(served.bytes().len())).sum()
+    }
+
+    /// The same, for a toolset of some of its items.
+    pub fn tokens_of(&self, is_kept: impl Fn(&ItemId) -> bool) -> usize {
+        let offers = self.offers.iter().filter(|offer| is_kept(offer.id())).cloned().collect();
+        Self::new(offers, self.discovery, std::iter::empty()).tokens()
+    }
+
     pub fn own_tool(&self, name: &str) -> Option<&Arc<OwnTool>> {
         self.tools.own.iter().find(|tool| tool.name.as_str() == name)
     }
@@ -122,6 +142,7 @@ impl View {
             ListKind::Prompts => &self.prompts,
             ListKind::Resources => &self.resources,
             ListKind::Templates => &self.templates,
+            ListKind::Skills => &self.skills,
             ListKind::Instructions => &self.instructions,
         }
     }
@@ -137,7 +158,7 @@ impl View {
         let covering = || self.templates.offers.iter().filter_map(|offer| Some((offer, offer.expand(uri)?)));
         let best = || covering().max_by_key(|(offer, _)| specificity(offer.name()));
         let found = fixed.or_else(|| best().filter(|(offer, uri)| !self.closed.claims(uri, offer.id())));
-        found.filter(|(_, uri)| !crate::upstream::is_app(uri))
+        found.filter(|(_, uri)| !crate::upstream::is_app(uri) && !has_skill_scheme(uri))
     }
 
     /// The pinned instructions of every upstream in the view, each under its name if there are several.

@@ -45,7 +45,7 @@ struct Report {
 pub fn run(args: Args, folder: &Folder) -> Outcome {
     let loaded = Loaded::read(folder)?;
     let (catalog, identity) = (&loaded.catalog, args.who.identify(&loaded)?);
-    let served = [ItemKind::Tool, ItemKind::Prompt, ItemKind::Resource]
+    let served = [ItemKind::Tool, ItemKind::Prompt, ItemKind::Resource, ItemKind::Skill]
         .into_iter()
         .find_map(|kind| catalog.item_named(kind, &args.item));
     let item = served.cloned().map_or_else(|| args.item.parse(), Ok).map_err(Failure::new)?;

@@ -130,7 +130,7 @@ async fn fetch(name: &str, tenant: Option<&str>, settings: &UpstreamSettings, co
     });
     match saved {
         Ok((revision, fetched)) => {
-            report.revision = Some(revision);
+            report.revision = revision;
             fetched.items.keys().for_each(|id| *report.items.entry(id.kind).or_default() += 1);
             report.skipped =
                 fetched.skipped.into_iter().map(|(item, reason)| Skipped { item, reason }).collect();
@@ -186,7 +186,8 @@ fn print(report: &Report, format: Format) {
     } else {
         items.iter().map(counted).collect::<Vec<_>>().join(", ")
     };
-    say(format_args!("{name}: {contents} (revision {})", revision.map_or("", Revision::as_str)));
+    let revision = revision.map(|revision| format!(" (revision {revision})")).unwrap_or_default();
+    say(format_args!("{name}: {contents}{revision}"));
     for Skipped { item, reason } in skipped {
         let item =
             item.as_ref().map(|item| format!(" {}", text::clip(&item.shell_word(), 200))).unwrap_or_default();

@@ -17,6 +17,7 @@ mod keys;
 mod operator;
 mod outcome;
 mod publish;
+mod report;
 mod resume;
 mod retire;
 mod review;
@@ -95,6 +96,8 @@ enum Command {
     Calls(calls::Args),
     /// Verify and search the audit log
     Audit(audit::Args),
+    /// Show what each view costs, and which tools are unused, orphaned or always called together
+    Report(report::Args),
     /// Run one of the bundled MCP servers on standard input and output
     Servers(servers::Args),
 }
@@ -128,6 +131,7 @@ fn run(cli: Cli) -> Outcome {
         Command::Approvals(args) => approvals::run(args, folder),
         Command::Calls(args) => calls::run(args, folder),
         Command::Audit(args) => audit::run(args, folder),
+        Command::Report(args) => report::run(args, folder),
         Command::Servers(args) => servers::run(args, folder),
     }
 }

@@ -33,7 +33,7 @@ struct Report<'a> {
     /// The gateway's own. With `search_tools` among them, the others are found through it, and not listed.
     own_tools: Vec<&'a str>,
     tools: Vec<Entry<'a>>,
-    /// Prompts, resources, templates and instructions.
+    /// Prompts, resources, templates, skills and instructions.
     others: Vec<Entry<'a>>,
 }
 
@@ -51,20 +51,19 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
     let toolset = loaded.toolset(args.toolset.as_deref())?;
     let view = loaded.catalog.view(&*args.who.identify(&loaded)?, toolset.as_deref());
     let shelf = view.shelf(ListKind::Tools);
-    let carried = shelf.in_full().iter().chain(&view.shelf(ListKind::Instructions).offers).map(Offer::served);
-    let carried = carried.chain(shelf.own.iter().map(|tool| &tool.served));
     let entries = |kinds: &[ListKind]| {
         kinds.iter().flat_map(|kind| &view.shelf(*kind).offers).map(entry).collect::<Vec<_>>()
     };
     let report = Report {
         caller: &args.who.caller,
-        tokens: carried.map(|served| text::estimate_tokens(served.bytes().len())).sum(),
+        tokens: view.tokens(),
         own_tools: shelf.own.iter().map(|tool| tool.name.as_str()).collect(),
         tools: entries(&[ListKind::Tools]),
         others: entries(&[
             ListKind::Prompts,
             ListKind::Resources,
             ListKind::Templates,
+            ListKind::Skills,
             ListKind::Instructions,
         ]),
     };

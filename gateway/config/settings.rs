@@ -54,8 +54,18 @@ pub struct UpstreamSettings {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Connection {
-    Stdio { command: Template, args: Vec<Template>, env: BTreeMap<String, Template>, cwd: Option<Template> },
-    Http { url: Template, headers: BTreeMap<String, Template> },
+    Stdio {
+        command: Template,
+        args: Vec<Template>,
+        env: BTreeMap<String, Template>,
+        cwd: Option<Template>,
+    },
+    Http {
+        url: Template,
+        headers: BTreeMap<String, Template>,
+    },
+    /// A folder with a subfolder for each skill.
+    Skills(PathBuf),
 }
 
 /// Headers that frame or route a message, or that would make every call look like a repeat.

@@ -24,6 +24,12 @@ impl Contract<'_> {
         ];
         let misplaced = flags.into_iter().filter(|(_, is_set)| *is_set);
         faults.extend(misplaced.map(|(flag, _)| format!("`{flag}` applies only to tools; leave it out")));
+        if self.kind == ItemKind::Skill && terms.description.is_some() {
+            faults.push(
+                "`--description` cannot replace a skill's, which is part of its SKILL.md; leave it out"
+                    .into(),
+            );
+        }
         faults.extend(self.template_fault());
         faults
     }

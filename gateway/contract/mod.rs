@@ -10,6 +10,7 @@ mod headers;
 mod lint;
 mod schema;
 mod served;
+pub mod skill;
 mod terms;
 #[cfg(test)]
 mod testing;

@@ -3,6 +3,7 @@
 use super::{
     Contract,
     schema::{self, Normal},
+    skill::Skill,
 };
 use crate::{
     json::{Object, Value},
@@ -16,6 +17,9 @@ impl Contract<'_> {
     /// The whole definition, unknown fields included, with the terms applied. `newest` is the item's
     /// newest version, whose class, narrowing and bindings also bind callers held on this one.
     pub fn served(self, prefix: &str, newest: Self) -> Value {
+        if self.kind == ItemKind::Skill {
+            return Skill(self.definition).entry(&self.served_name(prefix));
+        }
         let mut fields = self.definition.as_object().cloned().unwrap_or_default();
         if self.kind != ItemKind::Instructions {
             fields.insert(self.name_field().into(), self.served_name(prefix).into());

@@ -23,7 +23,7 @@ use crate::{
     store::Receipt,
     wire::{
         self, Message, RpcError,
-        names::{self, TASKS_EXTENSION, code, method},
+        names::{self, SKILLS_EXTENSION, TASKS_EXTENSION, code, method},
     },
 };
 
@@ -118,6 +118,8 @@ pub(super) fn known_method(name: &str, modern: bool) -> Option<&'static str> {
         LIST_TEMPLATES,
         READ_RESOURCE,
         COMPLETE,
+        LIST_SKILLS,
+        GET_SKILL,
     ];
     let own = match modern {
         true => [DISCOVER, LISTEN, GET_TASK, UPDATE_TASK, CANCEL_TASK],
@@ -171,6 +173,8 @@ async fn handle(
         (method::LIST_PROMPTS, _) => list(ListKind::Prompts, "prompts"),
         (method::LIST_RESOURCES, _) => list(ListKind::Resources, "resources"),
         (method::LIST_TEMPLATES, _) => list(ListKind::Templates, "resourceTemplates"),
+        (method::LIST_SKILLS, _) => list(ListKind::Skills, "skills"),
+        (method::GET_SKILL, _) => Ok(gateway.get_skill(&request)),
         (method::INITIALIZE | method::DISCOVER, _) => {
             Ok(greeting(&gateway, &request, profile, method).into())
         }
@@ -221,8 +225,13 @@ fn greeting(gateway: &Gateway, request: &Request, profile: Profile, method: &str
     capabilities.object("tools", announces).object("prompts", announces);
     capabilities.object("resources", |flags| announces(flags.boolean("subscribe", true)));
     capabilities.raw("logging", Raw::EMPTY_OBJECT).raw("completions", Raw::EMPTY_OBJECT);
+    capabilities.object("extensions", |all| {
+        all.raw(SKILLS_EXTENSION, Raw::EMPTY_OBJECT);
+        if profile.revision.is_modern() {
+            all.raw(TASKS_EXTENSION, Raw::EMPTY_OBJECT);
+        }
+    });
     let mut greeting = if profile.revision.is_modern() {
-        capabilities.object("extensions", |all| _ = all.raw(TASKS_EXTENSION, Raw::EMPTY_OBJECT));
         Members::default().with("supportedVersions", supported_versions())
     } else {
         let mut info = ObjectWriter::new();

@@ -36,7 +36,7 @@ fn modern(result: &mut Members, method: &str) {
     if result.get("resultType").is_none() {
         result.set("resultType", COMPLETE.clone());
         let ttl = match method {
-            method::READ_RESOURCE => Some(0),
+            method::READ_RESOURCE | method::GET_SKILL => Some(0),
             _ => (method.ends_with("/list") || method == method::DISCOVER).then_some(LIST_TTL_MS),
         };
         if let Some(ttl) = ttl {

@@ -5,12 +5,18 @@ use std::{collections::HashSet, sync::Arc};
 use foldhash::HashMap;
 use tokio::time::timeout;
 
-use super::{Cause, Exchange, Failure, Outgoing, channel::Channel, handshake::result_of, spec};
+use super::{
+    Cause, Exchange, Failure, Outgoing,
+    channel::Channel,
+    handshake::result_of,
+    skills::{Manifest, Unread},
+    spec,
+};
 use crate::{
-    contract::definition_hash,
+    contract::{definition_hash, skill},
     json::{Damaged, Kind, Members, Raw, Text, Value},
     model::{Digest, ItemId, ItemKind},
-    wire::names::{code, method},
+    wire::names::{SKILLS_EXTENSION, code, method},
 };
 
 /// All pages of one list together. It is far above ten thousand real definitions.
@@ -23,6 +29,10 @@ pub struct Listing {
     pub skipped: Vec<(Option<ItemId>, String)>,
     /// Kinds other than tools whose list could not be had, so that nothing is known about them.
     pub failed: Vec<(ItemKind, Cause)>,
+    /// The folder of every skill that a server lists, also of those that cannot be pinned.
+    skill_roots: Vec<String>,
+    /// By the hash of their entries, so that files are read again only when their digests change.
+    skills: HashMap<Digest, Live>,
     /// It declared tools, and then did not know `tools/list`.
     pub disowns_tools: bool,
 }
@@ -42,7 +52,7 @@ struct List {
     named_by: &'static str,
 }
 
-const LISTS: [List; 4] = [
+const LISTS: [List; 5] = [
     List {
         method: method::LIST_TOOLS,
         capability: "tools",
@@ -71,9 +81,24 @@ const LISTS: [List; 4] = [
         kind: ItemKind::Resource,
         named_by: "uri",
     },
+    List {
+        method: method::LIST_SKILLS,
+        capability: SKILLS_EXTENSION,
+        field: "skills",
+        kind: ItemKind::Skill,
+        named_by: "uri",
+    },
 ];
 
 impl Live {
+    pub(super) fn new(value: &Value, limit: usize) -> Result<Self, String> {
+        let definition = value.to_text();
+        if definition.bytes().len() > limit {
+            return Err(too_long(limit));
+        }
+        Ok(Self { hash: definition_hash(value), definition })
+    }
+
     pub fn definition(&self) -> Value {
         // It was a `Value` before it was packed.
         Value::from_raw(self.definition.raw()).unwrap_or_default()
@@ -81,16 +106,14 @@ impl Live {
 }
 
 impl Listing {
+    pub(super) fn empty() -> Self {
+        let (items, skipped, failed, skill_roots, skills) = Default::default();
+        Self { digest: Digest::of(b""), items, skipped, failed, skill_roots, skills, disowns_tools: false }
+    }
+
     /// Fails if the tools cannot be listed to the end. The caller bounds the wait.
     pub(super) async fn read(channel: &Arc<Channel>, greeting: &Text) -> Result<Self, Cause> {
-        let listing = Self {
-            digest: Digest::of(b""),
-            items: HashMap::default(),
-            skipped: Vec::new(),
-            failed: Vec::new(),
-            disowns_tools: false,
-        };
-        let mut reader = Reader { channel, listing, entries: 0, contested: HashSet::new() };
+        let mut reader = Reader { channel, listing: Self::empty(), entries: 0, contested: HashSet::new() };
         if let Some(text) = greeting.raw().text_of("instructions").filter(|text| !text.trim().is_empty()) {
             let definition = Value::object([("instructions", Value::from(&*text))]).to_text();
             reader.add(
@@ -99,7 +122,9 @@ impl Listing {
             );
         }
         for list in &LISTS {
-            let declared = greeting.raw().get("capabilities").and_then(|all| all.get(list.capability));
+            let declared = greeting.raw().get("capabilities").and_then(|all| {
+                all.get(list.capability).or_else(|| all.get("extensions")?.get(list.capability))
+            });
             if declared.is_none_or(|declared| declared == Raw::NULL || declared.as_bool() == Some(false)) {
                 continue;
             }
@@ -115,6 +140,7 @@ impl Listing {
                 Err(cause) => reader.listing.failed.push((list.kind, cause)),
             }
         }
+        reader.listing.drop_skill_files();
         Ok(reader.listing.sealed())
     }
 
@@ -130,10 +156,34 @@ impl Listing {
         }
     }
 
-    fn sealed(mut self) -> Self {
+    /// An error if the server has skills and could not list them.
+    pub fn skill_roots(&self) -> Result<&[String], &Cause> {
+        let failure = self.failed.iter().find(|(kind, _)| *kind == ItemKind::Skill);
+        failure.map_or(Ok(&self.skill_roots), |(_, cause)| Err(cause))
+    }
+
+    /// As a resource, a skill's file would be served with whatever it says today.
+    fn drop_skill_files(&mut self) {
+        self.items.retain(|id, _| {
+            let is_resource = id.kind == ItemKind::Resource;
+            let is_listed =
+                is_resource && self.skill_roots.iter().any(|root| skill::is_within(root, &id.name));
+            let is_stray = is_resource && !is_listed && skill::has_skill_scheme(&id.name);
+            if is_stray {
+                self.skipped.push((
+                    Some(id.clone()),
+                    "`skill:` URIs are served only as files of a pinned skill".into(),
+                ));
+            }
+            !is_listed && !is_stray
+        });
+    }
+
+    pub(super) fn sealed(mut self) -> Self {
         let mut parts: Vec<_> =
             self.items.iter().map(|(id, live)| format!("{} {}", id.kind, live.hash)).collect();
         parts.extend(self.failed.iter().map(|(kind, _)| kind.to_string()));
+        parts.extend(self.skill_roots.iter().cloned());
         parts.sort_unstable();
         self.digest = Digest::of_parts(parts);
         self
@@ -178,13 +228,17 @@ impl Reader<'_> {
                 Cause::new(format_args!("its answer to `{name}` has no `{}` array", list.field))
             })?;
             bytes += entries.size();
-            for entry in entries.elements() {
+            for entry in entries.elements().take(limits.items.saturating_add(1)).collect::<Vec<_>>() {
                 self.entries += 1;
                 if self.entries > limits.items || bytes > LIST_BYTES {
                     return Err(Cause::new(format_args!(
                         "it lists more than {} items or 256 MiB; see `[limits]`",
                         limits.items
                     )));
+                }
+                if list.kind == ItemKind::Skill {
+                    bytes += Box::pin(self.add_skill(entry)).await?;
+                    continue;
                 }
                 let name = entry.sound(list.named_by).and_then(Raw::as_str).filter(|name| !name.is_empty());
                 self.add(name.map(|name| ItemId::new(&channel.spec.name, list.kind, &name)), entry);
@@ -203,7 +257,36 @@ impl Reader<'_> {
         Err(Cause::new(format_args!("`{name}` has more than {} pages; see `[limits]`", limits.pages)))
     }
 
+    /// Returns the size of the skill's files.
+    async fn add_skill(&mut self, entry: Damaged<'_>) -> Result<usize, Cause> {
+        let channel = self.channel;
+        let manifest =
+            Manifest(entry.scan().map_err(|error| Cause::new(format_args!("a skill's entry has {error}")))?);
+        let key = Digest::of(manifest.0.bytes());
+        let known = channel.spec.observed.load_full().and_then(|earlier| earlier.skills.get(&key).cloned());
+        let live = match known {
+            Some(live) => Ok(live),
+            None => match manifest.define(channel).await {
+                Ok(definition) => self.live(definition.to_text().raw().into()),
+                Err(Unread::Faulty(why)) => Err(channel.quoting(why).to_string()),
+                Err(Unread::Failed(cause)) => return Err(cause),
+            },
+        };
+        let size = live.as_ref().map_or(0, |live| live.definition.bytes().len());
+        self.listing.skill_roots.extend(manifest.root());
+        self.listing.skills.extend(live.clone().map(|live| (key, live)));
+        self.insert(
+            manifest.name().map(|name| ItemId::new(&channel.spec.name, ItemKind::Skill, &name)),
+            live,
+        );
+        Ok(size)
+    }
+
     fn add(&mut self, id: Option<ItemId>, entry: Damaged<'_>) {
+        self.insert(id, self.live(entry));
+    }
+
+    fn insert(&mut self, id: Option<ItemId>, live: Result<Live, String>) {
         let Some(id) = id.filter(|id| self.channel.secrets.redact(&id.name) == id.name) else {
             return self.listing.skipped.push((None, "an entry has no usable name".to_owned()));
         };
@@ -211,7 +294,7 @@ impl Reader<'_> {
             return;
         }
         let earlier = self.listing.items.remove(&id);
-        let why = match self.live(entry) {
+        let why = match live {
             Ok(live) if earlier.is_none_or(|earlier| earlier.hash == live.hash) => {
                 self.listing.items.insert(id, live);
                 return;
@@ -226,7 +309,7 @@ impl Reader<'_> {
     fn live(&self, entry: Damaged<'_>) -> Result<Live, String> {
         let limit = self.channel.spec.context.limits.definition_bytes;
         if entry.size() > limit {
-            return Err(format!("its definition is longer than the limit of {limit} bytes"));
+            return Err(too_long(limit));
         }
         let value =
             entry.scan().and_then(Value::from_raw).map_err(|error| format!("its definition has {error}"))?;
@@ -237,6 +320,10 @@ impl Reader<'_> {
         }
         Ok(Live { hash: definition_hash(&value), definition })
     }
+}
+
+fn too_long(limit: usize) -> String {
+    format!("its definition is longer than the limit of {limit} bytes")
 }
 
 enum Page {

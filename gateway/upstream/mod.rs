@@ -18,6 +18,7 @@ mod listing;
 mod router;
 mod secrets;
 mod session;
+mod skills;
 mod spec;
 mod stdio;
 mod subscription;
@@ -33,12 +34,13 @@ pub use gate::Slot;
 pub use link::Lease;
 pub use listing::{Listing, Live, is_app};
 pub use secrets::Secrets;
+use skills::SkillFolder;
 pub use spec::Context;
 use spec::Spec;
 pub use subscription::Subscription;
 
 use crate::{
-    config::UpstreamSettings,
+    config::{Connection, UpstreamSettings},
     model::{Principal, Revision},
     wire::Capabilities,
 };
@@ -51,6 +53,8 @@ pub struct Upstream {
     pub allowed: Capabilities,
     /// By tenant, or one under `None` for everyone.
     endpoints: BTreeMap<Option<String>, Arc<Endpoint>>,
+    /// In place of any endpoint.
+    skills: Option<Arc<SkillFolder>>,
     gate: Gate,
 }
 
@@ -59,7 +63,8 @@ impl Upstream {
     pub fn new(name: &str, settings: &UpstreamSettings, context: &Context) -> Self {
         let settings = Arc::new(settings.clone());
         let tenants: Vec<_> = settings.tenants.keys().cloned().map(Some).collect();
-        let tenants = if tenants.is_empty() { vec![None] } else { tenants };
+        let skills = skill_folder(name, &settings, context);
+        let tenants = if tenants.is_empty() && skills.is_none() { vec![None] } else { tenants };
         let endpoint = |tenant: Option<String>| {
             let spec = Spec::new(name, tenant.as_deref(), Arc::clone(&settings), context.clone());
             (tenant, Arc::new(Endpoint::new(spec)))
@@ -68,6 +73,7 @@ impl Upstream {
             name: name.to_owned(),
             allowed: spec::allowed(&settings),
             endpoints: tenants.into_iter().map(endpoint).collect(),
+            skills,
             gate: Gate::new(settings.max_concurrency),
             settings,
         }
@@ -76,6 +82,7 @@ impl Upstream {
     /// Connects in the background, so that drift is noticed before the first call.
     pub fn start(&self) {
         self.endpoints.values().for_each(Endpoint::start);
+        self.skills.iter().for_each(|folder| folder.watch(self.settings.refresh));
     }
 
     /// Whether a secret file now says something other than when it connected.
@@ -99,14 +106,26 @@ impl Upstream {
         endpoint.ok_or_else(|| Cause::new("the tenant has no connection to it"))?.lease(principal).await
     }
 
+    /// What it lists to this principal now. The caller bounds the wait.
+    pub async fn listing(&self, principal: &Principal) -> Result<Arc<Listing>, Cause> {
+        match &self.skills {
+            Some(folder) => folder.listing().await,
+            None => self.lease(principal).await?.verified().await,
+        }
+    }
+
     /// What it last listed to this tenant.
     pub fn observed(&self, tenant: Option<&str>) -> Option<Arc<Listing>> {
-        self.endpoint(tenant)?.observed()
+        self.skills.as_ref().map_or_else(|| self.endpoint(tenant)?.observed(), |folder| folder.observed())
     }
 
     /// What it last listed, to each tenant that has a connection of its own.
     pub fn observations(&self) -> impl Iterator<Item = (Option<&str>, Arc<Listing>)> {
-        self.endpoints.iter().filter_map(|(tenant, endpoint)| Some((tenant.as_deref(), endpoint.observed()?)))
+        let served = self
+            .endpoints
+            .iter()
+            .filter_map(|(tenant, endpoint)| Some((tenant.as_deref(), endpoint.observed()?)));
+        served.chain(self.skills.iter().filter_map(|folder| Some((None, folder.observed()?))))
     }
 
     fn endpoint(&self, tenant: Option<&str>) -> Option<&Arc<Endpoint>> {
@@ -126,9 +145,17 @@ pub async fn fetch(
     tenant: Option<&str>,
     settings: &UpstreamSettings,
     context: &Context,
-) -> Result<(Revision, Arc<Listing>), Cause> {
+) -> Result<(Option<Revision>, Arc<Listing>), Cause> {
+    if let Some(folder) = skill_folder(name, settings, context) {
+        return Ok((None, folder.listing().await?));
+    }
     let spec = Arc::new(Spec::new(name, tenant, Arc::new(settings.clone()), context.clone()));
     let session = session::Session::open(&spec).await?;
     session.close().await;
-    Ok((session.revision(), session.listing()))
+    Ok((Some(session.revision()), session.listing()))
+}
+
+fn skill_folder(name: &str, settings: &UpstreamSettings, context: &Context) -> Option<Arc<SkillFolder>> {
+    let Connection::Skills(path) = &settings.connection else { return None };
+    Some(SkillFolder::new(name, path, context))
 }

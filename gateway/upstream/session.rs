@@ -100,7 +100,7 @@ impl Session {
         Exchange::start(&self.channel, outgoing).await
     }
 
-    pub(super) fn listing(&self) -> Arc<Listing> {
+    pub fn listing(&self) -> Arc<Listing> {
         self.listing.load_full()
     }
 

@@ -99,6 +99,7 @@ impl Spec {
             Ok::<_, Cause>(resolved.text.expose_secret().to_owned())
         };
         let target = match &self.connection {
+            Connection::Skills(_) => return Err(Cause::new("a folder of skills takes no requests")),
             Connection::Stdio { command, args, env, cwd } => {
                 // In `--token VALUE`, the argument before names the value.
                 let flag_before = |index: usize| Some(args.get(index.checked_sub(1)?)?.to_string());

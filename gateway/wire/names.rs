@@ -16,6 +16,8 @@ pub mod method {
     pub const SUBSCRIBE: &str = "resources/subscribe";
     pub const UNSUBSCRIBE: &str = "resources/unsubscribe";
     pub const COMPLETE: &str = "completion/complete";
+    pub const LIST_SKILLS: &str = "skills/list";
+    pub const GET_SKILL: &str = "skills/get";
     pub const GET_TASK: &str = "tasks/get";
     pub const UPDATE_TASK: &str = "tasks/update";
     pub const CANCEL_TASK: &str = "tasks/cancel";
@@ -76,6 +78,7 @@ pub mod code {
     pub const REFUSED: i64 = -31900;
 }
 
+pub const SKILLS_EXTENSION: &str = "io.modelcontextprotocol/skills";
 pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
 /// Fills in the gateway's `clientInfo` or `serverInfo`.

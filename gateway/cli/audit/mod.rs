@@ -29,7 +29,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Location {
+pub(super) struct Location {
     /// Which sink to read [default: the files, unless only the store is a sink]
     #[arg(long, value_name = "SINK", conflicts_with = "log")]
     from: Option<Sink>,
@@ -44,10 +44,10 @@ enum Sink {
     Store,
 }
 
-struct Log {
-    chains: Vec<Source>,
+pub(super) struct Log {
+    pub chains: Vec<Source>,
     /// The store's outbox, and how many records it holds.
-    pending: Option<(Source, usize)>,
+    pub pending: Option<(Source, usize)>,
 }
 
 pub fn run(args: Args, folder: &Folder) -> Outcome {
@@ -59,7 +59,7 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
 
 impl Location {
     /// Runs `read` on a thread that may block, while this one serves its requests to the store.
-    fn read<T: Send + 'static>(
+    pub(super) fn read<T: Send + 'static>(
         &self,
         folder: &Folder,
         read: impl FnOnce(Log) -> Result<T, Failure> + Send + 'static,
@@ -108,7 +108,7 @@ impl Location {
 }
 
 /// An instant, a date or time in UTC, or a span before now.
-fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
+pub(super) fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
     let in_utc = || text.parse::<civil::DateTime>().ok()?.to_zoned_datetime(TimeZone::UTC).ok();
     let ago = || {
         Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(text.parse::<Span>().ok()?.abs()).ok()

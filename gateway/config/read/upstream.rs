@@ -35,7 +35,7 @@ pub fn read_all<'a>(fields: impl Iterator<Item = Field<'a>>) -> BTreeMap<String,
 }
 
 fn upstream(field: Field<'_>, table: &mut Table<'_>) -> Option<UpstreamSettings> {
-    table.not_built(&["oauth", "sandbox", "skills"]);
+    table.not_built(&["oauth", "sandbox"]);
     table.refuse(&["type", "transport"], "is detected", "remove it");
     let connection = connection(field, table);
     let tenants = table.entries("tenants").filter_map(|tenant| {
@@ -78,6 +78,14 @@ fn prefix(field: Field<'_>) -> Option<String> {
 }
 
 fn connection(upstream: Field<'_>, table: &mut Table<'_>) -> Option<Connection> {
+    if let Some(folder) = table.field("skills") {
+        let keys = [
+            "command", "args", "env", "cwd", "url", "headers", "tenants", "protocol", "share", "allow",
+            "results",
+        ];
+        table.refuse(&keys, "does not apply to a folder of skills", "remove it, or remove `skills`");
+        return folder.read::<String>().map(|path| Connection::Skills(path.into()));
+    }
     match (table.field("command"), table.field("url")) {
         (Some(command), None) => {
             only_for(table, &["headers"], "url");
@@ -121,7 +129,7 @@ fn tenant_connection(table: &mut Table<'_>, shared: Option<&Connection>) -> Opti
                 merged.insert(name, value);
             }
         }
-        None => drop((table.field("url"), env(table), headers(table))),
+        Some(Connection::Skills(_)) | None => drop((table.field("url"), env(table), headers(table))),
     }
     connection
 }

@@ -6,7 +6,7 @@ use super::{Change, HINT_RISKIER};
 use crate::{
     contract::{
         Contract,
-        schema::{items, quoted},
+        schema::{entries, items, quoted},
     },
     json::{Value, pointer_token},
     model::{
@@ -47,6 +47,8 @@ fn compare_field(old: Contract<'_>, new: Contract<'_>, field: &str, changes: &mu
         (ItemKind::Tool, "inputSchema" | "outputSchema") => return,
         (ItemKind::Tool, "annotations") => return compare_hints(before, after, changes),
         (ItemKind::Prompt, "arguments") => return compare_prompt_arguments(old, new, changes),
+        (ItemKind::Skill, "files") => return compare_skill_files(old, new, changes),
+        (ItemKind::Skill, "frontmatter" | "uri") => (Minor, "metadata", "changed"),
         _ if field == old.name_field() || field == new.name_field() => (Major, "renamed", "changed"),
         (ItemKind::Tool, "execution") if needs_tasks(after) && !needs_tasks(before) => {
             (Major, "task-required", "now requires calls to be made as tasks")
@@ -81,6 +83,22 @@ fn compare_hints(before: Option<&Value>, after: Option<&Value>, changes: &mut Ve
     }
     if changes.len() == count {
         changes.push(Change::new(Patch, "metadata", "/annotations", "`annotations` changed"));
+    }
+}
+
+fn compare_skill_files(old: Contract<'_>, new: Contract<'_>, changes: &mut Vec<Change>) {
+    let [before, after] =
+        [old, new].map(|side| entries(side.definition, "files").collect::<IndexMap<_, _>>());
+    for path in before.keys().chain(after.keys()).collect::<IndexSet<_>>() {
+        let (class, rule, what) = match (before.get(path), after.get(path)) {
+            (was, is) if was == is => continue,
+            (_, None) => (Major, "file-removed", "was removed"),
+            (None, _) => (Minor, "file-added", "was added"),
+            _ if path.ends_with(".md") => (Patch, "wording", "is worded differently"),
+            _ => (Minor, "file-changed", "changed, and may be a script"),
+        };
+        let place = format!("/files/{}", pointer_token(path));
+        changes.push(Change::new(class, rule, place, format!("the file {} {what}", quoted(path))));
     }
 }
 

@@ -45,7 +45,10 @@ pub fn lint(draft: Draft<'_>, neighbours: &Neighbours) -> Vec<Finding> {
     });
     findings.extend(characters::check_names(contract));
     findings.extend(neighbours.check_name(id, terms));
-    findings.extend(structure::check_size(contract));
+    // Only a skill's description is in every context, and that has a limit of its own.
+    if id.kind != ItemKind::Skill {
+        findings.extend(structure::check_size(contract));
+    }
     if id.kind == ItemKind::Tool {
         structure::check_tool(contract, draft, &mut findings);
     }

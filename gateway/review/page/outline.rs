@@ -14,6 +14,9 @@ pub(super) fn outline(definition: &Value) -> Vec<Line> {
     let lines = |(key, value): (&String, &Value)| match (key.as_str(), value) {
         ("inputSchema", Value::Object(schema)) => schema_lines(key, "argument", schema),
         ("outputSchema", Value::Object(schema)) => schema_lines(key, "result", schema),
+        ("files", Value::Object(files)) if !files.is_empty() => {
+            files.iter().map(|(path, content)| line(&format!("file {path}"), content)).collect()
+        }
         _ => vec![line(key, value)],
     };
     fields.into_iter().flat_map(lines).collect()

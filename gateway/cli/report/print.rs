@@ -1,0 +1,57 @@
+//! The report, for a terminal.
+
+use super::{Caller, Report, Sequence, Tool};
+use crate::{
+    cli::outcome::{say, say_table},
+    json::Value,
+    model::text,
+};
+
+pub(super) fn print(Report { has_records, callers, unused, orphaned, sequences }: &Report<'_>) {
+    let number = |number: Option<usize>| number.map_or("-".into(), |number| number.to_string());
+    let cost = |it: &Caller<'_>| {
+        [it.name.into(), number(it.tokens), it.toolset.len().to_string(), number(it.saving)]
+    };
+    section(
+        "Tokens on every turn",
+        ["CALLER", "TOKENS", "ITEMS USED", "A TOOLSET WOULD SAVE"],
+        callers,
+        cost,
+    );
+    for Caller { name, toolset, .. } in callers.iter().filter(|caller| caller.saving > Some(0)) {
+        let quoted = |word: &str| Value::from(word).pretty(text::is_hidden);
+        let items: Vec<_> = toolset.iter().map(|item| quoted(&item.to_string())).collect();
+        say(format_args!("[toolsets.{}]\ntools = [{}]\n", quoted(name), items.join(", ")));
+    }
+    if *has_records {
+        let row = |tool: &Tool<'_>| [tool.item.to_string(), tool.owner.into(), list(&tool.seen_by)];
+        section("Tools that nobody calls", ["ITEM", "OWNER", "SEEN BY"], unused, row);
+    } else {
+        say("No call is on record, so nothing is known about use. `pinwall serve` keeps the counts.\n");
+    }
+    let row = |it: &Tool<'_>| [it.item.to_string(), it.owner.into(), list(&it.called_by), list(&it.seen_by)];
+    section("Tools whose owner is gone", ["ITEM", "OWNER", "CALLED BY", "SEEN BY"], orphaned, row);
+    let row = |it: &Sequence| {
+        [it.caller.clone(), it.count.to_string(), format!("{:.0}%", it.share * 100.0), it.tools.join(" > ")]
+    };
+    section("Sequences that could be one tool", ["CALLER", "TIMES", "SHARE", "CALLS"], sequences, row);
+}
+
+fn section<T, const N: usize>(
+    title: &str,
+    heading: [&str; N],
+    entries: &[T],
+    row: impl Fn(&T) -> [String; N],
+) {
+    if entries.is_empty() {
+        return say(format_args!("{title}: none.\n"));
+    }
+    say(format_args!("{title}:"));
+    say_table(heading, entries.iter().map(row));
+    say("");
+}
+
+fn list<'a>(names: impl IntoIterator<Item = &'a &'a str>) -> String {
+    let names: Vec<&str> = names.into_iter().copied().collect();
+    if names.is_empty() { "-".into() } else { names.join(", ") }
+}
