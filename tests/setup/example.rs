@@ -6,7 +6,9 @@ use crate::support::*;
 
 fn copy_of_the_example() -> Site {
     let (site, root) = (Site::empty(), Path::new(env!("CARGO_MANIFEST_DIR")));
-    for (path, text) in ["policies", "pins"].iter().flat_map(|folder| files_under(&root.join(folder))) {
+    for (path, text) in
+        ["policies", "pins", "skills"].iter().flat_map(|folder| files_under(&root.join(folder)))
+    {
         site.write(path.strip_prefix(root).unwrap().to_str().unwrap(), text);
     }
     site.write("pinwall.toml", fs::read_to_string(root.join("pinwall.toml")).unwrap().replace(":8765", ":0"));
@@ -14,7 +16,8 @@ fn copy_of_the_example() -> Site {
 }
 
 #[test]
-fn its_pins_are_clean_and_match_the_notes_server() {
+#[cfg(feature = "code")]
+fn its_pins_are_clean_and_match_its_upstreams() {
     let site = copy_of_the_example();
     assert_lacks(&site.run(&["check"]).exits(0).text(), "warning:");
     site.run(&["fetch"]).exits(0);
@@ -30,7 +33,14 @@ fn its_callers_see_different_tools() {
     let client = |key| Client::new(gateway.address, key, MODERN);
 
     assert_eq!(client(Some(&reader)).names(List::Tools), ["notes_read", "notes_search"]);
-    assert_eq!(client(None).names(List::Tools), ["notes_append", "notes_read", "notes_save", "notes_search"]);
+    let local = "load_skill notes_append notes_read notes_save notes_search read_symbol repo_map search_code";
+    let mut names = client(None).names(List::Tools);
+    names.sort();
+    assert_eq!(names.join(" "), local);
+    assert_contains(
+        &client(None).call("load_skill", json!({"name": "reading-code"})).text(),
+        "# Reading code",
+    );
     assert!(client(None).call("notes_append", json!({"title": "A", "text": "hello"})).succeeded());
     assert_eq!(client(Some(&reader)).call("notes_read", json!({"title": "A"})).text(), "hello");
     client(Some(&curator)).call("notes_delete", json!({"title": "A"})).refused("approval_required");
