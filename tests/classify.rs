@@ -45,3 +45,35 @@ fn a_file_that_is_no_tool_is_named_with_the_fix() {
     classify(&tool, "{\n  \"name\": }", "text").exits(2).says("new.json");
     classify(r#"{"tools": []}"#, &tool, "text").exits(2).says("old.json").says("save one tool");
 }
+
+#[test]
+fn a_sibling_hides_no_change_to_one_branch_of_a_union() {
+    let branch = |tag: &str, more: Value| json!({"type": "object", "properties": patched(json!({"do": {"const": tag}}), more), "required": ["do"]});
+    let dry = |tag, default: bool| branch(tag, json!({"dry": {"type": "boolean", "default": default}}));
+    let by =
+        |name: &str, more: Value| json!({"properties": patched(json!({name: {}}), more), "required": [name]});
+    let usual = json!([dry("list", false), dry("drop", true)]);
+    for (old, new, expected) in [
+        (&usual, json!([branch("list", json!({})), dry("drop", true)]), "major property-removed"),
+        (&usual, json!([dry("list", true), dry("drop", false)]), "minor default-changed"),
+        (&usual, json!([dry("drop", true), dry("list", false)]), "patch schema-respelled"),
+        (
+            &usual,
+            json!([dry("list", false), dry("drop", true), branch("add", json!({}))]),
+            "minor enum-widened",
+        ),
+        (
+            &json!([by("id", json!({"dry": {}})), by("name", json!({"dry": {}}))]),
+            json!([by("id", json!({})), by("name", json!({"dry": {}}))]),
+            "major property-removed",
+        ),
+    ] {
+        let nested = |branches: &Value| quote(json!({"anyOf": branches}));
+        let top = |branches: &Value| json!({"name": "quote", "inputSchema": {"anyOf": branches}}).to_string();
+        for (old, new) in [(nested(old), nested(&new)), (top(old), top(&new))] {
+            let report = classify(&old, &new, "json").exits(0).json();
+            let verdict = [&report["class"], &report["changes"][0]["rule"]].map(|it| it.as_str().unwrap());
+            assert_eq!(verdict.join(" "), expected, "{new}");
+        }
+    }
+}

@@ -11,7 +11,7 @@ use crate::{
     json::Value,
 };
 
-const MAX_WORK: usize = 200_000;
+pub const MAX_WORK: usize = 200_000;
 const FLOORS: [&str; 5] = ["minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"];
 const CEILINGS: [&str; 5] = ["maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"];
 
@@ -53,8 +53,7 @@ impl Side {
 
 pub fn between(old: &Normal, new: &Normal, side: Side, patterns: &mut Patterns) -> Vec<Difference> {
     let (mut found, mut seen) = (Vec::new(), HashSet::new());
-    let top = Pair { side, old: old.top(), new: new.top(), path: side.path().into(), label: String::new() };
-    let mut pending = VecDeque::from([top]);
+    let mut pending = VecDeque::from([Pair::top(old, new, side)]);
     let mut work = 0;
     while let Some(pair) = pending.pop_front() {
         if seen.insert((pair.old.identity(), pair.new.identity())) && !pair.compare_types(&mut found) {
@@ -63,8 +62,7 @@ pub fn between(old: &Normal, new: &Normal, side: Side, patterns: &mut Patterns) 
             pair.compare_patterns(patterns, &mut found);
             pair.compare_annotations(&mut found);
             pair.compare_members(&mut found);
-            work += (pair.old.names().len() + pair.new.names().len() + 2)
-                * pair.old.all().chain(pair.new.all()).count();
+            work += pair.cost();
             if work > MAX_WORK {
                 break;
             }
@@ -75,16 +73,42 @@ pub fn between(old: &Normal, new: &Normal, side: Side, patterns: &mut Patterns) 
 }
 
 /// One place under both schemas.
-struct Pair<'a> {
+pub struct Pair<'a> {
     side: Side,
-    old: Place<'a>,
-    new: Place<'a>,
+    pub old: Place<'a>,
+    pub new: Place<'a>,
     path: String,
     /// As a person would write it: `lines[].amount`.
     label: String,
 }
 
-impl Pair<'_> {
+impl<'a> Pair<'a> {
+    pub fn top(old: &'a Normal, new: &'a Normal, side: Side) -> Self {
+        Self { side, old: old.top(), new: new.top(), path: side.path().into(), label: String::new() }
+    }
+
+    /// The same place, seen through fewer of its schemas.
+    pub fn through(&self, old: Place<'a>, new: Place<'a>) -> Self {
+        Self { side: self.side, old, new, path: self.path.clone(), label: self.label.clone() }
+    }
+
+    /// Of comparing it, in the units of [`MAX_WORK`].
+    pub fn cost(&self) -> usize {
+        (self.old.names().len() + self.new.names().len() + 2) * self.old.all().chain(self.new.all()).count()
+    }
+
+    /// The differences that count even if no call is refused. `None` if no type is common to both sides.
+    pub fn silent_differences(&self) -> Option<Vec<Difference>> {
+        if self.compare_types(&mut Vec::new()) {
+            return None;
+        }
+        let mut found = Vec::new();
+        self.compare_members(&mut found);
+        found.retain(|difference| difference.effect == Effect::Breaks);
+        self.compare_annotations(&mut found);
+        Some(found)
+    }
+
     fn step(&self, step: Step<'_>) -> Self {
         let dot = if self.label.is_empty() { "" } else { "." };
         let label = match step {
@@ -101,7 +125,7 @@ impl Pair<'_> {
         }
     }
 
-    fn shared_parts(&self) -> Vec<Self> {
+    pub fn shared_parts(&self) -> Vec<Self> {
         let (before, after) = (self.old.names(), self.new.names());
         let members = before.intersection(&after).map(|name| Step::Member(name));
         let extra = (!is_closed(&self.old) && !is_closed(&self.new)).then_some(Step::Extra);

@@ -3,6 +3,7 @@
 //! The prover decides. The named differences only explain its verdict, and a witness only
 //! illustrates it, so neither can make a break look harmless.
 
+mod branches;
 #[cfg(test)]
 mod containment;
 mod decompose;

@@ -1,7 +1,7 @@
 //! Classifying a change of a tool's input or output schema.
 
 use super::{
-    Change,
+    Change, branches,
     differences::{self, Difference, Effect, Side},
     patterns::Patterns,
     prover::{self, Verdict},
@@ -11,7 +11,7 @@ use super::{
 use crate::{
     contract::{
         Contract, SchemaError, Terms, headers,
-        schema::{Formats, Normal, Schema, quoted},
+        schema::{Formats, Normal, Schema, has_lost_constraints, quoted},
     },
     json::Value,
     model::ChangeClass::{Major, Minor, Patch},
@@ -27,11 +27,10 @@ pub fn compare_inputs(old: Contract<'_>, new: Contract<'_>, changes: &mut Vec<Ch
     let mut found =
         input_changes(old, new, patterns).unwrap_or_else(|why| vec![unreadable(Side::Input, &why)]);
     found.extend(header_changes(old, new));
-    if vendors_differs && new.terms.schema.is_some() && old.terms.schema == new.terms.schema {
-        // Our schema hides the change from callers, but the vendor will hold their calls against it.
-        let terms = &Terms::default();
-        let beneath = input_changes(Contract { terms, ..old }, Contract { terms, ..new }, patterns);
-        found.extend(beneath.unwrap_or_else(|why| vec![unreadable(Side::Input, &why)]));
+    if vendors_differs && new.terms.schema.is_some() {
+        let mut beneath = changes_beneath(old, new, patterns);
+        beneath.retain(|change| !found.contains(change));
+        found.extend(beneath);
     }
     let breaks: Vec<&str> = found.iter().filter(|change| change.class == Major).map(|c| &*c.path).collect();
     let may_refuse = !breaks.is_empty() || old.terms.bind != new.terms.bind;
@@ -69,6 +68,30 @@ pub fn compare_outputs(old: Contract<'_>, new: Contract<'_>, changes: &mut Vec<C
 
 const UNPROVEN: &str = "unproven";
 
+/// The vendor's own change, where our schema hides it. The vendor will still hold calls against theirs.
+fn changes_beneath(old: Contract<'_>, new: Contract<'_>, patterns: &mut Patterns) -> Vec<Change> {
+    let terms = &Terms::default();
+    let (was, is) = (Contract { terms, ..old }, Contract { terms, ..new });
+    let mut since = |old: Contract<'_>| {
+        input_changes(old, is, patterns).unwrap_or_else(|why| vec![unreadable(Side::Input, &why)])
+    };
+    if old.terms.schema == new.terms.schema {
+        return since(was);
+    }
+    // A reviewer is mending the schema. A broken one says nothing of what the vendor accepts.
+    if Schema::verified(is.input_schema(), Formats::Ignored).is_err()
+        || has_lost_constraints(old.input_schema(), is.input_schema())
+    {
+        return Vec::new();
+    }
+    let is_break = |change: &Change| change.class == Major;
+    let served = Terms { schema: old.terms.schema.clone(), ..Terms::default() };
+    if served.schema.is_some() && !since(Contract { terms: &served, ..old }).iter().any(is_break) {
+        return Vec::new();
+    }
+    since(was).into_iter().filter(is_break).collect()
+}
+
 fn input_changes(
     old: Contract<'_>,
     new: Contract<'_>,
@@ -105,7 +128,8 @@ fn input_changes(
     let is_equivalent = forward == Verdict::Proven
         && prover::covers(&sent_before, &reading::sent(&after, new)?, patterns) == Verdict::Proven
         && prover::covers(&accepted_before, &accepted_after, patterns) == Verdict::Proven;
-    let differences = differences::between(&accepted_before, &accepted_after, Side::Input, patterns);
+    let mut differences = differences::between(&accepted_before, &accepted_after, Side::Input, patterns);
+    branches::compare(&before, &after, &mut differences);
     Ok(judge(Side::Input, differences, forward, is_equivalent))
 }
 

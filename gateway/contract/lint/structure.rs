@@ -4,7 +4,7 @@ use super::{Draft, Finding, Rule, phrases};
 use crate::{
     contract::{
         Contract,
-        schema::{entries, items, quoted},
+        schema::{entries, has_lost_constraints, items, quoted, says_anything},
     },
     json::{Value, pointer_token},
     model::{SideEffect, text::estimate_tokens},
@@ -47,18 +47,12 @@ pub fn check_tool(contract: Contract<'_>, draft: Draft<'_>, findings: &mut Vec<F
     }
 }
 
-/// A schema generator that breaks leaves a schema that says nothing, which would pass for a widening.
 fn lost_constraints(contract: Contract<'_>, previous: &Value) -> Option<Finding> {
     let (before, after) = (previous.get("inputSchema")?, contract.input_schema());
-    let all_loose = |schema| entries(schema, "properties").all(|(_, property)| !says_anything(property));
-    let is_composed = ["$ref", "allOf", "anyOf", "oneOf"].iter().any(|keyword| after.get(keyword).is_some());
-    let drops_last_argument = entries(before, "properties").count() == 1 && after.get("properties").is_some();
-    let takes_nothing = entries(after, "properties").next().is_none()
-        && (drops_last_argument || after.get("additionalProperties") == Some(&false.into()));
-    let is_lost = !all_loose(before) && all_loose(after) && !is_composed && !takes_nothing;
     let message =
         "the schema used to constrain its arguments and now constrains none; supply one with `--schema`";
-    is_lost.then(|| Rule::SchemaLostConstraints.at(contract.input_schema_path(), after.canonical(), message))
+    has_lost_constraints(before, after)
+        .then(|| Rule::SchemaLostConstraints.at(contract.input_schema_path(), after.canonical(), message))
 }
 
 fn loose_schema(contract: Contract<'_>) -> Option<Finding> {
@@ -83,12 +77,6 @@ fn loose_schema(contract: Contract<'_>) -> Option<Finding> {
         _ => return None,
     };
     Some(Rule::LooseSchema.at(&path, schema.canonical(), format!("{what}; restrict that with `--narrow`")))
-}
-
-fn says_anything(schema: &Value) -> bool {
-    let keywords =
-        ["type", "enum", "const", "$ref", "allOf", "anyOf", "oneOf", "not", "properties", "items", "pattern"];
-    *schema == Value::Bool(false) || keywords.iter().any(|keyword| schema.get(keyword).is_some())
 }
 
 fn contradicting_hint(definition: &Value, class: SideEffect) -> Option<Finding> {

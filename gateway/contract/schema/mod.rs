@@ -11,6 +11,7 @@ mod normal;
 mod numbers;
 mod place;
 mod references;
+mod substance;
 mod walk;
 
 pub use bounds::on_large_stack;
@@ -20,6 +21,7 @@ pub use mismatch::{Mismatch, Problem};
 pub use normal::Normal;
 pub use numbers::{double, is_exact};
 pub use place::{Place, Step};
+pub use substance::{has_lost_constraints, says_anything};
 pub use walk::{
     children, declared, entries, holds_named_schemas, holds_schemas, items, only_refers, options, refers,
     required, types, visit,

@@ -10,6 +10,8 @@ use crate::json::{Value, pointer_token};
 #[derive(Clone)]
 pub struct Place<'a> {
     normal: &'a Normal,
+    /// Those of `schemas` from which the others are reached.
+    seeds: Vec<(&'a Value, Role)>,
     schemas: Vec<(&'a Value, Role)>,
 }
 
@@ -85,11 +87,44 @@ impl<'a> Place<'a> {
         Self::spread(self.normal, seeds)
     }
 
-    fn spread(normal: &'a Normal, mut pending: Vec<(&'a Value, Role)>) -> Self {
+    /// Each branch of a union here, and each `then`, with what a value must satisfy to be meant for it.
+    pub fn branches(&self) -> Vec<(&'a Value, Self)> {
+        let present = self.addresses();
+        let of_schema = |schema: &'a Value| {
+            let united = items(schema, "anyOf").iter().chain(items(schema, "oneOf"));
+            united.map(|branch| (branch, branch)).chain(schema.get("then").zip(schema.get("if")))
+        };
+        self.possible()
+            .flat_map(of_schema)
+            .filter(|(branch, _)| present.contains(&std::ptr::from_ref(*branch)))
+            .map(|(branch, selector)| (branch, Self::spread(self.normal, vec![(selector, Role::Always)])))
+            .collect()
+    }
+
+    /// This place as if it lacked these branches, and whatever only they lead to.
+    pub fn without(&self, branches: &HashSet<*const Value>) -> Self {
+        let present = self.addresses();
+        let keeps = |address| present.contains(&address) && !branches.contains(&address);
+        Self::spread_over(self.normal, self.seeds.clone(), keeps)
+    }
+
+    fn addresses(&self) -> HashSet<*const Value> {
+        self.all().map(std::ptr::from_ref).collect()
+    }
+
+    fn spread(normal: &'a Normal, seeds: Vec<(&'a Value, Role)>) -> Self {
+        Self::spread_over(normal, seeds, |_| true)
+    }
+
+    fn spread_over(
+        normal: &'a Normal,
+        seeds: Vec<(&'a Value, Role)>,
+        keeps: impl Fn(*const Value) -> bool,
+    ) -> Self {
         let (mut schemas, mut seen) = (Vec::new(), HashSet::new());
-        pending.reverse();
+        let mut pending: Vec<_> = seeds.iter().rev().copied().collect();
         while let Some((schema, role)) = pending.pop() {
-            if !seen.insert((std::ptr::from_ref(schema), role)) {
+            if !keeps(std::ptr::from_ref(schema)) || !seen.insert((std::ptr::from_ref(schema), role)) {
                 continue;
             }
             schemas.push((schema, role));
@@ -104,7 +139,7 @@ impl<'a> Place<'a> {
                 pending.push((child.schema, role.max(inner)));
             }
         }
-        Self { normal, schemas }
+        Self { normal, seeds, schemas }
     }
 
     /// The schemas that may have a say here, negated ones too.
