@@ -2,6 +2,7 @@
 
 use foldhash::HashSet;
 
+use super::lookalike::fold;
 use crate::{
     contract::{
         SchemaError,
@@ -16,6 +17,8 @@ pub struct Admission {
     /// Declared and not bound.
     names: HashSet<String>,
     bound: Vec<String>,
+    /// The declared and bound names with their case folded. No extra may pass for one of them.
+    reserved: HashSet<String>,
     extras: Extras,
 }
 
@@ -35,6 +38,7 @@ impl Admission {
     ) -> Result<Self, SchemaError> {
         let bound: Vec<String> = bound.map(str::to_owned).collect();
         let names = top.names().into_iter().map(str::to_owned).filter(|name| !bound.contains(name)).collect();
+        let reserved = top.names().into_iter().chain(bound.iter().map(String::as_str)).map(fold).collect();
         let patterns = top.name_patterns();
         let extras = if open || top.invites_extras() {
             Extras::Any
@@ -45,18 +49,16 @@ impl Admission {
             let any = Value::object([("anyOf", Value::Array(each.collect()))]);
             Extras::Matching(Schema::new(&any, Formats::Ignored)?.into())
         };
-        Ok(Self { names, bound, extras })
+        Ok(Self { names, bound, reserved, extras })
     }
 
     pub fn admits(&self, name: &str) -> bool {
-        // Some JSON readers ignore case, and would take `Tenant` for a bound `tenant`.
-        let fold = |name: &str| name.to_uppercase().to_lowercase();
-        let is_bound = || self.bound.iter().any(|bound| fold(bound) == fold(name));
+        let is_free = || !self.reserved.contains(&fold(name));
         self.names.contains(name)
             || match &self.extras {
                 Extras::None => false,
-                Extras::Matching(names) => !is_bound() && names.accepts(Value::from(name).to_text().raw()),
-                Extras::Any => !is_bound(),
+                Extras::Matching(names) => is_free() && names.accepts(Value::from(name).to_text().raw()),
+                Extras::Any => is_free(),
             }
     }
 

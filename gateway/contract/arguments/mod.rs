@@ -1,6 +1,7 @@
 //! What may be sent to a tool, and what may come back.
 
 mod admission;
+mod lookalike;
 mod repair;
 mod selector;
 #[cfg(test)]
@@ -115,6 +116,7 @@ impl ToolRules {
                 continue;
             }
             mismatches.extend(self.narrowings.iter().flat_map(|schema| schema.mismatches(arguments.raw())));
+            mismatches.extend(self.narrowings.iter().filter_map(|schema| self.evasion(schema, &arguments)));
             faults.extend(mismatches.into_iter().map(|mismatch| repair.as_sent(mismatch)));
             if !faults.is_empty() {
                 return Err(refuse(faults));
@@ -199,6 +201,12 @@ impl ToolRules {
             kept.string(name, key);
         }
         Ok((kept.finish(), faults))
+    }
+
+    /// A member that the narrowing would overlook, and that the upstream may take for one that it limits.
+    fn evasion(&self, narrowing: &Schema, arguments: &Text) -> Option<Mismatch> {
+        let path = lookalike::find(arguments.raw(), &narrowing.normal().top(), &self.input.normal().top())?;
+        Some(Mismatch { path, problem: Problem::Undeclared })
     }
 
     fn added_key(&self, argument: &str) -> Option<&Schema> {

@@ -1,6 +1,6 @@
 //! Picking calls by a schema, for approvals.
 
-use super::ValidArguments;
+use super::{ValidArguments, lookalike};
 use crate::{
     contract::{
         SchemaError,
@@ -19,8 +19,9 @@ impl Selector {
         Ok(Self(Schema::from_normal(normal.negated(), Formats::Ignored)))
     }
 
-    /// Also true when it cannot be decided.
+    /// Also true when it cannot be decided, as when a member differs only in case from one that it names.
     pub fn matches(&self, arguments: &ValidArguments) -> bool {
-        !self.0.accepts(arguments.text().raw())
+        let (arguments, rule) = (arguments.text().raw(), self.0.normal().top());
+        !self.0.accepts(arguments) || lookalike::find(arguments, &rule, &rule).is_some()
     }
 }
