@@ -20,7 +20,7 @@ use crate::{
     contract::ValidArguments,
     json::{Members, ObjectWriter, Text},
     notify::Notice,
-    store::{Admission, ApprovalId, ApprovalNeed, CallId, Intent, Late, Permit, Receipt, Repeat},
+    store::{self, Admission, ApprovalId, ApprovalNeed, CallId, Intent, Late, Permit, Receipt, Repeat},
     upstream::{Failure, Outgoing},
     wire::{Capabilities, RpcError, names::meta, text_block},
 };
@@ -271,13 +271,16 @@ impl Call {
 
     fn intent<'a>(&'a self, key: Option<&'a str>, round: &'a Round, access: &'a Access) -> Intent<'a> {
         let (principal, item, pin) = (self.principal(), self.offer.id(), self.offer.pin());
+        let key_argument = pin.terms.key_argument.as_deref();
         Intent {
             principal,
             item,
             version: &pin.version,
             pin: pin.hash,
             arguments: self.args_hash,
+            action: key_argument.map_or(self.args_hash, |_| store::action(&self.arguments, key_argument)),
             key,
+            key_argument,
             round: round.name(),
             access,
         }

@@ -9,7 +9,7 @@ use super::{
     backend::{Row, params},
     error::Fault,
     id::micros,
-    intent::Claim,
+    intent::{Claim, Intent, action},
     transaction::Transaction,
 };
 use crate::{json, model::Digest};
@@ -36,11 +36,10 @@ pub(super) enum Standing {
 }
 
 impl Request {
-    pub fn new(claim: &Claim, arguments: &json::Text, ttl: Duration, open_limit: usize) -> Self {
-        let canonical = json::Value::from_raw(arguments.raw()).map(|value| value.canonical());
-        let exact = canonical.as_deref().unwrap_or(arguments.bytes());
-        let digest = Digest::of_parts([claim.origin.item.as_bytes(), claim.origin.pin.as_bytes(), exact]);
-        Self { digest, arguments: arguments.bytes().clone(), ttl, open_limit }
+    pub fn new(intent: &Intent<'_>, arguments: &json::Text, open_limit: usize) -> Self {
+        let (item, action) = (intent.item.to_string(), action(arguments, intent.key_argument));
+        let digest = Digest::of_parts([item.as_bytes(), intent.pin.as_bytes(), action.as_bytes()]);
+        Self { digest, arguments: arguments.bytes().clone(), ttl: intent.access.approval_ttl, open_limit }
     }
 }
 
@@ -79,8 +78,8 @@ fn ask(tx: &mut Transaction<'_>, claim: &Claim, request: &Request) -> Result<Sta
     let approval = ApprovalId(tx.new_id());
     tx.execute(
         "INSERT INTO approvals (id, principal, request, state, expires, ttl, arguments,
-            caller, subject, tenant, item, version, pin, args_hash)
-        VALUES (?1, ?2, ?3, 'pending', ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)",
+            caller, subject, tenant, item, version, pin, args_hash, action)
+        VALUES (?1, ?2, ?3, 'pending', ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)",
         &claim.origin.after(params![
             approval,
             &claim.principal,

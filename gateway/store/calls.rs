@@ -53,7 +53,7 @@ macro_rules! select_calls {
     ($rest:literal) => {
         concat!(
             "SELECT id, state, held_until, hold, keyed, idempotency_key,
-                caller, subject, tenant, item, version, pin, args_hash FROM calls ",
+                caller, subject, tenant, item, version, pin, args_hash, action FROM calls ",
             $rest
         )
     };
@@ -69,15 +69,16 @@ impl Store {
         self.worker.read(move |tx| tx.all(sql, params![limit], reader(tx.now))).await
     }
 
-    /// The newest calls that the same principal made to the same item with the same arguments.
+    /// The newest calls that the same principal made to the same item with the same arguments,
+    /// under any key.
     pub async fn calls_like(&self, origin: Origin, limit: usize) -> Result<Vec<Call>> {
         let sql = select_calls!(
-            "WHERE args_hash = ?1 AND item = ?2 AND caller = ?3 AND subject IS NOT DISTINCT FROM ?4
+            "WHERE action = ?1 AND item = ?2 AND caller = ?3 AND subject IS NOT DISTINCT FROM ?4
                 AND state <> 'unsent' ORDER BY id DESC LIMIT ?5"
         );
-        let Origin { args_hash, item, caller, subject, .. } = origin;
+        let Origin { action, item, caller, subject, .. } = origin;
         self.worker
-            .read(move |tx| tx.all(sql, params![&args_hash, &item, &caller, &subject, limit], reader(tx.now)))
+            .read(move |tx| tx.all(sql, params![&action, &item, &caller, &subject, limit], reader(tx.now)))
             .await
     }
 

@@ -60,7 +60,7 @@ macro_rules! select_approvals {
     ($rest:literal) => {
         concat!(
             "SELECT id, state, expires, ttl, decided_by, reason,
-                caller, subject, tenant, item, version, pin, args_hash FROM approvals ",
+                caller, subject, tenant, item, version, pin, args_hash, action FROM approvals ",
             $rest
         )
     };

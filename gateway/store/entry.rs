@@ -94,8 +94,8 @@ pub(super) fn reserve<R>(
     let approval = grant.as_ref().map(|grant| grant.approval);
     tx.execute(
         "INSERT INTO calls (id, slot, state, held_until, hold, keyed, approval, idempotency_key,
-            caller, subject, tenant, item, version, pin, args_hash)
-        VALUES (?1, ?2, 'running', ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)",
+            caller, subject, tenant, item, version, pin, args_hash, action)
+        VALUES (?1, ?2, 'running', ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)",
         &claim.origin.after(params![
             call,
             claim.slot.as_ref().map(|slot| &slot[..]),

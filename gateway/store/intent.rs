@@ -7,6 +7,7 @@ use semver::Version;
 use super::Origin;
 use crate::{
     config::{Access, Repeats},
+    json::{Text, Value},
     model::{Digest, ItemId, Principal, text},
 };
 
@@ -19,10 +20,23 @@ pub struct Intent<'a> {
     pub pin: Digest,
     /// Of the canonical arguments as the caller sent them, before any repair.
     pub arguments: Digest,
+    /// The [`action`] of the same arguments.
+    pub action: Digest,
     pub key: Option<&'a str>,
+    /// The argument that may carry the key.
+    pub key_argument: Option<&'a str>,
     /// The sealed name of an input round. Each round is an entry of its own.
     pub round: Option<&'a str>,
     pub access: &'a Access,
+}
+
+/// A hash of what the arguments ask for, which is the same under any key.
+pub fn action(arguments: &Text, key_argument: Option<&str>) -> Digest {
+    let Ok(mut value) = Value::from_raw(arguments.raw()) else { return Digest::of(arguments.bytes()) };
+    if let Some((members, name)) = value.as_object_mut().zip(key_argument) {
+        members.shift_remove(name);
+    }
+    Digest::of(&value.canonical())
 }
 
 /// An [`Intent`] in the ledger's terms, owned so that it can go to the store's thread.
@@ -69,6 +83,7 @@ impl Intent<'_> {
                 version: self.version.to_string(),
                 pin: self.pin,
                 args_hash: self.arguments,
+                action: self.action,
             },
         }
     }

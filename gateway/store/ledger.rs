@@ -85,9 +85,8 @@ impl Ledger {
         record: json::Text,
     ) -> Result<Admission> {
         let (claim, window) = (Arc::new(intent.claim(self.retention)), intent.window());
-        let request = approval.as_ref().map(|need| {
-            Request::new(&claim, need.arguments, intent.access.approval_ttl, self.limits.open_approvals)
-        });
+        let request =
+            approval.as_ref().map(|need| Request::new(intent, need.arguments, self.limits.open_approvals));
         let attempt = Arc::new((request, record));
         let (call_deadline, approval_deadline) = (deadline(wait), deadline(intent.access.approval_wait));
         loop {

@@ -37,7 +37,7 @@ pub use calls::{Call, CallState, Resolution, ResolutionError};
 pub use decisions::{Approval, ApprovalState, Decision, DecisionError};
 pub use error::StoreError;
 pub use id::{ApprovalId, CallId, RecordId};
-pub use intent::Intent;
+pub use intent::{Intent, action};
 pub use ledger::{Admission, ApprovalNeed, Ledger, Repeat};
 pub use permit::{Late, Permit, Receipt};
 pub use record::{Decider, Origin};

@@ -77,7 +77,7 @@ pub(super) fn collect(tx: &mut Transaction<'_>, call: CallId, window: Duration) 
 }
 
 pub(super) fn load(tx: &mut Transaction<'_>, call: CallId) -> Result<Option<(Tenure, Origin)>, Fault> {
-    let sql = "SELECT state, held_until, hold, keyed, caller, subject, tenant, item, version, pin, args_hash
+    let sql = "SELECT state, held_until, hold, keyed, caller, subject, tenant, item, version, pin, args_hash, action
         FROM calls WHERE id = ?1";
     tx.first(sql, params![call], |row| Ok((Tenure::read(row)?, Origin::read(row)?)))
 }

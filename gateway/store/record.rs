@@ -19,6 +19,9 @@ pub struct Origin {
     pub version: String,
     pub pin: Digest,
     pub args_hash: Digest,
+    /// As `args_hash`, but without the key argument.
+    #[serde(skip)]
+    pub action: Digest,
 }
 
 /// The person behind a decision, and why they made it.
@@ -31,8 +34,8 @@ pub struct Decider {
 impl Origin {
     /// A statement's own parameters, and then these columns.
     pub(super) fn after<'a>(&'a self, own: &[Param<'a>]) -> Vec<Param<'a>> {
-        let Self { caller, subject, tenant, item, version, pin, args_hash } = self;
-        [own, params![caller, subject, tenant, item, version, pin, args_hash]].concat()
+        let Self { caller, subject, tenant, item, version, pin, args_hash, action } = self;
+        [own, params![caller, subject, tenant, item, version, pin, args_hash, action]].concat()
     }
 
     pub(super) fn read(row: &mut Row) -> Result<Self, Fault> {
@@ -44,6 +47,7 @@ impl Origin {
             version: row.take()?,
             pin: row.take()?,
             args_hash: row.take()?,
+            action: row.take()?,
         })
     }
 }

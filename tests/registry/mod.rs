@@ -8,6 +8,7 @@ mod items;
 mod plans;
 mod publishing;
 mod reports;
+mod terms;
 mod walk;
 
 use crate::support::*;

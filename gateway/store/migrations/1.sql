@@ -23,6 +23,8 @@ CREATE TABLE calls (
     version TEXT NOT NULL,
     pin BLOB NOT NULL,
     args_hash BLOB NOT NULL,
+    -- As args_hash, but without the argument that carries the key.
+    action BLOB NOT NULL,
     idempotency_key TEXT
 );
 CREATE UNIQUE INDEX calls_by_slot ON calls (slot) WHERE slot IS NOT NULL;
@@ -38,7 +40,7 @@ CREATE TABLE answers (
 CREATE TABLE approvals (
     id INTEGER PRIMARY KEY,
     principal BLOB NOT NULL,
-    -- A hash of the item, its pin and the exact arguments.
+    -- A hash of the item, its pin and the exact arguments but for the key.
     request BLOB NOT NULL,
     state TEXT NOT NULL,
     expires INTEGER NOT NULL,
@@ -52,6 +54,7 @@ CREATE TABLE approvals (
     version TEXT NOT NULL,
     pin BLOB NOT NULL,
     args_hash BLOB NOT NULL,
+    action BLOB NOT NULL,
     arguments BLOB NOT NULL
 );
 CREATE INDEX approvals_by_request ON approvals (principal, request);

@@ -137,7 +137,9 @@ impl Ask {
             version: &self.version,
             pin: Digest::of(self.version.to_string().as_bytes()),
             arguments: Digest::of(self.arguments.as_bytes()),
+            action: Digest::of(self.arguments.as_bytes()),
             key: self.key.as_deref(),
+            key_argument: None,
             round: self.round.as_deref(),
             access: &self.access,
         }
