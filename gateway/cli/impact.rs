@@ -2,7 +2,7 @@
 
 use super::{
     outcome::{Format, Outcome, Verdict, say, say_json, say_table},
-    review::desk::Desk,
+    review::desk::{self, Desk, Stream},
 };
 use crate::{
     config::Folder,
@@ -31,7 +31,7 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
     Ok(Verdict::fine_if(!impact.callers.iter().any(|caller| caller.breaks)))
 }
 
-fn report(Impact { item, status, class, version, witness, callers, no_records }: &Impact) {
+fn report(Impact { item, status, class, version, witness, callers, warnings, no_records }: &Impact) {
     let change = match (status, version) {
         (Some(Status::Removed), _) => "is gone from its upstream".into(),
         (Some(Status::New), _) => "is new, so nobody can break".into(),
@@ -55,6 +55,7 @@ fn report(Impact { item, status, class, version, witness, callers, no_records }:
         });
         say_table(["CALLER", "BREAKS", "USES", "LAST CALL", "WHY"], rows);
     }
+    desk::show(warnings, Stream::Output);
     if let Some(gap) = no_records {
         say(format_args!("\nOnly declared callers are listed: {}.", text::one_line(gap)));
     }

@@ -30,6 +30,7 @@ impl Registry<'_> {
         let mut problems: Vec<_> = problems.into_iter().flatten().collect();
         problems.extend(self.name_problems(&items));
         problems.extend(self.approval_problems());
+        problems.extend(items.iter().filter_map(|item| self.unapprovable(item)));
         problems.extend(self.unused_rules());
         problems.extend(served.iter().filter_map(open_to_everyone));
         let callers: Vec<_> = self.config.policies.callers.iter().collect();

@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use semver::{Version, VersionReq};
 use serde::Serialize;
 
-use super::{Pending, Registry, Status, version};
+use super::{Pending, Problem, Registry, Status, version};
 use crate::{
     config::Caller,
-    contract::{Classification, Contract, classify},
+    contract::{Classification, Contract, Terms, classify},
     json::Value,
     model::{ChangeClass, ItemId},
     pins::{Pin, PinnedItem},
@@ -36,6 +36,8 @@ pub struct Impact {
     pub version: Option<Version>,
     pub witness: Option<Value>,
     pub callers: Vec<Affected>,
+    /// About callers that do not break, but are restricted by a newer version than their own.
+    pub warnings: Vec<Problem>,
     /// Why recorded callers are missing from the list, if they are.
     pub no_records: Option<String>,
 }
@@ -113,6 +115,7 @@ impl Registry<'_> {
             version: None,
             witness: None,
             callers: Vec::new(),
+            warnings: Vec::new(),
             no_records: self.records().gap(),
         };
         let Some((item, newest)) = self.pins.get(id).and_then(|item| Some((item, item.newest()?))) else {
@@ -134,6 +137,7 @@ impl Registry<'_> {
             }
         };
         impact.callers = self.affected(item, after.as_ref(), self.records());
+        impact.warnings = after.map(|item| self.held_callers(&item, &Terms::default())).unwrap_or_default();
         impact
     }
 
@@ -150,7 +154,12 @@ impl Registry<'_> {
     }
 
     /// The declared callers that see the item, and the undeclared ones that have called it.
-    fn affected(&self, before: &PinnedItem, after: Option<&PinnedItem>, records: &Records) -> Vec<Affected> {
+    pub(super) fn affected(
+        &self,
+        before: &PinnedItem,
+        after: Option<&PinnedItem>,
+        records: &Records,
+    ) -> Vec<Affected> {
         let (declared, recorded) = (&self.config.policies.callers, records.of(&before.id));
         let names: BTreeSet<_> =
             declared.keys().chain(recorded.into_iter().flat_map(BTreeMap::keys)).collect();

@@ -3,6 +3,7 @@
 mod check;
 mod difference;
 mod edit;
+mod held;
 mod history;
 mod impact;
 mod names;

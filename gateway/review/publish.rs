@@ -187,6 +187,9 @@ impl Registry<'_> {
             Some(before) => problems.extend(self.breakage(before, &after)),
             None => {}
         }
+        if let Some(replaced) = item.and_then(PinnedItem::newest) {
+            problems.extend(self.held_callers(&after, &replaced.terms));
+        }
         let broken_callers = pin.sign_off.broken_callers.clone();
         let published =
             Published { item: id.clone(), version, class, side_effect, pin: pin.hash, broken_callers };

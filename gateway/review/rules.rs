@@ -5,8 +5,8 @@ use crate::{
     config::Approval,
     contract::{Contract, Draft, Finding, Selector, Severity, lint},
     json::Value,
-    model::{ItemId, SideEffect},
-    pins::{Acceptance, Pin},
+    model::{ItemId, ItemKind, SideEffect},
+    pins::{Acceptance, Pin, PinnedItem},
 };
 
 /// The one name that `--accept` takes besides the lint rules'.
@@ -47,6 +47,19 @@ impl Registry<'_> {
                 format!("its `approval` is not a usable JSON Schema: {}", Selector::compile(schema).err()?);
             let help = "mend the schema in policies/*.toml, then run `pinwall check`";
             Some(Problem::error("invalid-approval", pattern, message, help))
+        })
+    }
+
+    /// Only a tool call can be approved, so anything else that needs approval is never served.
+    pub(super) fn unapprovable(&self, item: &PinnedItem) -> Option<Problem> {
+        let id = &item.id;
+        let access = self.config.access(id, item.newest()?.side_effect).ok()?;
+        let is_requested = matches!(id.kind, ItemKind::Prompt | ItemKind::Resource);
+        (is_requested && access.approval != Approval::Never).then(|| {
+            let message = "it needs approval, which only a tool call can get, so it is always withheld";
+            let rule = toml_edit::Key::new(id.to_string());
+            let help = format!("set `approval = \"never\"` under [access.{rule}], then run `pinwall check`");
+            Problem::warning("approval-withholds", id, message, help)
         })
     }
 }

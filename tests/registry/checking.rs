@@ -81,3 +81,20 @@ fn a_pin_forged_with_sound_hashes_still_meets_the_rules() {
     site.write("pins/bank/balance.json", file.to_string());
     site.run(&["check"]).exits(1).says("error[wrong-version]").says("error[invisible-character]");
 }
+
+#[test]
+fn approval_for_what_is_no_tool_draws_a_warning_with_the_fix() {
+    let (site, bank) = pinned_bank();
+    bank.offer_in(List::Prompts, json!({"name": "greet"}));
+    bank.offer_in(List::Resources, json!({"name": "terms", "uri": "bank://terms"}));
+    site.pin("bank/*", "read", &[]);
+    site.access("bank/*", json!({"approval": "always"}));
+    let withheld = || {
+        let subject = |it: String| Some(it.strip_prefix("warning approval-withholds ")?.to_owned());
+        problems(&site, 0).into_iter().filter_map(subject).collect::<Vec<_>>()
+    };
+    assert_eq!(withheld(), ["bank/prompt:greet", "bank/resource:bank://terms"]);
+    site.run(&["check"]).says(r#"`approval = "never"` under [access."bank/prompt:greet"]"#);
+    site.access("bank/prompt:greet", json!({"approval": "never"}));
+    assert_eq!(withheld(), ["bank/resource:bank://terms"]);
+}

@@ -60,3 +60,25 @@ fn unreadable_records_stop_only_a_major_change() {
     assert_refused(&site, "bank/balance", "callers-unknown");
     publish(&site, "bank/balance --break-callers").exits(0);
 }
+
+#[test]
+fn a_held_caller_that_a_new_term_restricts_is_named_but_not_broken() {
+    let (site, _bank) = pinned_bank();
+    site.caller("alice", json!({"uses": {"bank/*": "^1"}}));
+    let limit = site.write("limit.json", json!({"properties": {"amount": {"maximum": 3}}}).to_string());
+    let warning = "`alice` stays on 1.0.0, but its calls are subject to";
+    let narrowed = site.publish(&["bank/balance", "--narrow", &limit]).exits(0);
+    assert!(!narrowed.says(&format!("{warning} `--narrow` of 2.0.0")).text().contains("`bob`"));
+    publish(&site, "bank/balance --bind account=subject")
+        .exits(0)
+        .says(&format!("{warning} `--bind account=subject` of 3.0.0"));
+
+    assert_eq!(impact(&site), json!({"alice": false, "bob": false}));
+    site.run(&["impact", "bank/balance"]).exits(0).says(&format!("{warning} `--narrow` and `--bind"));
+    let report = site.run(&["impact", "bank/balance", "--format", "json"]).json();
+    assert_eq!(report["warnings"][0]["rule"], "held-caller-restricted");
+
+    let text = site.write("text.md", "Reads one balance.");
+    let reworded = site.publish(&["bank/balance", "--description", &text]).exits(0);
+    assert!(!reworded.text().contains(warning));
+}
