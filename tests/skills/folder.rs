@@ -82,7 +82,7 @@ fn only_pinned_files_are_served() {
     let outside = site.write("outside.md", "Not a skill.");
     symlink(&outside, site.root().join("skills/packing/link.md")).unwrap();
     site.write("skills/packing/.env", "Not a skill.");
-    site.run(&["fetch"]).exits(0).says("`packing/link.md` is a link");
+    site.run(&["fetch"]).exits(1).says("`packing/link.md` is a link");
     let gateway = site.serve();
     let client = gateway.client("alice");
     for file in ["link.md", ".env", "../closing/SKILL.md", "more/../SKILL.md", &outside] {
@@ -137,7 +137,7 @@ fn a_faulty_skill_is_skipped_with_its_reason() {
     site.write("skills/colon/SKILL.md", "---\nname: colon\ndescription: Use it: always\n---\n");
     site.write("skills/moved/SKILL.md", skill_text("elsewhere", ""));
     site.write("skills/large/SKILL.md", skill_text("large", &"x".repeat(2 << 20)));
-    let fetch = site.run(&["fetch"]).exits(0).says("2 skills");
+    let fetch = site.run(&["fetch"]).exits(1).says("2 skills");
     fetch.says("two `---` lines").says("line 3").says("`name: moved`").says("definition_bytes");
     site.tune("book", json!({"skills": "nowhere"}));
     site.run(&["fetch"]).exits(2).says("nowhere");

@@ -91,7 +91,7 @@ fn a_skill_that_is_not_as_listed_cannot_be_pinned() {
         with("boast", json!({"frontmatter": {"allowed-tools": "Bash"}})),
     ]);
     offer(&mock, "Text.", entries);
-    let fetch = site.run(&["fetch"]).exits(0).says("1 skill");
+    let fetch = site.run(&["fetch"]).exits(1).says("1 skill");
     fetch
         .says("size and digest")
         .says("dynamic skill")
