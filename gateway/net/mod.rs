@@ -1,9 +1,13 @@
-//! Outgoing HTTP: TLS roots and pools of keep-alive connections.
+//! Outgoing HTTP: whom to trust, which proxy to pass through, and pools of keep-alive connections.
 //!
 //! Nothing here follows a redirect or repeats a request that may have left.
 
+mod dial;
 mod pool;
+mod proxy;
 mod tls;
 
+pub use dial::{Route, is_loopback};
 pub use pool::{Body, Pool, Reuse, SendError};
-pub use tls::trusted_roots;
+pub use proxy::Proxies;
+pub use tls::{Trust, trusted_roots};

@@ -1,37 +1,25 @@
 //! Keep-alive HTTP/1.1 connections to one origin.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{error::Error as _, io, sync::Arc, time::Duration};
 
 use bytes::{Bytes, BytesMut};
-use http::{HeaderValue, Request, Response, header::HOST};
+use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
-use hyper::{
-    body::{Body as _, Incoming},
-    client::conn::http1::{self, SendRequest},
-};
-use hyper_util::rt::TokioIo;
+use hyper::body::{Body as _, Incoming};
 use parking_lot::Mutex;
-use rustls::pki_types::ServerName;
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
-    time::{Instant, timeout},
-};
-use url::{Host, Position, Url};
+use tokio::time::{Instant, timeout};
+use url::Url;
+
+use super::dial::{Dialer, Route, Sender};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_IDLE_CONNECTIONS: usize = 256;
-
-type Sender = SendRequest<Full<Bytes>>;
 
 #[derive(Clone)]
 pub struct Pool(Arc<Origin>);
 
 struct Origin {
-    host: String,
-    port: u16,
-    tls: bool,
-    authority: HeaderValue,
+    dialer: Dialer,
     /// Most recently used last.
     idle: Mutex<Vec<(Sender, Instant)>>,
 }
@@ -49,7 +37,8 @@ pub enum Reuse {
 pub enum SendError {
     #[error("{0}")]
     NeverSent(io::Error),
-    #[error("{0}")]
+    /// Under TLS 1.3 a refused client certificate ends up here, and only the source says so.
+    #[error("{0}{why}", why = .0.source().map(|source| format!(": {source}")).unwrap_or_default())]
     MaybeSent(hyper::Error),
 }
 
@@ -70,17 +59,11 @@ pub struct Body {
 impl Pool {
     /// `None` unless the URL is `http` or `https`.
     pub fn new(url: &Url) -> Option<Self> {
-        let host = match url.host()? {
-            Host::Ipv6(address) => address.to_string(),
-            other => other.to_string(),
-        };
-        Some(Self(Arc::new(Origin {
-            host,
-            port: url.port_or_known_default()?,
-            tls: ["http", "https"].iter().position(|scheme| *scheme == url.scheme())? == 1,
-            authority: url[Position::BeforeHost..Position::AfterPort].parse().ok()?,
-            idle: Mutex::default(),
-        })))
+        Self::via(url, &Route::default())
+    }
+
+    pub fn via(url: &Url, route: &Route) -> Option<Self> {
+        Some(Self(Arc::new(Origin { dialer: Dialer::new(url, route)?, idle: Mutex::default() })))
     }
 
     /// Sends a request whose URI is a path and query. The caller bounds the wait.
@@ -101,7 +84,7 @@ impl Pool {
             }
             replaces_lost = true;
         }
-        let sender = timeout(CONNECT_TIMEOUT, Box::pin(self.0.connect())).await??;
+        let sender = timeout(CONNECT_TIMEOUT, shareable(self.0.dialer.connect())).await??;
         Ok(Connection { pool: self.clone(), sender, replaces_lost })
     }
 
@@ -119,7 +102,11 @@ impl Pool {
 
 impl Connection {
     pub async fn send(mut self, mut request: Request<Full<Bytes>>) -> Result<Response<Body>, SendError> {
-        request.headers_mut().insert(HOST, self.pool.0.authority.clone());
+        self.pool
+            .0
+            .dialer
+            .address(&mut request)
+            .map_err(|error| SendError::NeverSent(io::Error::other(error)))?;
         match self.sender.try_send_request(request).await {
             Ok(response) => Ok(response.map(|incoming| Body { incoming, connection: Some(self) })),
             // hyper hands a request back only if it wrote none of it.
@@ -131,22 +118,10 @@ impl Connection {
     }
 }
 
-impl Origin {
-    async fn connect(&self) -> io::Result<Sender> {
-        let tcp = TcpStream::connect((self.host.as_str(), self.port)).await?;
-        tcp.set_nodelay(true)?;
-        if !self.tls {
-            return handshake(tcp).await;
-        }
-        let name = ServerName::try_from(self.host.clone()).map_err(io::Error::other)?;
-        handshake(super::tls::connector().map_err(io::Error::other)?.connect(name, tcp).await?).await
-    }
-}
-
-async fn handshake(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) -> io::Result<Sender> {
-    let (sender, driver) = http1::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
-    tokio::spawn(driver);
-    Ok(sender)
+/// A tunnel is not `Sync`, and whatever waits for a response must be.
+fn shareable<F: Future>(future: F) -> impl Future<Output = F::Output> {
+    let mut future = Mutex::new(Box::pin(future));
+    std::future::poll_fn(move |cx| future.get_mut().as_mut().poll(cx))
 }
 
 impl Body {
