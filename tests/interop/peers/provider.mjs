@@ -40,7 +40,9 @@ const provider = new Provider(issuer, {
   rotateRefreshToken: true,
 });
 provider.on("grant.success", (ctx) => console.log(ctx.oidc.params.grant_type));
-provider.on("grant.error", (_, error) => console.log(`refused: ${error.error_detail ?? error.error_description}`));
+provider.on("grant.error", (_, error) =>
+  console.log(`refused: ${error.error_detail ?? error.error_description}`),
+);
 
 // The package has no token exchange of its own, only this hook for adding a grant.
 provider.registerGrantType(EXCHANGE, exchange, ["subject_token", "subject_token_type", "resource", "scope"]);
