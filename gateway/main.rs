@@ -8,6 +8,7 @@ mod catalog;
 mod cli;
 mod config;
 mod contract;
+mod credentials;
 mod json;
 mod model;
 mod net;

@@ -10,7 +10,7 @@ const LAYERS: [&[&str]; 10] = [
     &["config", "wire", "net"],
     &["contract"],
     &["pins", "store", "auth", "upstream"],
-    &["catalog", "audit", "notify"],
+    &["catalog", "audit", "notify", "credentials"],
     &["search", "review"],
     &["call"],
     &["proxy", "console"],

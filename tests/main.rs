@@ -9,6 +9,7 @@ mod classify;
 #[cfg(feature = "code")]
 mod code;
 mod context;
+mod credentials;
 mod gateway;
 mod identity;
 mod interop;

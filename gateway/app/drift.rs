@@ -22,6 +22,7 @@ impl DriftReport {
                 let now = match item.standing(&listing) {
                     Ok(Standing::Pinned(_)) if earlier.is_empty() => continue,
                     Ok(Standing::Pinned(_)) | Err(_) => None,
+                    Ok(Standing::Gone) if item.upstream.is_personal(tenant) => None,
                     Ok(Standing::RidingOut(_)) => {
                         Some("has changed harmlessly upstream, and is served as pinned")
                     }

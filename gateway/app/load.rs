@@ -7,6 +7,7 @@ use crate::{
     auth::{self, Identity, Keyring},
     catalog::{Catalog, NameClash, View},
     config::{Config, Discovery, Folder, Problems, Settings, UpstreamSettings},
+    credentials::Vault,
     model::text,
     notify,
     pins::{self, Pins},
@@ -17,6 +18,7 @@ use crate::{
 
 pub struct Loaded {
     pub catalog: Catalog,
+    pub vault: Vault,
     pub(super) upstreams: BTreeMap<String, Arc<Upstream>>,
     pub(super) context: upstream::Context,
 }
@@ -45,6 +47,8 @@ pub enum Error {
     Tls(#[from] proxy::TlsError),
     #[error("there is no {what} `{name}` in policies/; {advice}")]
     Undefined { what: &'static str, name: String, advice: String },
+    #[error("{0}")]
+    TokenKeys(upstream::Cause),
     #[error("cannot listen on {0}: {1}; stop what holds that address, or change `listen` in pinwall.toml")]
     Listen(SocketAddr, io::Error),
     #[error(transparent)]
@@ -55,8 +59,9 @@ impl Loaded {
     /// Reads no secret and contacts no upstream.
     pub fn read(folder: &Folder) -> Result<Self, Error> {
         let config = Config::load(folder)?;
-        let context = upstream::Context::new(folder, config.settings.limits);
-        Self::assemble(config, context, None)
+        let vault = Vault::new(folder, &config.settings);
+        let context = upstream::Context::new(folder, config.settings.limits, vault.clone());
+        Self::assemble(config, vault, context, None)
     }
 
     pub fn caller(&self, name: &str) -> Result<Arc<Identity>, Error> {
@@ -85,10 +90,15 @@ impl Loaded {
     pub(super) fn reread(&self) -> Result<Self, Error> {
         let mut config = Config::load(&self.context.folder)?;
         keep_fixed_settings(&mut config.settings, &self.catalog.config.settings);
-        Self::assemble(config, self.context.clone(), Some(self))
+        Self::assemble(config, self.vault.clone(), self.context.clone(), Some(self))
     }
 
-    fn assemble(config: Config, context: upstream::Context, earlier: Option<&Self>) -> Result<Self, Error> {
+    fn assemble(
+        config: Config,
+        vault: Vault,
+        context: upstream::Context,
+        earlier: Option<&Self>,
+    ) -> Result<Self, Error> {
         let pins = Pins::load(&context.folder)?;
         let upstream = |(name, settings): (&String, &UpstreamSettings)| {
             let unchanged = earlier
@@ -102,7 +112,7 @@ impl Loaded {
         let upstreams = config.settings.upstreams.iter().map(upstream).collect();
         let config = Arc::new(config);
         let keyring = Keyring::new(&config, earlier.map(|earlier| &*earlier.catalog.keyring));
-        Ok(Self { catalog: Catalog::new(config, keyring, &pins, &upstreams)?, upstreams, context })
+        Ok(Self { catalog: Catalog::new(config, keyring, &pins, &upstreams)?, vault, upstreams, context })
     }
 }
 

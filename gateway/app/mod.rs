@@ -33,9 +33,11 @@ impl App {
             }
             ready => ready?,
         }
+        loaded.vault.attach(&store).map_err(Error::TokenKeys)?;
         let audit = Audit::open(&settings.audit, folder, store.clone()).await?;
         let notifier = Notifier::start(settings.notify.as_ref(), folder)?;
-        let gateway = Arc::new(Gateway::new(loaded.catalog.refreshed(), store, audit, notifier));
+        let gateway =
+            Arc::new(Gateway::new(loaded.catalog.refreshed(), store, audit, notifier, loaded.vault.clone()));
         upkeep::start(&gateway, folder).await;
         Ok(Self { gateway, upstreams: loaded.context.clone() })
     }

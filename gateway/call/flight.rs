@@ -88,6 +88,7 @@ impl Call {
                     }
                 },
             };
+            let cause = self.check_login(cause)?;
             if attempt == ATTEMPTS || !self.gateway.rates.may_retry(self.principal().id()) {
                 return Err(unanswered.unwrap_or_else(|| Refusal::unavailable(cause)));
             }
@@ -100,13 +101,13 @@ impl Call {
     pub(super) async fn verified_session(&self) -> Result<Result<(Lease, Offer), Cause>, Refusal> {
         let item = self.offer.item();
         let verifying = async {
-            let lease = item.upstream.lease(self.principal()).await?;
+            let lease = item.upstream.lease(self.principal(), self.request.identity.bearer()).await?;
             let listing = lease.verified().await?;
             Ok((item.standing(&listing).map_err(Cause::clone)?, lease))
         };
         let (standing, lease) = match verifying.await {
             Ok(verified) => verified,
-            Err(cause) => return Ok(Err(cause)),
+            Err(cause) => return self.check_login(cause).map(Err),
         };
         Ok(Ok((lease, self.honoured(standing)?)))
     }
@@ -120,6 +121,14 @@ impl Call {
                 "the upstream runs no version that meets the caller's `uses`".into()
             }
         }))
+    }
+
+    /// Passes on a cause for which another attempt could help.
+    pub(super) fn check_login(&self, cause: Cause) -> Result<Cause, Refusal> {
+        let Some(scopes) = cause.login() else { return Ok(cause) };
+        let (catalog, upstream) = (self.gateway.catalog(), &self.offer.item().upstream.name);
+        let link = self.gateway.vault.link(&catalog.config.settings, upstream, self.principal(), scopes);
+        Err(Refusal::LoginRequired { url: link.map(String::from), reason: cause.to_string() })
     }
 
     /// Nothing has been sent unless this returns a flight. The inner error is worth another attempt.

@@ -12,6 +12,7 @@ use crate::{
     auth::Identity,
     catalog::Catalog,
     config::Limits,
+    credentials::Vault,
     model::{ItemId, ItemPattern, text},
     notify::{Notice, Notifier},
     search::Searcher,
@@ -29,6 +30,7 @@ pub struct Gateway {
     pub audit: Audit,
     pub store: Store,
     pub notifier: Notifier,
+    pub vault: Vault,
     /// Work that outlives its request, and that shutdown waits for.
     pub tasks: TaskTracker,
     /// Ends long streams, and the wait for late results.
@@ -42,7 +44,7 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn new(catalog: Catalog, store: Store, audit: Audit, notifier: Notifier) -> Self {
+    pub fn new(catalog: Catalog, store: Store, audit: Audit, notifier: Notifier, vault: Vault) -> Self {
         Self {
             limits: catalog.config.settings.limits,
             catalog: ArcSwap::from_pointee(catalog),
@@ -52,6 +54,7 @@ impl Gateway {
             audit,
             store,
             notifier,
+            vault,
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
             searcher: Searcher::new(),

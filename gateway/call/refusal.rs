@@ -32,6 +32,11 @@ pub(super) enum Refusal {
     KeyConflict,
     ApprovalRequired(ApprovalId),
     ApprovalDenied(ApprovalId),
+    /// With no `url`, only an operator can help.
+    LoginRequired {
+        url: Option<String>,
+        reason: String,
+    },
     /// Its text is shown to the caller, so it quotes nothing of the result.
     InvalidResult(String),
     /// The request itself is at fault.
@@ -62,6 +67,7 @@ impl Refusal {
             Self::KeyConflict => "key_conflict",
             Self::ApprovalRequired(_) => "approval_required",
             Self::ApprovalDenied(_) => "approval_denied",
+            Self::LoginRequired { .. } => "login_required",
             Self::InvalidResult(_) => "invalid_result",
             Self::Protocol(_) => "invalid_request",
         }
@@ -76,6 +82,7 @@ impl Refusal {
             | Self::Unanswered(reason)
             | Self::Unrecordable(reason)
             | Self::OutcomeUnknown(_, reason)
+            | Self::LoginRequired { reason, .. }
             | Self::InvalidResult(reason) => Some(reason),
             Self::Protocol(error) => Some(&error.message),
             _ => None,
@@ -108,6 +115,7 @@ impl Refusal {
             Self::RateLimited(wait, _) => json!({"code": code, "retryAfterMs": wait.as_millis().max(1)}),
             Self::OutcomeUnknown(call, _) => json!({"code": code, "callId": call}),
             Self::ApprovalRequired(id) | Self::ApprovalDenied(id) => json!({"code": code, "approvalId": id}),
+            Self::LoginRequired { url: Some(url), .. } => json!({"code": code, "url": url}),
             _ => json!({"code": code}),
         };
         Value::from(details).to_text()
@@ -160,6 +168,15 @@ impl Refusal {
                 format!(
                     "Nothing was run: approval {id} was denied. Tell the user, and do not try another way round."
                 )
+            }
+            Self::LoginRequired { url: Some(url), .. } => format!(
+                "Nothing was run: the user must first connect their account at this service. Ask them to open this \
+                link in their browser, where it works for them alone, and then repeat the call: {url}"
+            ),
+            Self::LoginRequired { url: None, .. } => {
+                "Nothing was run: no account at this service is connected for \
+                this caller. Do not retry now; tell the user that an operator must set one up."
+                    .into()
             }
             Self::InvalidResult(why) => format!(
                 "The call reached the service and may have had its effect, but {why}. Do not repeat a call that changes anything."

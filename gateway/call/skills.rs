@@ -73,8 +73,13 @@ impl Call {
         self.check_needs_no_approval()?;
         self.check_standing(&Round::default())?;
         let item = self.offer.item();
-        let listing = timeout(item.upstream.settings.timeout, item.upstream.listing(self.principal())).await;
-        let listing = listing.map_err(Refusal::unavailable)?.map_err(Refusal::unavailable)?;
+        let listing = timeout(
+            item.upstream.settings.timeout,
+            item.upstream.listing(self.principal(), self.request.identity.bearer()),
+        )
+        .await;
+        let refusal = |cause| self.check_login(cause).map_or_else(|login| login, Refusal::unavailable);
+        let listing = listing.map_err(Refusal::unavailable)?.map_err(refusal)?;
         self.honoured(item.standing(&listing).map_err(Refusal::unavailable)?).map(drop)
     }
 }

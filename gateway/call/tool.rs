@@ -154,7 +154,8 @@ impl Call {
 async fn version_for_now(request: &Request, offer: Offer) -> Offer {
     let (identity, upstream) = (&request.identity, &offer.item().upstream);
     if upstream.observed(identity.grants.tenant.as_deref()).is_none() {
-        let _listed_or_down = timeout(upstream.settings.timeout, upstream.lease(&identity.principal)).await;
+        let _listed_or_down =
+            timeout(upstream.settings.timeout, upstream.lease(&identity.principal, identity.bearer())).await;
     }
     offer.chosen_again(&identity.grants)
 }

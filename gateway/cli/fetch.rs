@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::outcome::{Failure, Format, Outcome, Verdict, block_on, note, say, say_json};
 use crate::{
     config::{Config, Folder, UpstreamSettings},
+    credentials::Vault,
     model::{ItemId, ItemKind, Revision, text},
     pins::Fetched,
     upstream::{self, Context, Listing},
@@ -50,7 +51,7 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
     crate::app::start_logging("warn");
     let settings = Config::load(folder)?.settings;
     let chosen = choose(&args, &settings.upstreams)?;
-    let context = Context::new(folder, settings.limits);
+    let context = Context::new(folder, settings.limits, Vault::new(folder, &settings));
     let reports = block_on(async {
         let fetching = stream::iter(chosen)
             .map(|(name, tenant)| fetch(name, tenant, &settings.upstreams[name], &context));

@@ -14,6 +14,7 @@ mod fetch;
 mod impact;
 mod init;
 mod keys;
+mod login;
 mod operator;
 mod outcome;
 mod publish;
@@ -86,6 +87,8 @@ enum Command {
     Eval(eval::Args),
     /// Manage callers' API keys
     Keys(keys::Args),
+    /// Connect an account at an upstream that uses OAuth
+    Login(login::Args),
     /// Withhold an item or an upstream on every replica, now
     Suspend(suspend::Args),
     /// Lift a suspension
@@ -126,6 +129,7 @@ fn run(cli: Cli) -> Outcome {
         Command::Call(args) => call::run(args, folder),
         Command::Eval(args) => eval::run(args, folder),
         Command::Keys(args) => keys::run(args, folder),
+        Command::Login(args) => login::run(args, folder),
         Command::Suspend(args) => suspend::run(args, folder),
         Command::Resume(args) => resume::run(args, folder),
         Command::Approvals(args) => approvals::run(args, folder),

@@ -29,6 +29,7 @@ pub struct IssuerSettings {
     pub require_entry: bool,
     /// What clients are told to ask for when they sign in.
     pub advertised_scopes: BTreeSet<String>,
+    pub sign_in: Option<super::SignIn>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

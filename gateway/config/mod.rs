@@ -15,6 +15,7 @@ pub mod secrets;
 mod settings;
 pub mod starter;
 mod template;
+mod vendor;
 
 pub use files::{FileError, decode, read_json, read_text, write_atomically};
 pub use folder::Folder;
@@ -25,6 +26,7 @@ pub use problems::Problems;
 pub use search::{ModelSource, SearchSettings};
 pub use settings::*;
 pub use template::{Resolved, Template, TemplateError};
+pub use vendor::*;
 
 #[cfg(test)]
 mod tests;

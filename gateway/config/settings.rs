@@ -1,10 +1,10 @@
 //! `pinwall.toml`, with every default filled in.
 
-use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use url::Url;
 
-use super::{IssuerSettings, Template, TlsSettings};
+use super::{IssuerSettings, Network, OAuth, Template, TlsSettings};
 use crate::model::{Revision, words};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -63,9 +63,17 @@ pub enum Connection {
     Http {
         url: Template,
         headers: BTreeMap<String, Template>,
+        network: Box<Network>,
+        oauth: Option<Arc<OAuth>>,
     },
     /// A folder with a subfolder for each skill.
     Skills(PathBuf),
+}
+
+impl Connection {
+    pub fn oauth(&self) -> Option<&OAuth> {
+        if let Self::Http { oauth, .. } = self { oauth.as_deref() } else { None }
+    }
 }
 
 /// Headers that frame or route a message, or that would make every call look like a repeat.
@@ -118,6 +126,8 @@ pub struct StoreSettings {
     pub ca: Option<PathBuf>,
     /// How long keys and results are kept. At least 24 hours.
     pub retention: Duration,
+    /// For upstreams' tokens: the first encrypts, and all decrypt. Without any, a key in the state folder.
+    pub token_keys: Vec<Template>,
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -1,9 +1,11 @@
 //! Who a request is from.
 
+use serde::{Deserialize, Serialize};
+
 use super::Digest;
 
 /// The owner of results, approvals and upstream state.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Principal {
     pub caller: String,
     pub tenant: Option<String>,

@@ -82,6 +82,10 @@ impl Body {
         Self { ready: message.into_pieces().collect(), receipts, stream: None }
     }
 
+    pub fn whole(bytes: Bytes) -> Self {
+        Self { ready: [bytes].into(), ..Self::default() }
+    }
+
     /// Sends `first`, then the asides as they come, and the answer last.
     pub fn events(first: Bytes, asides: mpsc::Receiver<Text>, work: Work) -> Self {
         let stream = Stream { work, asides, quiet: Box::pin(sleep(KEEP_ALIVE)) };

@@ -69,6 +69,11 @@ impl Endpoint {
     }
 
     async fn route(&self, head: http::request::Parts, body: Incoming, peer: SocketAddr) -> Outcome {
+        if head.uri.path().contains("/connect")
+            && let Some(page) = Box::pin(super::connect::serve(&self.gateway, &head, peer.ip())).await
+        {
+            return Ok(page);
+        }
         if let Some(outcome) = credentials::metadata(&self.gateway, &head) {
             return outcome;
         }

@@ -1,6 +1,7 @@
 //! The MCP listeners, and the translation between a caller's revision and the one model inside.
 
 mod body;
+mod connect;
 mod credentials;
 mod dispatch;
 mod door;

@@ -9,6 +9,7 @@ mod approvals;
 mod audit;
 mod backend;
 mod calls;
+mod credentials;
 mod decisions;
 mod entry;
 mod error;
@@ -34,6 +35,7 @@ use std::{sync::Arc, time::Duration};
 
 use backend::{Connect, Location};
 pub use calls::{Call, CallState, Resolution, ResolutionError};
+pub use credentials::{Connecting, Reading};
 pub use decisions::{Approval, ApprovalState, Decision, DecisionError};
 pub use error::StoreError;
 pub use id::{ApprovalId, CallId, RecordId};

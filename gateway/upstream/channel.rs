@@ -9,11 +9,12 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::RwLock;
 use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Cause, Failure, Secrets,
+    Cause, Failure, Secrets, Token,
     http::Http,
     inbound::Inbound,
     router::Router,
@@ -34,6 +35,8 @@ pub(super) struct Channel {
     pub spec: Arc<Spec>,
     pub transport: Transport,
     pub secrets: Arc<Secrets>,
+    /// What its requests carry, where the upstream uses OAuth.
+    pub token: RwLock<Option<Arc<Token>>>,
     pub router: Router,
     /// Set by the handshake.
     pub revision: OnceLock<Revision>,
@@ -63,7 +66,9 @@ impl Channel {
         let (target, secrets) = spec.resolve()?;
         spec.connecting_with(&secrets);
         let (transport, process) = match target {
-            Target::Http(url, headers) => (Transport::Http(Box::new(Http::new(url, headers)?)), None),
+            Target::Http(url, headers, route) => {
+                (Transport::Http(Box::new(Http::new(url, headers, &route)?)), None)
+            }
             Target::Process(command) => {
                 let (pipe, process) = Pipe::spawn(&command, spec)
                     .map_err(|cause| Cause::new(secrets.redact(&cause.to_string())))?;
@@ -75,6 +80,7 @@ impl Channel {
             spec: Arc::clone(spec),
             transport,
             secrets: Arc::new(secrets),
+            token: RwLock::default(),
             router: Router::default(),
             revision: OnceLock::new(),
             next_id: AtomicU64::new(1),
@@ -127,6 +133,7 @@ impl Channel {
     /// Sends a notification or a response.
     pub async fn post(&self, message: Rope) -> Result<(), Failure> {
         let posting = async {
+            self.authorize().await.map_err(Failure::NeverSent)?;
             match &self.transport {
                 Transport::Stdio(pipe) => pipe.send(message).await.map(drop),
                 Transport::Http(http) => http.post_unanswered(self, message).await,
@@ -139,7 +146,7 @@ impl Channel {
 
     /// Takes a message from a stream that all requests share.
     pub async fn receive(&self, inbound: Inbound) {
-        let private = self.spec.settings.share == Share::Principal;
+        let private = self.spec.settings.share == Share::Principal || self.spec.is_personal();
         match self.router.deliver(inbound, private) {
             Some(Inbound::Message(Message::Request(request))) => self.answer_alone(&request).await,
             Some(Inbound::Message(Message::Notification(notification))) => self.notice(&notification),

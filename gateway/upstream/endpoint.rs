@@ -5,11 +5,12 @@ use std::sync::Arc;
 use arc_swap::ArcSwapOption;
 use foldhash::HashMap;
 use parking_lot::RwLock;
+use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Cause, Lease, Listing,
+    Account, Accounts, Cause, Lease, Listing,
     link::{Link, Use},
     session::Session,
     spec::Spec,
@@ -21,6 +22,8 @@ use crate::{
 
 pub(super) struct Endpoint {
     pub spec: Arc<Spec>,
+    /// Set where each principal has an account. Then no link is shared, or opened ahead of a call.
+    personal: Option<Arc<dyn Accounts>>,
     links: RwLock<HashMap<Sharers, Arc<Link>>>,
     /// A modern HTTP server keeps no session, so one link serves everyone.
     stateless: ArcSwapOption<Link>,
@@ -39,8 +42,11 @@ enum Sharers {
 }
 
 impl Endpoint {
-    pub fn new(spec: Spec) -> Self {
+    pub fn new(mut spec: Spec) -> Self {
+        let accounts = spec.accounts();
+        spec.account = accounts.as_ref().and_then(|accounts| accounts.shared());
         Self {
+            personal: accounts.filter(|_| spec.is_personal()),
             places: Semaphore::new(spec.settings.max_sessions),
             spec: Arc::new(spec),
             links: RwLock::default(),
@@ -51,8 +57,8 @@ impl Endpoint {
 
     pub fn start(self: &Arc<Self>) {
         let mut links = self.links.write();
-        if links.is_empty() {
-            links.insert(Sharers::Nobody, Link::spawn(self));
+        if links.is_empty() && self.personal.is_none() {
+            links.insert(Sharers::Nobody, Link::spawn(self, Arc::clone(&self.spec)));
         }
     }
 
@@ -64,15 +70,33 @@ impl Endpoint {
         self.spec.observed.load_full()
     }
 
-    pub async fn lease(self: &Arc<Self>, principal: &Principal) -> Result<Lease, Cause> {
-        self.link_for(principal)?.into_lease().await
+    pub async fn lease(
+        self: &Arc<Self>,
+        principal: &Principal,
+        bearer: Option<&SecretString>,
+    ) -> Result<Lease, Cause> {
+        let account = self
+            .personal
+            .as_ref()
+            .map(|accounts| accounts.personal(principal, bearer.map(ExposeSecret::expose_secret)))
+            .transpose()?;
+        // Whoever has no token takes up no session.
+        if let Some(account) = &account {
+            Arc::clone(account).token().await?;
+        }
+        self.link_for(principal, account)?.into_lease().await
     }
 
-    fn link_for(self: &Arc<Self>, principal: &Principal) -> Result<Use, Cause> {
+    fn link_for(
+        self: &Arc<Self>,
+        principal: &Principal,
+        account: Option<Arc<dyn Account>>,
+    ) -> Result<Use, Cause> {
         if let Some(link) = &*self.stateless.load() {
             return Ok(link.enter());
         }
         let sharers = match (self.spec.settings.share, &principal.tenant) {
+            _ if account.is_some() => Sharers::Principal(principal.id()),
             (Share::All, _) => Sharers::All,
             (Share::Tenant, Some(tenant)) => Sharers::Tenant(tenant.clone()),
             (Share::Tenant | Share::Principal, _) => Sharers::Principal(principal.id()),
@@ -89,7 +113,8 @@ impl Endpoint {
             Some(spare) => spare,
             None => {
                 self.make_room(&mut links)?;
-                Link::spawn(self)
+                let own = account.map(|account| Arc::new(self.spec.with_account(account)));
+                Link::spawn(self, own.unwrap_or_else(|| Arc::clone(&self.spec)))
             }
         };
         Ok(links.entry(sharers).or_insert(link).enter())
@@ -108,7 +133,8 @@ impl Endpoint {
     }
 
     pub fn opened(&self, link: &Arc<Link>, session: &Session) {
-        if session.channel.is_modern() && self.spec.is_http() && self.stateless.load().is_none() {
+        let serves_all = session.channel.is_modern() && self.spec.is_http() && self.personal.is_none();
+        if serves_all && self.stateless.load().is_none() {
             self.stateless.store(Some(Arc::clone(link)));
         }
     }
@@ -128,8 +154,8 @@ impl Endpoint {
             return false;
         }
         links.retain(|_, other| !Arc::ptr_eq(other, link));
-        if self.spec.is_http() && links.is_empty() {
-            links.insert(Sharers::Nobody, Link::spawn(self));
+        if self.spec.is_http() && links.is_empty() && self.personal.is_none() {
+            links.insert(Sharers::Nobody, Link::spawn(self, Arc::clone(&self.spec)));
         }
         true
     }

@@ -23,6 +23,7 @@ pub enum Failure {
 pub struct Cause {
     text: String,
     pub(super) status: Option<StatusCode>,
+    login: Option<Box<[String]>>,
 }
 
 impl Failure {
@@ -57,16 +58,29 @@ impl From<Failure> for Cause {
 
 impl Cause {
     pub fn new(why: impl fmt::Display) -> Self {
-        Self { text: text::one_line(&text::clip(&why.to_string(), 2048)).into_owned(), status: None }
+        Self {
+            text: text::one_line(&text::clip(&why.to_string(), 2048)).into_owned(),
+            status: None,
+            login: None,
+        }
+    }
+
+    /// Nothing helps until somebody logs in, with these scopes besides the usual ones.
+    pub fn login_needed(why: impl fmt::Display, scopes: &[String]) -> Self {
+        Self { login: Some(scopes.into()), ..Self::new(why) }
+    }
+
+    pub fn login(&self) -> Option<&[String]> {
+        self.login.as_deref()
     }
 
     pub(super) fn from_status(status: StatusCode) -> Self {
         let advice = match status.as_u16() {
             300..=399 => "; redirects are not followed, so put the final address in `url`",
-            401 | 403 => "; check the credentials in `headers`",
+            401 | 403 => "; check the credentials in `headers`, or add an `oauth` table",
             _ => "",
         };
-        Self { text: format!("it answered HTTP {status}{advice}"), status: Some(status) }
+        Self { text: format!("it answered HTTP {status}{advice}"), status: Some(status), login: None }
     }
 }
 

@@ -54,7 +54,7 @@ pub(super) async fn connect(spec: &Arc<Spec>) -> Result<Greeted, Cause> {
 }
 
 async fn greet(spec: &Arc<Spec>, era: Era) -> Result<Greeted, Cause> {
-    let (channel, _open) = open(spec)?;
+    let (channel, _open) = open(spec).await?;
     let greeting = match era {
         Era::Legacy => initialize(&channel).await?,
         Era::Modern => {
@@ -70,7 +70,7 @@ async fn greet(spec: &Arc<Spec>, era: Era) -> Result<Greeted, Cause> {
 
 /// Probes with `server/discover`, never with a real call, which an old server might simply run.
 async fn detect(spec: &Arc<Spec>) -> Result<Greeted, Cause> {
-    let (channel, _open) = open(spec)?;
+    let (channel, _open) = open(spec).await?;
     let mut probe = probe(&channel).await?;
     let greeting = match timeout(PROBE_ALONE, probe.answer()).await {
         Ok(Ok(Ok(result))) if offers_modern(&result) => accept_modern(&channel, result)?,
@@ -118,9 +118,10 @@ async fn detect_slowly(channel: &Arc<Channel>, mut probe: Exchange) -> Result<Te
     }
 }
 
-fn open(spec: &Arc<Spec>) -> Result<(Arc<Channel>, DropGuard), Cause> {
+async fn open(spec: &Arc<Spec>) -> Result<(Arc<Channel>, DropGuard), Cause> {
     let channel = Channel::open(spec)?;
     let guard = channel.closed.clone().drop_guard();
+    channel.authorize().await?;
     Ok((channel, guard))
 }
 

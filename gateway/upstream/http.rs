@@ -10,19 +10,19 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use http::{
     HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri,
-    header::{ACCEPT, CONTENT_TYPE, USER_AGENT},
+    header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT},
 };
 use http_body_util::Full;
 use url::{Position, Url};
 
 use super::{
-    Cause, Failure,
+    Cause, Failure, Token,
     channel::Channel,
     inbound::{BodyReader, Inbound},
 };
 use crate::{
     json::Rope,
-    net::{self, Pool, Reuse},
+    net::{self, Pool, Reuse, Route},
     wire::headers,
 };
 
@@ -49,6 +49,8 @@ pub(super) struct Reply {
     pause: Duration,
     fruitless: u8,
     pub opens_session: bool,
+    /// The token that the request carried.
+    token: Option<Arc<Token>>,
 }
 
 enum Phase {
@@ -57,8 +59,8 @@ enum Phase {
 }
 
 impl Http {
-    pub fn new(url: Url, configured: HeaderMap) -> Result<Self, Cause> {
-        let (Some(pool), Some(path)) = (Pool::new(&url), path_of(&url)) else {
+    pub fn new(url: Url, configured: HeaderMap, route: &Route) -> Result<Self, Cause> {
+        let (Some(pool), Some(path)) = (Pool::via(&url, route), path_of(&url)) else {
             return Err(Cause::new("`url` must start with http:// or https://"));
         };
         let mut headers = HeaderMap::with_capacity(configured.len() + 8);
@@ -82,6 +84,10 @@ impl Http {
         if let Some(revision) = channel.revision.get() {
             request.headers_mut().insert(&headers::VERSION, HeaderValue::from_static(revision.as_str()));
         }
+        if let Some(token) = channel.token_in_use() {
+            request.headers_mut().insert(AUTHORIZATION, token.header.clone());
+            request.extensions_mut().insert(token);
+        }
         if let Some(id) = self.session_id.get() {
             request.headers_mut().insert(&headers::SESSION, id.clone());
         }
@@ -99,6 +105,7 @@ impl Http {
         if connection.replaces_lost {
             channel.reconnected.notify_one();
         }
+        let token = request.extensions().get().cloned();
         let phase = Phase::Head(Box::pin(connection.send(request).map(|sent| Ok(sent?))));
         Ok(Reply {
             phase,
@@ -107,6 +114,7 @@ impl Http {
             pause: Duration::from_millis(250),
             fruitless: 0,
             opens_session: false,
+            token,
         })
     }
 
@@ -240,6 +248,9 @@ impl Reply {
             let _ = http.session_id.set(id.clone());
         }
         match head.status.as_u16() {
+            401 | 403 if let Some(token) = &self.token => {
+                Err(Failure::MaybeSent(channel.turned_away(token, head.status, &head.headers)))
+            }
             404 if http.session_id.get().is_some() => Err(self.refusal(channel, http)),
             // These are about the gateway or the way there, whatever their body says.
             300..=399 | 401 | 403 | 407 | 408 | 429 | 502..=504 => Err(self.refusal(channel, http)),

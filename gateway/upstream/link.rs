@@ -15,7 +15,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Cause, endpoint::Endpoint, session::Session, watch::watch};
+use super::{Cause, endpoint::Endpoint, session::Session, spec::Spec, watch::watch};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 /// A session that lasted this long was healthy, so its end starts the backoff afresh.
@@ -50,7 +50,7 @@ pub struct Lease {
 }
 
 impl Link {
-    pub fn spawn(endpoint: &Arc<Endpoint>) -> Arc<Self> {
+    pub fn spawn(endpoint: &Arc<Endpoint>, spec: Arc<Spec>) -> Arc<Self> {
         let link = Arc::new(Self {
             state: watch::Sender::new(State::Opening),
             users: AtomicUsize::new(0),
@@ -58,7 +58,7 @@ impl Link {
             last_used: AtomicU64::new(0),
             retired: endpoint.retired.child_token(),
         });
-        endpoint.spec.context.tasks.spawn(Arc::clone(&link).run(Arc::clone(endpoint)));
+        endpoint.spec.context.tasks.spawn(Arc::clone(&link).run(Arc::clone(endpoint), spec));
         link
     }
 
@@ -72,11 +72,11 @@ impl Link {
         (self.users.load(SeqCst) == 0).then(|| self.born + Duration::from_millis(self.last_used.load(SeqCst)))
     }
 
-    async fn run(self: Arc<Self>, endpoint: Arc<Endpoint>) {
+    async fn run(self: Arc<Self>, endpoint: Arc<Endpoint>, spec: Arc<Spec>) {
         let mut place = None;
         let serving = async {
             place = endpoint.places.acquire().await.ok();
-            self.keep_open(&endpoint).await;
+            self.keep_open(&endpoint, &spec).await;
         };
         tokio::select! {
             () = serving => {}
@@ -91,8 +91,8 @@ impl Link {
         }
     }
 
-    async fn keep_open(self: &Arc<Self>, endpoint: &Endpoint) {
-        let (spec, upstream) = (&endpoint.spec, &endpoint.spec.label);
+    async fn keep_open(self: &Arc<Self>, endpoint: &Arc<Endpoint>, spec: &Arc<Spec>) {
+        let upstream = &spec.label;
         let longest_pause = Duration::from_secs(if spec.is_http() { 2 } else { 10 });
         let (mut pause, mut reported) = (FIRST_PAUSE, None);
         loop {
@@ -114,13 +114,18 @@ impl Link {
                     cause
                 }
             };
-            if reported.as_ref() != Some(&cause) && !spec.context.stopping.is_cancelled() {
+            let is_routine = spec.is_personal() && cause.login().is_some();
+            if reported.as_ref() != Some(&cause) && !is_routine && !spec.context.stopping.is_cancelled() {
                 tracing::warn!(%upstream, "unavailable: {cause}. Its items stay listed, and the gateway keeps trying");
                 reported = Some(cause.clone());
             }
             let until = Instant::now() + pause;
             self.state.send_replace(State::Down { cause, until });
             sleep_until(until).await;
+            // One person's session is opened again when they next need it.
+            if spec.is_personal() && endpoint.remove_if_unused(self) {
+                return;
+            }
             pause = (pause * 2).min(longest_pause);
         }
     }

@@ -179,6 +179,18 @@ impl Listing {
         });
     }
 
+    /// What all accounts have been offered so far, given what one is offered now. An item that one
+    /// account lacks is not gone, and its resources are its own affair.
+    pub(super) fn pooled_with(&self, others: Option<&Self>, limit: usize) -> Self {
+        let mut items = others
+            .map(|others| others.items.clone())
+            .filter(|items| items.len() <= limit)
+            .unwrap_or_default();
+        let common = self.items.iter().filter(|(id, _)| id.kind != ItemKind::Resource);
+        items.extend(common.map(|(id, live)| (id.clone(), live.clone())));
+        Self { items, skills: self.skills.clone(), ..Self::empty() }.sealed()
+    }
+
     pub(super) fn sealed(mut self) -> Self {
         let mut parts: Vec<_> =
             self.items.iter().map(|(id, live)| format!("{} {}", id.kind, live.hash)).collect();

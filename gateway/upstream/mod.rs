@@ -4,6 +4,7 @@
 //! each group that shares state, a link holds one [`Session`] at a time, and a session runs
 //! [`Exchange`]s over a channel. Nothing in this folder sends a caller's request twice.
 
+mod bearer;
 mod channel;
 mod child;
 mod endpoint;
@@ -26,6 +27,7 @@ mod watch;
 
 use std::{collections::BTreeMap, sync::Arc};
 
+pub use bearer::{Account, Accounts, Broker, Token};
 use endpoint::Endpoint;
 pub use exchange::{Audience, Event, Exchange, Outgoing};
 pub use failure::{Cause, Failure};
@@ -33,10 +35,11 @@ use gate::Gate;
 pub use gate::Slot;
 pub use link::Lease;
 pub use listing::{Listing, Live, is_app};
+use secrecy::SecretString;
 pub use secrets::Secrets;
 use skills::SkillFolder;
-pub use spec::Context;
 use spec::Spec;
+pub use spec::{Context, route};
 pub use subscription::Subscription;
 
 use crate::{
@@ -101,16 +104,24 @@ impl Upstream {
     }
 
     /// The principal's open session, started if need be. The caller bounds the wait.
-    pub async fn lease(&self, principal: &Principal) -> Result<Lease, Cause> {
+    /// `bearer` is the token that it was verified by, if any, which goes nowhere but to the [`Broker`].
+    pub async fn lease(&self, principal: &Principal, bearer: Option<&SecretString>) -> Result<Lease, Cause> {
         let endpoint = self.endpoint(principal.tenant.as_deref());
-        endpoint.ok_or_else(|| Cause::new("the tenant has no connection to it"))?.lease(principal).await
+        endpoint
+            .ok_or_else(|| Cause::new("the tenant has no connection to it"))?
+            .lease(principal, bearer)
+            .await
     }
 
     /// What it lists to this principal now. The caller bounds the wait.
-    pub async fn listing(&self, principal: &Principal) -> Result<Arc<Listing>, Cause> {
+    pub async fn listing(
+        &self,
+        principal: &Principal,
+        bearer: Option<&SecretString>,
+    ) -> Result<Arc<Listing>, Cause> {
         match &self.skills {
             Some(folder) => folder.listing().await,
-            None => self.lease(principal).await?.verified().await,
+            None => self.lease(principal, bearer).await?.verified().await,
         }
     }
 
@@ -126,6 +137,11 @@ impl Upstream {
             .iter()
             .filter_map(|(tenant, endpoint)| Some((tenant.as_deref(), endpoint.observed()?)));
         served.chain(self.skills.iter().filter_map(|folder| Some((None, folder.observed()?))))
+    }
+
+    /// Whether each of this tenant's principals has an account of its own, and may be offered less than others.
+    pub fn is_personal(&self, tenant: Option<&str>) -> bool {
+        self.endpoint(tenant).is_some_and(|endpoint| endpoint.spec.is_personal())
     }
 
     fn endpoint(&self, tenant: Option<&str>) -> Option<&Arc<Endpoint>> {
@@ -149,8 +165,16 @@ pub async fn fetch(
     if let Some(folder) = skill_folder(name, settings, context) {
         return Ok((None, folder.listing().await?));
     }
-    let spec = Arc::new(Spec::new(name, tenant, Arc::new(settings.clone()), context.clone()));
-    let session = session::Session::open(&spec).await?;
+    let mut spec = Spec::new(name, tenant, Arc::new(settings.clone()), context.clone());
+    spec.account = spec.accounts().map(|accounts| accounts.for_review());
+    let spec = Arc::new(spec);
+    let session = match session::Session::open(&spec).await {
+        // A stored token may have been revoked. By now its account knows.
+        Err(cause) if spec.account.is_some() && cause.status == Some(::http::StatusCode::UNAUTHORIZED) => {
+            session::Session::open(&spec).await?
+        }
+        opened => opened?,
+    };
     session.close().await;
     Ok((Some(session.revision()), session.listing()))
 }

@@ -1,7 +1,8 @@
 //! The credentials that the gateway gave an upstream, so that they can be kept out of whatever it says.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
+use arc_swap::ArcSwapOption;
 use memchr::memmem::Finder;
 use secrecy::ExposeSecret;
 use url::Url;
@@ -14,6 +15,8 @@ use crate::{
 
 /// Shorter values turn up in ordinary text by chance.
 const SHORTEST: usize = 8;
+/// Enough for the last few generations of a token.
+const PASSING: usize = 12;
 
 #[derive(Default)]
 pub struct Secrets {
@@ -21,6 +24,8 @@ pub struct Secrets {
     values: Vec<String>,
     /// Each value as it can be spelled inside a JSON string.
     spellings: Vec<Finder<'static>>,
+    /// Those that come and go during a session, newest first, and the means to find them.
+    passing: ArcSwapOption<(Vec<String>, Self)>,
 }
 
 impl Secrets {
@@ -47,6 +52,16 @@ impl Secrets {
             let values = url.query_pairs().filter(|(name, _)| is_secret_name(name));
             values.for_each(|(_, value)| self.add(&value));
         }
+    }
+
+    /// Calls must not overlap.
+    pub(super) fn add_passing(&self, new: &[String]) {
+        let earlier = self.passing.load_full();
+        let earlier = earlier.iter().flat_map(|earlier| &earlier.0).filter(|value| !new.contains(value));
+        let values: Vec<_> = new.iter().chain(earlier).take(PASSING).cloned().collect();
+        let mut secrets = Self::default();
+        values.iter().for_each(|value| secrets.add(value));
+        self.passing.store(Some(Arc::new((values, secrets))));
     }
 
     pub(super) fn add(&mut self, value: &str) {
@@ -78,10 +93,12 @@ impl Secrets {
         };
         self.spellings.iter().any(|spelling| spelling.find(json).is_some())
             || !self.values.is_empty() && memchr::memmem::find_iter(json, b"\\u").any(escapes_a_part)
+            || self.passing.load().as_ref().is_some_and(|passing| passing.1.may_be_in(json))
     }
 
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.values.iter().fold(Cow::Borrowed(text), |text, value| {
+        let text = self.passing.load().as_ref().map_or(Cow::Borrowed(text), |passing| passing.1.redact(text));
+        self.values.iter().fold(text, |text, value| {
             if text.contains(value) { Cow::Owned(text.replace(value, Self::REDACTED)) } else { text }
         })
     }

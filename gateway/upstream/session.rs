@@ -70,6 +70,7 @@ impl Session {
 
     /// The listing, read again first if there is reason to doubt it. The caller bounds the wait.
     pub async fn verified(&self) -> Result<Arc<Listing>, Cause> {
+        self.channel.authorize().await?;
         let doubts = self.channel.doubts.load(SeqCst);
         if self.settled.load(SeqCst) < doubts {
             Box::pin(self.relist(Some(doubts))).await?;
@@ -145,6 +146,10 @@ impl Session {
             Exchange::start(&self.channel, &Outgoing::new(method::PING, Members::default())).await?;
         match timeout(BRIEFLY, ping.answer()).await {
             Ok(Err(Failure::NeverSent(cause))) => Err(cause),
+            // So would the call be refused, and then its outcome would be unknown.
+            Ok(Err(failure)) if failure.cause().status == Some(http::StatusCode::UNAUTHORIZED) => {
+                Err(failure.into())
+            }
             _ => Ok(()),
         }
     }

@@ -1,6 +1,10 @@
 //! One way to reach an upstream, with its secrets filled in at the moment of connecting.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use arc_swap::ArcSwapOption;
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -12,10 +16,11 @@ use tokio::sync::Notify;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use url::Url;
 
-use super::{Cause, Listing, Secrets, handshake::Era};
+use super::{Account, Accounts, Broker, Cause, Listing, Secrets, handshake::Era};
 use crate::{
-    config::{ClientFeature, Connection, Folder, Limits, Template, UpstreamSettings},
+    config::{ClientFeature, Connection, Folder, Limits, Network, Template, UpstreamSettings},
     model::Digest,
+    net::{Proxies, Route, Trust},
     wire::Capabilities,
 };
 
@@ -26,14 +31,22 @@ pub struct Context {
     pub limits: Limits,
     /// Signalled whenever an upstream lists something other than before.
     pub listed: Arc<Notify>,
+    broker: Arc<dyn Broker>,
     pub(super) stopping: CancellationToken,
     pub(super) tasks: TaskTracker,
 }
 
 impl Context {
-    pub fn new(folder: &Folder, limits: Limits) -> Self {
+    pub fn new(folder: &Folder, limits: Limits, broker: impl Broker + 'static) -> Self {
         let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
-        Self { folder: folder.clone(), limits, listed: Arc::default(), stopping, tasks }
+        Self {
+            folder: folder.clone(),
+            limits,
+            listed: Arc::default(),
+            broker: Arc::new(broker),
+            stopping,
+            tasks,
+        }
     }
 
     /// Ends every session, and returns when no child process is left.
@@ -50,17 +63,20 @@ pub(super) struct Spec {
     pub label: String,
     pub settings: Arc<UpstreamSettings>,
     pub context: Context,
+    tenant: Option<String>,
     connection: Connection,
+    /// Whose OAuth tokens its requests carry.
+    pub account: Option<Arc<dyn Account>>,
     /// What detection found last time, so that a server which dies of the probe meets it once.
     pub known_era: Mutex<Option<Era>>,
-    pub observed: ArcSwapOption<Listing>,
+    pub observed: Arc<ArcSwapOption<Listing>>,
     /// Of the secrets that the last connection was made with.
     last_resolved: Mutex<Option<Digest>>,
 }
 
 pub(super) enum Target {
     Process(Command),
-    Http(Url, HeaderMap),
+    Http(Url, HeaderMap, Route),
 }
 
 pub(super) struct Command {
@@ -79,10 +95,32 @@ impl Spec {
             connection: own.map_or(&settings.connection, |(_, connection)| connection).clone(),
             known_era: Mutex::default(),
             last_resolved: Mutex::default(),
-            observed: ArcSwapOption::empty(),
+            observed: Arc::default(),
+            tenant: own.map(|(tenant, _)| tenant.to_owned()),
+            account: None,
             settings,
             context,
         }
+    }
+
+    pub fn accounts(&self) -> Option<Arc<dyn Accounts>> {
+        self.context.broker.accounts(
+            &self.name,
+            self.tenant.as_deref(),
+            &self.connection,
+            &self.context.tasks,
+        )
+    }
+
+    /// The same way to the upstream, for one principal's account.
+    pub fn with_account(&self, account: Arc<dyn Account>) -> Self {
+        let plain =
+            Self::new(&self.name, self.tenant.as_deref(), Arc::clone(&self.settings), self.context.clone());
+        Self { account: Some(account), observed: Arc::clone(&self.observed), ..plain }
+    }
+
+    pub fn is_personal(&self) -> bool {
+        self.connection.oauth().is_some_and(|oauth| oauth.grant.is_personal())
     }
 
     pub fn is_http(&self) -> bool {
@@ -113,7 +151,7 @@ impl Spec {
                         .join(cwd.as_ref().map(|cwd| fill("", cwd)).transpose()?.unwrap_or_default()),
                 })
             }
-            Connection::Http { url, headers } => {
+            Connection::Http { url, headers, network, .. } => {
                 let parsed =
                     Url::parse(&fill("", url)?).map_err(|why| Cause::new(format_args!("`url`: {why}")))?;
                 let mut headers = fill_all(headers, &mut fill)?;
@@ -123,7 +161,7 @@ impl Spec {
                     secrets.add(&encoded);
                     headers.insert(0, (AUTHORIZATION.to_string(), format!("Basic {encoded}")));
                 }
-                Target::Http(parsed, header_map(headers)?)
+                Target::Http(parsed, header_map(headers)?, route(network, root)?)
             }
         };
         Ok((target, secrets))
@@ -141,6 +179,14 @@ impl Spec {
 
     /// Records a listing, and returns an equal one that is already in memory if there is one.
     pub fn observe(&self, listing: Listing) -> Arc<Listing> {
+        if !self.is_personal() {
+            return self.publish(listing);
+        }
+        self.publish(listing.pooled_with(self.observed.load_full().as_deref(), self.context.limits.items));
+        Arc::new(listing)
+    }
+
+    fn publish(&self, listing: Listing) -> Arc<Listing> {
         if let Some(same) = self.observed.load_full().filter(|known| known.digest == listing.digest) {
             return same;
         }
@@ -149,6 +195,22 @@ impl Spec {
         self.context.listed.notify_one();
         listing
     }
+}
+
+pub fn route(network: &Network, root: &Path) -> Result<Route, Cause> {
+    let proxies = match &network.proxy {
+        None => Proxies::default(),
+        Some(proxy) => Proxies::only(proxy.resolve(root).map_err(Cause::new)?.text.expose_secret())
+            .ok_or_else(|| {
+                Cause::new("`proxy` is not an address such as \"http://proxy.example.com:3128\"")
+            })?,
+    };
+    let trust = Trust {
+        authorities: network.ca.as_ref().map(|ca| root.join(ca)),
+        keep_system: false,
+        identity: network.client_certificate.as_ref().map(|(chain, key)| (root.join(chain), root.join(key))),
+    };
+    Ok(Route { trust, proxies, fence: None })
 }
 
 pub(super) fn allowed(settings: &UpstreamSettings) -> Capabilities {

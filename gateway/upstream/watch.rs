@@ -46,6 +46,12 @@ async fn poll(session: &Session) -> Cause {
             () = reconnected, if stateless => false,
             () = channel.doubted.notified() => true,
         };
+        match channel.authorize().await {
+            Err(cause) if cause.login().is_some() => return cause,
+            // No call gets through without a token, and the next token raises a doubt.
+            Err(_) => continue,
+            Ok(()) => {}
+        }
         let listing =
             async { if doubted { session.verified().await.map(drop) } else { session.relist(None).await } };
         match timeout(settings.start_timeout, listing)
@@ -75,7 +81,9 @@ async fn listen(session: &Session) -> Infallible {
     let mut pause = AFTER_A_DOUBT;
     loop {
         let began = Instant::now();
-        let offered = if session.channel.is_modern() {
+        let offered = if session.channel.authorize().await.is_err() {
+            true
+        } else if session.channel.is_modern() {
             modern_stream(session).await
         } else {
             legacy_stream(session).await

@@ -9,7 +9,7 @@ use postgres::Postgres;
 
 use crate::support::*;
 
-fn use_postgres(site: &Site) -> Postgres {
+pub fn use_postgres(site: &Site) -> Postgres {
     let server = Postgres::new();
     site.env("DATABASE_URL", &server.url());
     site.configure(json!({"store": {"url": "${DATABASE_URL}", "ca": server.certificate()}}));

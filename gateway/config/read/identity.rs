@@ -57,6 +57,7 @@ fn issuer(field: Field<'_>, table: &mut Table<'_>, root: &Path) -> Option<Issuer
     let tenant_map = table.entries("tenant_map").filter_map(mapping).collect();
     let require_entry = table.get("require_entry").unwrap_or(false);
     let advertised_scopes = table.get("advertised_scopes").unwrap_or_default();
+    let sign_in = table.get("sign_in");
     Some(IssuerSettings {
         issuer: issuer?,
         audiences: audiences?,
@@ -67,6 +68,7 @@ fn issuer(field: Field<'_>, table: &mut Table<'_>, root: &Path) -> Option<Issuer
         tenant_map,
         require_entry,
         advertised_scopes,
+        sign_in,
     })
 }
 

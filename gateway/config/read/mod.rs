@@ -11,6 +11,7 @@ mod source;
 mod table;
 mod upstream;
 mod values;
+mod vendor;
 
 use std::{collections::BTreeSet, path::Path};
 

@@ -33,7 +33,8 @@ pub(super) fn read(source: &Source<'_>, root: &Path, callers: &Names<'_>) -> Set
         let listen = table.get("listen").unwrap_or(SocketAddr::from((Ipv4Addr::LOCALHOST, 8765)));
         let public_url = table.field("public_url").and_then(public_url);
         let local = listen.ip().to_canonical().is_loopback() && public_url.as_ref().is_none_or(is_loopback);
-        Settings {
+        let upstreams: Vec<_> = table.entries("upstreams").collect();
+        let settings = Settings {
             listen,
             public_url,
             allowed_origins: table
@@ -48,8 +49,10 @@ pub(super) fn read(source: &Source<'_>, root: &Path, callers: &Names<'_>) -> Set
             notify: table.field("notify").and_then(notify),
             search: table.field("search").and_then(|field| search::read(field, root)),
             limits: table.section("limits", limits),
-            upstreams: upstream::read_all(table.entries("upstreams")),
-        }
+            upstreams: upstream::read_all(upstreams.iter().copied()),
+        };
+        upstreams.into_iter().for_each(|upstream| _ = super::vendor::check_needs(upstream, &settings));
+        settings
     })
 }
 
@@ -108,7 +111,8 @@ fn store(table: &mut Table<'_>, root: &Path) -> StoreSettings {
         }
         retention => Some(retention),
     });
-    StoreSettings { url: url.and_then(Field::read), ca, retention: retention.unwrap_or(7 * DAY) }
+    let token_keys = table.get("token_keys").unwrap_or_default();
+    StoreSettings { token_keys, url: url.and_then(Field::read), ca, retention: retention.unwrap_or(7 * DAY) }
 }
 
 fn audit(table: &mut Table<'_>, root: &Path) -> AuditSettings {

@@ -1,6 +1,6 @@
 //! `[upstreams.NAME]` and its tenants.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use http::{HeaderName, HeaderValue};
 
@@ -8,9 +8,12 @@ use super::{
     field::Field,
     table::Table,
     values::{self, url_template},
+    vendor::{self, HTTP_KEYS},
 };
 use crate::{
-    config::{Connection, OnDrift, Share, Template, UpstreamSettings, settings::is_reserved_header},
+    config::{
+        Connection, Network, OAuth, OnDrift, Share, Template, UpstreamSettings, settings::is_reserved_header,
+    },
     model::is_upstream_name,
 };
 
@@ -35,7 +38,7 @@ pub fn read_all<'a>(fields: impl Iterator<Item = Field<'a>>) -> BTreeMap<String,
 }
 
 fn upstream(field: Field<'_>, table: &mut Table<'_>) -> Option<UpstreamSettings> {
-    table.not_built(&["oauth", "sandbox"]);
+    table.not_built(&["sandbox"]);
     table.refuse(&["type", "transport"], "is detected", "remove it");
     let connection = connection(field, table);
     let tenants = table.entries("tenants").filter_map(|tenant| {
@@ -83,12 +86,14 @@ fn connection(upstream: Field<'_>, table: &mut Table<'_>) -> Option<Connection> 
             "command", "args", "env", "cwd", "url", "headers", "tenants", "protocol", "share", "allow",
             "results",
         ];
+        let keys = [&keys[..], &HTTP_KEYS].concat();
         table.refuse(&keys, "does not apply to a folder of skills", "remove it, or remove `skills`");
         return folder.read::<String>().map(|path| Connection::Skills(path.into()));
     }
     match (table.field("command"), table.field("url")) {
         (Some(command), None) => {
             only_for(table, &["headers"], "url");
+            only_for(table, &HTTP_KEYS, "url");
             let (args, env, cwd) = (table.get("args").unwrap_or_default(), env(table), table.get("cwd"));
             if command.text()?.trim().is_empty() {
                 return command.bad_key("`command` is empty", "name the program that starts the server");
@@ -97,11 +102,13 @@ fn connection(upstream: Field<'_>, table: &mut Table<'_>) -> Option<Connection> 
         }
         (None, Some(url)) => {
             only_for(table, &["args", "env", "cwd"], "command");
-            let headers = headers(table);
-            Some(Connection::Http { url: url_template(url)?, headers })
+            let (mut headers, mut network, mut oauth) = Default::default();
+            http_keys(table, &mut headers, Box::as_mut(&mut network), &mut oauth);
+            Some(Connection::Http { url: url_template(url)?, headers, network, oauth })
         }
         (_, url) => {
             let _ = (table.field("args"), table.field("cwd"), env(table), headers(table));
+            let _ = HTTP_KEYS.map(|key| table.field(key));
             match url {
                 Some(url) => url.bad_key("an upstream has either `command` or `url`", "remove one of them"),
                 None => {
@@ -117,21 +124,43 @@ fn tenant_connection(table: &mut Table<'_>, shared: Option<&Connection>) -> Opti
     match &mut connection {
         Some(Connection::Stdio { env: merged, .. }) => {
             only_for(table, &["url", "headers"], "url");
+            only_for(table, &HTTP_KEYS, "url");
             merged.extend(env(table));
         }
-        Some(Connection::Http { url, headers: merged }) => {
+        Some(Connection::Http { url, headers, network, oauth }) => {
             only_for(table, &["env"], "command");
             if let Some(own) = table.field("url").and_then(url_template) {
                 *url = own;
             }
-            for (name, value) in headers(table) {
-                merged.retain(|shared, _| !shared.eq_ignore_ascii_case(&name));
-                merged.insert(name, value);
-            }
+            http_keys(table, headers, network, oauth);
         }
-        Some(Connection::Skills(_)) | None => drop((table.field("url"), env(table), headers(table))),
+        Some(Connection::Skills(_)) | None => {
+            drop((table.field("url"), env(table), headers(table), HTTP_KEYS.map(|key| table.field(key))))
+        }
     }
     connection
+}
+
+/// Reads the table over what is there. A tenant's `oauth` replaces the upstream's as a whole.
+fn http_keys(
+    table: &mut Table<'_>,
+    merged: &mut Templates,
+    network: &mut Network,
+    oauth: &mut Option<Arc<OAuth>>,
+) {
+    for (name, value) in headers(table) {
+        merged.retain(|shared, _| !shared.eq_ignore_ascii_case(&name));
+        merged.insert(name, value);
+    }
+    vendor::network(table, network);
+    let own = table.field("oauth");
+    if let Some(own) = own {
+        *oauth = own.read().map(Arc::new);
+    }
+    if oauth.is_some() && merged.keys().any(|name| name.eq_ignore_ascii_case("authorization")) {
+        let message = "`oauth` and an `Authorization` header exclude each other";
+        own.or(table.field("headers")).and_then(|field| field.bad_key::<()>(message, "remove one of them"));
+    }
 }
 
 fn only_for(table: &mut Table<'_>, keys: &[&'static str], kind: &str) {

@@ -53,7 +53,7 @@ struct Luck {
 
 impl Database {
     pub fn sqlite() -> Self {
-        let settings = StoreSettings { url: None, ca: None, retention: DAY };
+        let settings = StoreSettings { url: None, ca: None, retention: DAY, token_keys: Vec::new() };
         Self { folder: TempDir::new().unwrap(), settings, skew: Arc::default(), _server: None }
     }
 
@@ -77,7 +77,8 @@ impl Database {
     }
 
     pub fn at(url: &str, ca: Option<std::path::PathBuf>) -> Self {
-        let settings = StoreSettings { url: Some(url.parse().unwrap()), ca, retention: DAY };
+        let settings =
+            StoreSettings { url: Some(url.parse().unwrap()), ca, retention: DAY, token_keys: Vec::new() };
         Self { settings, ..Self::sqlite() }
     }
 

@@ -23,30 +23,56 @@ const SCENARIOS: [(&str, &str); 13] = [
 #[test]
 #[ignore = "needs Node 22, the conformance suite and a network namespace"]
 fn every_scenario_without_oauth_passes() {
-    let this = env::current_exe().unwrap();
-    let driver = format!("{} --exact protocol::conformance::client::driver --ignored", this.display());
-    let mut failed = Vec::new();
-    for (revision, scenario) in SCENARIOS {
-        // The mocks listen on every interface, so they get a network that has only loopback.
-        let mut suite = Command::new("unshare");
-        suite.args(["--net", "--map-root-user", "sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]);
-        suite.args([
-            "conformance",
-            "client",
-            "--command",
-            &driver,
-            "--scenario",
-            scenario,
-            "--spec-version",
-            revision,
-        ]);
-        let (output, verdicts) = run_suite(&mut suite);
-        let checks = verdicts.get(scenario).map_or(&[][..], Vec::as_slice);
-        if output.code != Some(0) || checks.is_empty() || !failures(checks).is_empty() {
-            failed.push(format!("{scenario} in {revision}: {:#?}\n{}", failures(checks), output.text()));
-        }
-    }
+    let run =
+        |(revision, scenario)| failure_of("protocol::conformance::client::driver", scenario, Some(revision));
+    let failed: Vec<_> = SCENARIOS.into_iter().filter_map(run).collect();
     assert!(failed.is_empty(), "{}", failed.join("\n"));
+}
+
+#[test]
+#[ignore = "needs Node 22, the conformance suite and a network namespace"]
+fn every_oauth_scenario_of_the_specification_passes() {
+    let lists = [
+        (
+            Some(MODERN),
+            "metadata-default metadata-var1 metadata-var2 metadata-var3 basic-cimd pre-registration",
+        ),
+        (
+            Some(MODERN),
+            "scope-from-www-authenticate scope-from-scopes-supported scope-omitted-when-undefined",
+        ),
+        (Some(MODERN), "scope-step-up scope-retry-limit offline-access-scope offline-access-not-supported"),
+        (Some(MODERN), "token-endpoint-auth-basic token-endpoint-auth-post token-endpoint-auth-none"),
+        (
+            Some(MODERN),
+            "resource-mismatch authorization-server-migration metadata-issuer-mismatch iss-normalized",
+        ),
+        (
+            Some(MODERN),
+            "iss-supported iss-not-advertised iss-supported-missing iss-wrong-issuer iss-unexpected",
+        ),
+        (Some("2025-03-26"), "2025-03-26-oauth-metadata-backcompat 2025-03-26-oauth-endpoint-fallback"),
+        (None, "client-credentials-basic client-credentials-jwt"),
+    ];
+    let scenarios = lists.iter().flat_map(|(revision, names)| names.split(' ').map(|name| (*revision, name)));
+    let run =
+        |(revision, name)| failure_of("credentials::conformance::driver", &format!("auth/{name}"), revision);
+    let failed: Vec<_> = scenarios.filter_map(run).collect();
+    assert!(failed.is_empty(), "{}", failed.join("\n"));
+}
+
+/// Runs one scenario, with the test named `driver` as its client. Extensions have no revision.
+fn failure_of(driver: &str, scenario: &str, revision: Option<&str>) -> Option<String> {
+    let driver = format!("{} --exact {driver} --ignored", env::current_exe().unwrap().display());
+    // The mocks listen on every interface, so they get a network that has only loopback.
+    let mut suite = Command::new("unshare");
+    suite.args(["--net", "--map-root-user", "sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]);
+    suite.args(["conformance", "client", "--command", &driver, "--scenario", scenario]);
+    suite.args(revision.iter().flat_map(|revision| ["--spec-version", revision]));
+    let (output, verdicts) = run_suite(&mut suite);
+    let checks = verdicts.get(scenario.trim_start_matches("auth/")).map_or(&[][..], Vec::as_slice);
+    (output.code != Some(0) || checks.is_empty() || !failures(checks).is_empty())
+        .then(|| format!("{scenario} in {revision:?}: {:#?}\n{}", failures(checks), output.text()))
 }
 
 /// Pins whatever can be pinned of the mock whose URL is the last argument, and uses all of it through the

@@ -32,6 +32,10 @@ impl Terminator {
             .with_no_client_auth()
             .with_single_cert(vec![IDENTITY.cert.der().clone()], key.into())
             .unwrap();
+        Self::with(config, plain)
+    }
+
+    pub fn with(config: ServerConfig, plain: SocketAddr) -> Self {
         let acceptor = TlsAcceptor::from(Arc::new(config));
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();

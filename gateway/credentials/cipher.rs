@@ -1,0 +1,118 @@
+//! Encryption of tokens, and of what browsers carry, under keys that the store never sees.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::Path,
+};
+
+use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
+use secrecy::ExposeSecret;
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{
+    config::{Folder, Template, read_text},
+    model::Digest,
+    upstream::Cause,
+};
+
+const FORMAT: u8 = 1;
+const KEY_FILE: &str = "token.key";
+const SHORTEST_KEY: usize = 32;
+
+/// The first key encrypts. All of them decrypt, which lets an operator replace one.
+pub(super) struct Cipher(Vec<RandomizedNonceKey>);
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Unreadable {
+    Newer,
+    /// Another key, another context, or altered.
+    Foreign,
+}
+
+impl Cipher {
+    /// With no key in the settings, one is made in the state folder.
+    pub fn load(folder: &Folder, keys: &[Template]) -> Result<Self, Cause> {
+        if keys.is_empty() {
+            let path = folder.state.join(KEY_FILE);
+            let key = own_key(&path).and_then(|key| derive(&key));
+            let key = key.map_err(|why| Cause::new(format_args!("cannot use {}: {why}", path.display())))?;
+            return Ok(Self(vec![key]));
+        }
+        let resolve = |key: &Template| {
+            derive(key.resolve(&folder.root).map_err(io::Error::other)?.text.expose_secret())
+        };
+        let keys = keys.iter().map(resolve).collect::<Result<_, _>>();
+        keys.map(Self).map_err(|why| Cause::new(format_args!("`token_keys` in [store]: {why}")))
+    }
+
+    /// `context` says whose it is and what for. Opening needs the same.
+    pub fn seal(&self, context: Digest, contents: &impl Serialize) -> Result<Vec<u8>, Cause> {
+        let key = self.0.first().ok_or_else(|| Cause::new("there is no key to encrypt tokens with"))?;
+        let mut body = serde_json::to_vec(contents).map_err(Cause::new)?;
+        let nonce =
+            key.seal_in_place_append_tag(Aad::from(context.as_bytes()), &mut body).map_err(Cause::new)?;
+        Ok([&[FORMAT][..], nonce.as_ref(), &body].concat())
+    }
+
+    pub fn open<T: DeserializeOwned>(&self, context: Digest, sealed: &[u8]) -> Result<T, Unreadable> {
+        let (nonce, body) = match sealed.split_first() {
+            Some((&FORMAT, rest)) => rest.split_first_chunk::<NONCE_LEN>().ok_or(Unreadable::Foreign)?,
+            Some((&format, _)) if format > FORMAT => return Err(Unreadable::Newer),
+            _ => return Err(Unreadable::Foreign),
+        };
+        let open = |key: &RandomizedNonceKey| {
+            let mut body = body.to_vec();
+            let plain =
+                key.open_in_place(Nonce::from(nonce), Aad::from(context.as_bytes()), &mut body).ok()?;
+            serde_json::from_slice(plain).ok()
+        };
+        self.0.iter().find_map(open).ok_or(Unreadable::Foreign)
+    }
+}
+
+fn derive(text: &str) -> io::Result<RandomizedNonceKey> {
+    if text.trim().len() < SHORTEST_KEY {
+        let advice = "make one with `openssl rand -hex 32`";
+        return Err(io::Error::other(format!("a key has at least {SHORTEST_KEY} characters; {advice}")));
+    }
+    let key = blake3::derive_key("pinwall token encryption 1", text.trim().as_bytes());
+    RandomizedNonceKey::new(&AES_256_GCM_SIV, &key).map_err(io::Error::other)
+}
+
+/// Of processes that start together, one puts its key in place and all read that one.
+fn own_key(path: &Path) -> io::Result<String> {
+    if let Some(parent) = path.parent().filter(|_| !path.exists()) {
+        let mut key = [0; 32];
+        aws_lc_rs::rand::fill(&mut key).map_err(io::Error::other)?;
+        fs::create_dir_all(parent)?;
+        let mut draft = tempfile::NamedTempFile::new_in(parent)?;
+        writeln!(draft, "{}", hex::encode(key))?;
+        draft.as_file().sync_all()?;
+        match draft.persist_noclobber(path) {
+            Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => return Err(lost.error),
+            _ => {}
+        }
+    }
+    read_text(path).map_err(io::Error::other)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_same_context_and_a_listed_key_open_it() {
+        let cipher =
+            |keys: &[&str]| Cipher(keys.iter().map(|key| derive(&key.repeat(32)).unwrap()).collect());
+        let (mine, yours) = (Digest::of(b"mine"), Digest::of(b"yours"));
+        let sealed = cipher(&["a"]).seal(mine, &7).unwrap();
+        assert_eq!(cipher(&["b", "a"]).open(mine, &sealed), Ok(7));
+        assert_eq!(cipher(&["b"]).open::<u8>(mine, &sealed), Err(Unreadable::Foreign));
+        assert_eq!(cipher(&["a"]).open::<u8>(yours, &sealed), Err(Unreadable::Foreign));
+        assert_eq!(cipher(&["a"]).open::<u8>(mine, &[&[2], &sealed[1..]].concat()), Err(Unreadable::Newer));
+        for length in 0..sealed.len() {
+            assert_eq!(cipher(&["a"]).open::<u8>(mine, &sealed[..length]), Err(Unreadable::Foreign));
+        }
+    }
+}

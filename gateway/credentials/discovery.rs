@@ -1,0 +1,129 @@
+//! Finding an authorization server's endpoints, and registering with it.
+
+use std::{error::Error, sync::Arc};
+
+use http::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
+use rmcp::transport::auth::{AuthError, AuthorizationManager, AuthorizationMetadata, OAuthClientConfig};
+use url::Url;
+
+use super::{agent::Agent, client::Client};
+use crate::{config::is_tamper_proof, net::is_loopback, upstream::Cause};
+
+const NAME: &str = "pinwall";
+
+pub(super) struct Server {
+    pub metadata: AuthorizationMetadata,
+    /// What the upstream calls itself and which scopes it asks for, if it was asked.
+    pub resource: Option<String>,
+    pub scopes: Vec<String>,
+}
+
+impl Server {
+    pub fn at(token_url: String, authorization_url: String) -> Self {
+        let mut metadata = AuthorizationMetadata::default();
+        (metadata.token_endpoint, metadata.authorization_endpoint) = (token_url, authorization_url);
+        Self { metadata, resource: None, scopes: Vec::new() }
+    }
+
+    /// Reads the issuer's own document, from where OpenID Connect or RFC 8414 puts it.
+    pub async fn of_issuer(agent: &Agent, issuer: &str) -> Result<Self, Cause> {
+        let url = Url::parse(issuer).map_err(|why| Cause::new(format_args!("`issuer`: {why}")))?;
+        let (origin, path) = (url.origin().ascii_serialization(), url.path().trim_end_matches('/'));
+        for place in [
+            format!("{origin}{path}/.well-known/openid-configuration"),
+            format!("{origin}/.well-known/oauth-authorization-server{path}"),
+            format!("{origin}/.well-known/openid-configuration{path}"),
+        ] {
+            let request = http::Request::get(place).body(Vec::new()).map_err(Cause::new)?;
+            let response = agent.send(request).await.map_err(Cause::new)?;
+            let metadata = serde_json::from_slice::<AuthorizationMetadata>(response.body());
+            let Some(metadata) = metadata.ok().filter(|_| response.status().is_success()) else { continue };
+            let claimed = metadata.issuer.as_deref().unwrap_or_default();
+            if claimed.trim_end_matches('/') != issuer.trim_end_matches('/') {
+                return Err(Cause::new(format_args!(
+                    "the server at {issuer} calls itself `{claimed}`; check `issuer`"
+                )));
+            }
+            return Ok(Self { metadata, resource: None, scopes: Vec::new() });
+        }
+        Err(Cause::new(format_args!("{issuer} publishes no metadata; check `issuer`, or set `token_url`")))
+    }
+
+    /// Follows the upstream's own word, as the MCP specification lays out.
+    pub async fn named_by(agent: &Agent, upstream: &Url) -> Result<Self, Cause> {
+        let challenge = challenge_of(agent, upstream).await?;
+        let discover = async {
+            let mut manager = manager(agent, upstream).await?;
+            let metadata = manager.resolve_metadata_from_challenge(challenge.as_deref()).await?.metadata;
+            manager.set_metadata(metadata.clone());
+            // rmcp tells the resource that it has found and checked only as part of such a URL.
+            manager.configure_client_id(NAME)?;
+            let sample = Url::parse(&manager.get_authorization_url(&[]).await?)?;
+            let resource = sample.query_pairs().filter(|(name, _)| name == "resource").last();
+            let resource = resource.map(|(_, resource)| resource.into_owned());
+            Ok(Self { metadata, resource, scopes: manager.select_initial_scopes(&[]).await })
+        };
+        discover.await.map_err(|error| explained("cannot find its authorization server", &error))
+    }
+
+    pub fn client(&self, id: String, resource: Option<String>) -> Result<Client, Cause> {
+        let token_url = secure(&self.metadata.token_endpoint)?.into();
+        let methods = self.metadata.additional_fields.get("token_endpoint_auth_methods_supported");
+        let takes = |method: &str| {
+            methods.and_then(|all| all.as_array()).is_some_and(|all| all.contains(&method.into()))
+        };
+        let posts_secret = takes("client_secret_post") && !takes("client_secret_basic");
+        let issuer = self.metadata.issuer.clone();
+        Ok(Client { id, secret: None, is_registered: false, issuer, token_url, posts_secret, resource })
+    }
+
+    /// Each login registers afresh, as desktop clients do, so none depends on a client that the server has dropped.
+    pub async fn register(
+        &self,
+        agent: &Agent,
+        redirect: &Url,
+        scopes: &[String],
+        resource: Option<String>,
+    ) -> Result<Client, Cause> {
+        let register = async {
+            let mut manager = manager(agent, redirect).await?;
+            manager.set_metadata(self.metadata.clone());
+            let kind = if is_loopback(redirect) { "native" } else { "web" };
+            manager.configure_client(
+                OAuthClientConfig::new(NAME, redirect.as_str()).with_application_type(kind),
+            )?;
+            let scopes: Vec<_> = scopes.iter().map(String::as_str).collect();
+            manager.register_client(NAME, redirect.as_str(), &scopes).await
+        };
+        let what = "cannot register a client; register one by hand, and set `client_id`";
+        let registered = register.await.map_err(|error| explained(what, &error))?;
+        let client = self.client(registered.client_id, resource)?;
+        Ok(Client { secret: registered.client_secret, is_registered: true, ..client })
+    }
+}
+
+pub(super) fn secure(endpoint: &str) -> Result<Url, Cause> {
+    let url = Url::parse(endpoint).ok().filter(is_tamper_proof);
+    url.ok_or_else(|| Cause::new(format_args!("the endpoint `{endpoint}` is neither HTTPS nor loopback")))
+}
+
+/// Many servers challenge only a POST, and rmcp by itself tries only a GET.
+async fn challenge_of(agent: &Agent, upstream: &Url) -> Result<Option<String>, Cause> {
+    let request = http::Request::post(upstream.as_str())
+        .header(CONTENT_TYPE, "application/json")
+        .header(ACCEPT, "application/json, text/event-stream")
+        .body(br#"{"jsonrpc":"2.0","id":0,"method":"tools/list"}"#.to_vec());
+    let response = agent.send(request.map_err(Cause::new)?).await.map_err(Cause::new)?;
+    let mut challenges =
+        response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
+    Ok(challenges.find(|challenge| challenge.to_lowercase().contains("bearer")).map(str::to_owned))
+}
+
+async fn manager(agent: &Agent, resource: &Url) -> Result<AuthorizationManager, AuthError> {
+    AuthorizationManager::new_with_oauth_http_client(resource.as_str(), Arc::new(agent.clone())).await
+}
+
+fn explained(what: &str, error: &AuthError) -> Cause {
+    let sources = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
+    Cause::new(sources.fold(what.to_owned(), |words, source| format!("{words}: {source}")))
+}

@@ -1,0 +1,206 @@
+//! The link with which a person connects their own vendor account, and which is no use to anyone else.
+//!
+//! Holding the link proves nothing: a model reads it, and it can be forwarded. So the browser first signs
+//! in at the provider that issued the caller's token, and must be that token's subject. From there on, a
+//! sealed cookie ties each step to that one browser, on whichever replica it lands.
+
+use std::time::Duration;
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use jiff::Timestamp;
+use oauth2::CsrfToken;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use url::Url;
+
+use super::{Authorization, Vault, Vendor, authorization::parameter, sign_in::Provider};
+use crate::{
+    config::{Grant, Settings},
+    model::{Digest, Principal},
+    store::Decider,
+    upstream::Cause,
+};
+
+/// Of a link, and of each step after it.
+const LIFETIME: Duration = Duration::from_mins(15);
+const START: &str = "connect";
+const SIGNED_IN: &str = "connect/callback";
+
+/// One request of a browser.
+pub struct Visit<'a> {
+    pub vault: &'a Vault,
+    pub settings: &'a Settings,
+    pub query: &'a str,
+    /// The `Cookie` headers.
+    pub cookies: Vec<&'a str>,
+    /// The `Set-Cookie` headers for the response.
+    pub set_cookies: Vec<String>,
+}
+
+pub enum Step {
+    SignIn(Url),
+    /// The person is told what they are about to connect, and for which application.
+    Confirm {
+        upstream: String,
+        person: Principal,
+        vendor: Url,
+    },
+    Connected {
+        upstream: String,
+    },
+}
+
+pub enum Setback {
+    /// Expired, altered, or begun in another browser.
+    Stale,
+    Stranger {
+        addressee: Box<Principal>,
+        visitor: String,
+    },
+    Failed(Cause),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Ticket {
+    upstream: String,
+    person: Principal,
+    scopes: Vec<String>,
+}
+
+/// What the cookie holds while the browser is away.
+#[derive(Serialize, Deserialize)]
+struct Errand {
+    ticket: Ticket,
+    started: Authorization,
+    nonce: String,
+}
+
+impl Vault {
+    /// `None` unless the upstream has logins per user, and the principal is a person who can sign in.
+    pub fn link(
+        &self,
+        settings: &Settings,
+        upstream: &str,
+        principal: &Principal,
+        scopes: &[String],
+    ) -> Option<Url> {
+        let ticket =
+            Ticket { upstream: upstream.to_owned(), person: principal.clone(), scopes: scopes.to_vec() };
+        ticket.parties(self, settings)?;
+        let mut link = settings.public_url.as_ref()?.join(START).ok()?;
+        link.query_pairs_mut().append_pair("ticket", &self.wrap(START, &ticket).ok()?);
+        Some(link)
+    }
+
+    /// What is sealed for one path opens at no other.
+    fn wrap(&self, path: &str, contents: &impl Serialize) -> Result<String, Cause> {
+        let sealed =
+            self.cipher()?.seal(Digest::of(path.as_bytes()), &(Timestamp::now() + LIFETIME, contents))?;
+        Ok(URL_SAFE_NO_PAD.encode(sealed))
+    }
+
+    fn unwrap<T: DeserializeOwned>(&self, path: &str, text: &str) -> Option<T> {
+        let sealed = URL_SAFE_NO_PAD.decode(text).ok()?;
+        let (expiry, contents) = self.cipher().ok()?.open(Digest::of(path.as_bytes()), &sealed).ok()?;
+        (Timestamp::now() < expiry).then_some(contents)
+    }
+}
+
+impl Visit<'_> {
+    /// The part of a request's path that [`Self::take`] needs, if the request is for it. A reverse proxy
+    /// may or may not have removed what comes before.
+    pub fn path_in<'p>(path: &'p str, settings: &Settings) -> Option<&'p str> {
+        let base = settings.public_url.as_ref()?.join(".").ok()?;
+        let own = path.strip_prefix(base.path()).or(path.strip_prefix('/'))?;
+        (own.split('/').next() == Some(START)).then_some(own)
+    }
+
+    pub async fn take(&mut self, path: &str) -> Result<Step, Setback> {
+        if path == START {
+            return self.begin().await;
+        }
+        let Errand { ticket, started, nonce } = self.resume(path).ok_or(Setback::Stale)?;
+        let (provider, vendor) = ticket.parties(self.vault, self.settings).ok_or(Setback::Stale)?;
+        let (upstream, person) = (ticket.upstream.clone(), ticket.person.clone());
+        if path != SIGNED_IN {
+            let by = Decider { name: person.subject.clone().unwrap_or_default(), reason: None };
+            vendor.finish_login(started, self.query, Some(&person), by).await?;
+            return Ok(Step::Connected { upstream });
+        }
+        let visitor = provider.finish(started, self.query, &nonce).await?;
+        if person.subject.as_ref() != Some(&visitor) {
+            return Err(Setback::Stranger { addressee: Box::new(person), visitor });
+        }
+        // Each upstream has an address of its own, so that no vendor can pass another's answer off as its own.
+        let back = format!("{START}/{upstream}/callback");
+        let (started, vendor) = vendor.start_login(&self.url(&back)?, &ticket.scopes).await?;
+        self.send_off(&back, &Errand { ticket, started, nonce })?;
+        Ok(Step::Confirm { upstream, person, vendor })
+    }
+
+    async fn begin(&mut self) -> Result<Step, Setback> {
+        let ticket =
+            parameter(self.query, "ticket").and_then(|text| self.vault.unwrap::<Ticket>(START, &text));
+        let ticket = ticket.ok_or(Setback::Stale)?;
+        let (provider, _) = ticket.parties(self.vault, self.settings).ok_or(Setback::Stale)?;
+        let nonce = CsrfToken::new_random().into_secret();
+        let (started, provider) = provider.start(&self.url(SIGNED_IN)?, &nonce).await?;
+        self.send_off(SIGNED_IN, &Errand { ticket, started, nonce })?;
+        Ok(Step::SignIn(provider))
+    }
+
+    fn send_off(&mut self, back: &str, errand: &Errand) -> Result<(), Cause> {
+        self.set_cookie(back, &self.vault.wrap(back, errand)?, LIFETIME);
+        Ok(())
+    }
+
+    /// The errand from which this browser is coming back.
+    fn resume(&mut self, path: &str) -> Option<Errand> {
+        let name = self.cookie_name(path);
+        let mut pairs = self
+            .cookies
+            .iter()
+            .flat_map(|header| header.split(';'))
+            .filter_map(|pair| pair.trim().split_once('='));
+        let errand: Errand = self.vault.unwrap(path, pairs.find(|(key, _)| *key == name)?.1)?;
+        errand.started.is_answered_by(self.query).then(|| {
+            self.set_cookie(path, "", Duration::ZERO);
+            errand
+        })
+    }
+
+    fn set_cookie(&mut self, path: &str, value: &str, age: Duration) {
+        let (name, age) = (self.cookie_name(path), age.as_secs());
+        let secure = if self.is_https() { "; Secure" } else { "" };
+        self.set_cookies
+            .push(format!("{name}={value}; Path=/; Max-Age={age}; HttpOnly; SameSite=Lax{secure}"));
+    }
+
+    /// The prefix keeps a neighbouring host from planting its own cookie in a victim's browser.
+    fn cookie_name(&self, path: &str) -> String {
+        format!("{}pinwall-{}", if self.is_https() { "__Host-" } else { "" }, path.replace('/', "."))
+    }
+
+    fn is_https(&self) -> bool {
+        self.settings.public_url.as_ref().is_some_and(|url| url.scheme() == "https")
+    }
+
+    fn url(&self, path: &str) -> Result<Url, Setback> {
+        self.settings.public_url.as_ref().and_then(|url| url.join(path).ok()).ok_or(Setback::Stale)
+    }
+}
+
+impl Ticket {
+    /// `None` if the settings no longer allow for it.
+    fn parties<'a>(&self, vault: &'a Vault, settings: &'a Settings) -> Option<(Provider<'a>, Vendor)> {
+        let upstream = settings.upstreams.get(&self.upstream)?;
+        let vendor = Vendor::find(vault, &self.upstream, upstream, self.person.tenant.as_deref())?;
+        let provider = Provider::named(self.person.issuer.as_ref()?, settings, vault)?;
+        (vendor.grant() == Grant::PerUser && self.person.subject.is_some()).then_some((provider, vendor))
+    }
+}
+
+impl From<Cause> for Setback {
+    fn from(cause: Cause) -> Self {
+        Self::Failed(cause)
+    }
+}

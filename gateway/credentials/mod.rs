@@ -1,0 +1,25 @@
+//! OAuth towards upstreams: getting tokens, keeping them encrypted, and renewing each one once.
+//!
+//! A [`Vendor`] is one connection's `oauth` table, and an account is one holder's tokens there. Accounts
+//! renew ahead of expiry, once for all waiters, and take turns with other replicas through the
+//! [`Vault`]. A login starts at `pinwall login`, or at a link that only its addressee can follow.
+
+mod account;
+mod accounts;
+mod agent;
+mod assertion;
+mod authorization;
+mod cipher;
+mod client;
+mod discovery;
+mod link;
+mod renewal;
+mod sign_in;
+mod tokens;
+mod vault;
+mod vendor;
+
+pub use authorization::Authorization;
+pub use link::{Setback, Step, Visit};
+pub use vault::Vault;
+pub use vendor::Vendor;

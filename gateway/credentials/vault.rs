@@ -1,0 +1,85 @@
+//! Where tokens are kept: the store, behind a cipher.
+
+use std::{
+    path::Path,
+    sync::{Arc, OnceLock},
+};
+
+use bytes::Bytes;
+use secrecy::ExposeSecret;
+
+use super::{
+    cipher::{Cipher, Unreadable},
+    tokens::Credential,
+};
+use crate::{
+    config::{Folder, Settings, Template},
+    model::Digest,
+    store::{Reading, Store},
+    upstream::Cause,
+};
+
+/// It reads no key and opens no store until a token is needed.
+#[derive(Clone)]
+pub struct Vault(Arc<Parts>);
+
+struct Parts {
+    folder: Folder,
+    settings: Settings,
+    store: OnceLock<Store>,
+    cipher: OnceLock<Cipher>,
+}
+
+impl Vault {
+    pub fn new(folder: &Folder, settings: &Settings) -> Self {
+        let (store, cipher) = Default::default();
+        Self(Arc::new(Parts { folder: folder.clone(), settings: settings.clone(), store, cipher }))
+    }
+
+    /// Shares a connection that is open anyway, and checks the configured keys before anyone needs them.
+    pub fn attach(&self, store: &Store) -> Result<(), Cause> {
+        self.0.store.get_or_init(|| store.clone());
+        if self.0.settings.store.token_keys.is_empty() { Ok(()) } else { self.cipher().map(drop) }
+    }
+
+    pub(super) fn store(&self) -> Result<&Store, Cause> {
+        lazily(&self.0.store, || Store::open(&self.0.folder, &self.0.settings).map_err(Cause::new))
+    }
+
+    pub(super) fn cipher(&self) -> Result<&Cipher, Cause> {
+        lazily(&self.0.cipher, || Cipher::load(&self.0.folder, &self.0.settings.store.token_keys))
+    }
+
+    /// A credential under a lost key counts as absent, and stays in the store until another replaces it.
+    pub(super) async fn read(&self, slot: Digest) -> Result<(Option<Credential>, Reading), Cause> {
+        let cipher = self.cipher()?;
+        let (sealed, reading) = self.store()?.credential(slot).await.map_err(Cause::new)?;
+        match sealed.map(|sealed| cipher.open(slot, &sealed)).transpose() {
+            Ok(found) => Ok((found, reading)),
+            Err(Unreadable::Newer) => Err(Cause::new("a newer pinwall stored its token; upgrade this one")),
+            Err(Unreadable::Foreign) => {
+                tracing::warn!(
+                    "no key opens a stored token; put the earlier key back in `token_keys`, or log in again"
+                );
+                Ok((None, reading))
+            }
+        }
+    }
+
+    pub(super) fn seal(&self, slot: Digest, credential: &Credential) -> Result<Bytes, Cause> {
+        self.cipher()?.seal(slot, credential).map(Bytes::from)
+    }
+
+    /// Reads variables and files afresh, so that a replaced secret is used for the next token.
+    pub(super) fn fill(&self, template: &Template) -> Result<String, Cause> {
+        Ok(template.resolve(self.root()).map_err(Cause::new)?.text.expose_secret().trim().to_owned())
+    }
+
+    pub(super) fn root(&self) -> &Path {
+        &self.0.folder.root
+    }
+}
+
+fn lazily<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T, Cause>) -> Result<&T, Cause> {
+    cell.get().map_or_else(|| make().map(|made| cell.get_or_init(|| made)), Ok)
+}
