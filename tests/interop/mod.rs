@@ -4,6 +4,7 @@
 
 mod clients;
 mod pairings;
+mod sign_in;
 mod upgrade;
 
 use std::{env, path::PathBuf};
