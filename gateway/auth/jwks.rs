@@ -130,8 +130,8 @@ fn read_set(document: &Value) -> Option<Vec<SigningKey>> {
     Some(document.get("keys")?.as_array()?.iter().filter_map(SigningKey::read).collect())
 }
 
-/// An issuer's OpenID Connect document, or else its RFC 8414 one. The caller bounds the wait.
-pub async fn discover(issuer: &str) -> Result<Value, KeyError> {
+/// An issuer's OpenID Connect document, or else its RFC 8414 one.
+async fn discover(issuer: &str) -> Result<Value, KeyError> {
     let base = Url::parse(issuer).map_err(|error| KeyError::Fetch(issuer.to_owned(), error.to_string()))?;
     let (path, mut openid, mut oauth) = (base.path().trim_end_matches('/'), base.clone(), base.clone());
     openid.set_path(&format!("{path}/.well-known/openid-configuration"));
