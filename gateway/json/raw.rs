@@ -99,6 +99,10 @@ impl<'a> Raw<'a> {
         std::iter::from_fn(move || take(&mut rest))
     }
 
+    pub(super) fn tokens(self) -> Tokens<'a> {
+        Tokens(self.0)
+    }
+
     pub fn to_text(self) -> Text {
         Text(Bytes::copy_from_slice(self.0))
     }
@@ -187,9 +191,27 @@ impl<'a> From<Raw<'a>> for Damaged<'a> {
     }
 }
 
+/// Scanned JSON from front to back, for reading all of it in one pass.
+pub(super) struct Tokens<'a>(&'a [u8]);
+
+impl<'a> Tokens<'a> {
+    pub fn take_bracket(&mut self, bracket: u8) -> bool {
+        self.0 = &self.0[self.0.iter().take_while(|byte| is_separator(**byte)).count()..];
+        self.0.strip_prefix(&[bracket]).map(|rest| self.0 = rest).is_some()
+    }
+
+    pub fn take_scalar(&mut self) -> Raw<'a> {
+        take(&mut self.0).unwrap_or(Raw::NULL)
+    }
+}
+
+fn is_separator(byte: u8) -> bool {
+    matches!(byte, b' ' | b'\t' | b'\n' | b'\r' | b',' | b':')
+}
+
 /// Takes the next value off `rest`. It trusts the scan for meaning, but no input makes it panic.
 fn take<'a>(rest: &mut &'a [u8]) -> Option<Raw<'a>> {
-    let start = rest.iter().position(|byte| !matches!(byte, b' ' | b'\t' | b'\n' | b'\r' | b',' | b':'))?;
+    let start = rest.iter().position(|byte| !is_separator(*byte))?;
     let bytes = &rest[start..];
     let length = match bytes[0] {
         b'}' | b']' => return None,

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::{Serialize, Serializer, ser::Error as _};
 
-use super::{Error, Fault, Kind, Raw};
+use super::{Error, Fault, Kind, Raw, raw::Tokens};
 
 /// Equality ignores key order, and tells `1` from `1.0`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -31,31 +31,34 @@ impl Number {
 
 impl Value {
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
-        Self::build(Raw::parse(bytes)?, bytes)
+        Self::build(&mut Raw::parse(bytes)?.tokens(), bytes)
     }
 
     /// Fails only on a string with a lone surrogate.
     pub fn from_raw(raw: Raw<'_>) -> Result<Self, Error> {
-        Self::build(raw, raw.bytes())
+        Self::build(&mut raw.tokens(), raw.bytes())
     }
 
-    fn build(raw: Raw<'_>, whole: &[u8]) -> Result<Self, Error> {
-        Ok(match raw.kind() {
-            Kind::Null => Self::Null,
-            Kind::Bool => Self::Bool(raw.as_bool() == Some(true)),
-            Kind::Number => Self::Number(Number(raw.to_string())),
-            Kind::String => {
-                let offset = raw.bytes().as_ptr().addr() - whole.as_ptr().addr();
-                Self::String(raw.as_str().ok_or(Error { fault: Fault::LoneSurrogate, offset })?.into_owned())
+    fn build(tokens: &mut Tokens<'_>, whole: &[u8]) -> Result<Self, Error> {
+        if tokens.take_bracket(b'[') {
+            let mut items = Vec::new();
+            while !tokens.take_bracket(b']') {
+                items.push(Self::build(tokens, whole)?);
             }
-            Kind::Array => {
-                Self::Array(raw.elements().map(|item| Self::build(item, whole)).collect::<Result<_, _>>()?)
+            return Ok(Self::Array(items));
+        }
+        if tokens.take_bracket(b'{') {
+            let mut members = Object::new();
+            while !tokens.take_bracket(b'}') {
+                members.insert(decode(tokens.take_scalar(), whole)?, Self::build(tokens, whole)?);
             }
-            Kind::Object => Self::Object(
-                raw.members()
-                    .map(|(key, value)| Ok((key.into_owned(), Self::build(value, whole)?)))
-                    .collect::<Result<_, Error>>()?,
-            ),
+            return Ok(Self::Object(members));
+        }
+        let scalar = tokens.take_scalar();
+        Ok(match scalar.kind() {
+            Kind::Number => Self::Number(Number(scalar.to_string())),
+            Kind::String => Self::String(decode(scalar, whole)?),
+            _ => scalar.as_bool().map_or(Self::Null, Self::Bool),
         })
     }
 
@@ -134,6 +137,11 @@ impl Value {
             }
         }
     }
+}
+
+fn decode(string: Raw<'_>, whole: &[u8]) -> Result<String, Error> {
+    let offset = string.bytes().as_ptr().addr().saturating_sub(whole.as_ptr().addr());
+    string.as_str().map(Into::into).ok_or(Error { fault: Fault::LoneSurrogate, offset })
 }
 
 /// Escapes one key for use in a JSON Pointer.

@@ -2,6 +2,7 @@
 //! Look-around and back-references have no automaton, so nothing is concluded about them.
 
 use std::{
+    cell::RefCell,
     collections::{HashMap, HashSet},
     rc::Rc,
 };
@@ -19,6 +20,11 @@ const MAX_STATES: usize = 20_000;
 const MAX_AUTOMATA: usize = 64;
 
 type Dfa = dense::DFA<Vec<u32>>;
+
+thread_local! {
+    /// Vendors use a few patterns across many tools, and building an automaton costs more than the rest of a comparison.
+    static AUTOMATA: RefCell<HashMap<String, Option<Rc<Dfa>>>> = RefCell::default();
+}
 
 /// The automata and answers of one comparison.
 #[derive(Default)]
@@ -62,8 +68,17 @@ impl Patterns {
         if self.automata.len() >= MAX_AUTOMATA {
             return self.automata.get(pattern)?.clone();
         }
-        self.automata.entry(pattern.to_owned()).or_insert_with(|| build(pattern).map(Rc::new)).clone()
+        self.automata.entry(pattern.to_owned()).or_insert_with(|| remembered(pattern)).clone()
     }
+}
+
+fn remembered(pattern: &str) -> Option<Rc<Dfa>> {
+    AUTOMATA.with_borrow_mut(|known| {
+        if known.len() >= MAX_AUTOMATA {
+            known.clear();
+        }
+        known.entry(pattern.to_owned()).or_insert_with(|| build(pattern).map(Rc::new)).clone()
+    })
 }
 
 /// Accepts the whole of every string in which the pattern finds a match.
