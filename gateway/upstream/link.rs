@@ -107,6 +107,10 @@ impl Link {
                     self.state.send_replace(State::Open(Arc::clone(&session)));
                     endpoint.opened(self, &session);
                     let cause = watch(&session).await;
+                    if spec.context.stopping.is_cancelled() {
+                        // The state stays open, so that the session is ended properly.
+                        return;
+                    }
                     endpoint.lost(self);
                     if opened.elapsed() > HEALTHY_AFTER {
                         pause = FIRST_PAUSE;

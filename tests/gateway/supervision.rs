@@ -107,6 +107,11 @@ fn an_http_session_is_closed_at_the_upstream_when_done_with_or_idle() {
     let bank = site.bank(Transport::Http, LEGACY, &["balance"]);
     assert_eq!(bank.open_sessions(), 0, "fetch left its session open");
     let is_closed = |session: &String| bank.calls("DELETE").iter().any(|end| end.peer == *session);
+    let gateway = site.serve();
+    let session = peer_of(&gateway, &bank, "alice");
+    gateway.stop();
+    assert!(is_closed(&session), "the shutdown left it open: {:#?}", bank.received());
+
     site.tune("bank", json!({"idle_timeout": "200ms"}));
     let gateway = site.serve();
     let sessions = ["alice", "bob"].map(|caller| peer_of(&gateway, &bank, caller));
