@@ -4,9 +4,11 @@ use super::*;
 
 const VISIT_FIRST: i64 = -32042;
 
+type Answer = fn(&Exchange);
+
 #[test]
 fn an_answer_that_asks_for_nothing_never_sends_the_write_again() {
-    let answers: [(&str, fn(&Exchange)); 3] = [
+    let answers: [(&str, Answer); 3] = [
         (MODERN, |call| call.reply(json!({"resultType": "input_required"}))),
         (LEGACY, |call| call.reply(json!({"resultType": "input_required", "requestState": "s"}))),
         (LEGACY, |call| call.fail(VISIT_FIRST, "Visit nothing")),

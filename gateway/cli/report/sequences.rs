@@ -18,13 +18,15 @@ const MOST_REMEMBERED: usize = 1 << 20;
 
 /// Of tools, by their places among the names.
 type Run = SmallVec<[usize; LONGEST]>;
+/// A caller, and what tells its principals apart.
+type Whose = (usize, [Option<String>; 2]);
 
 #[derive(Default)]
 pub struct Sequences {
     /// Of callers and tools.
     names: IndexSet<String>,
     /// Each principal's latest calls.
-    latest: HashMap<(usize, [Option<String>; 2]), (Run, Timestamp)>,
+    latest: HashMap<Whose, (Run, Timestamp)>,
     counts: HashMap<(usize, Run), u64>,
 }
 

@@ -55,7 +55,9 @@ pub(super) fn convert(
 fn advice(key: &str) -> &'static str {
     match key {
         "envFile" => "; list its variables under `env`, as NAME = \"${NAME}\"",
-        "auth" | "oauth" | "headersHelper" => "; give the upstream a token under `headers`",
+        "auth" | "oauth" | "headersHelper" => {
+            "; give the upstream an `oauth` table, or a token under `headers`"
+        }
         "alwaysAllow" | "autoApprove" | "disabledTools" | "tools" => {
             "; callers see only the tools that you publish"
         }
