@@ -25,24 +25,30 @@ async function browse(address) {
 }
 
 const kept = {};
+const keep = (name) => (value) => {
+  kept[name] = value;
+};
 const authProvider = {
   redirectUrl: CALLBACK,
   clientMetadata: { redirect_uris: [CALLBACK], token_endpoint_auth_method: "none" },
   clientInformation: () => kept.client,
-  saveClientInformation: (client) => void (kept.client = client),
+  saveClientInformation: keep("client"),
   tokens: () => kept.tokens,
-  saveTokens: (tokens) => void (kept.tokens = tokens),
+  saveTokens: keep("tokens"),
   codeVerifier: () => kept.verifier,
-  saveCodeVerifier: (verifier) => void (kept.verifier = verifier),
+  saveCodeVerifier: keep("verifier"),
   discoveryState: () => kept.discovery,
-  saveDiscoveryState: (discovery) => void (kept.discovery = discovery),
-  redirectToAuthorization: async (address) => void (kept.callback = await browse(address)),
+  saveDiscoveryState: keep("discovery"),
+  redirectToAuthorization: async (address) => keep("callback")(await browse(address)),
 };
 const newTransport = () => new StreamableHTTPClientTransport(new URL(url), { authProvider });
-const newClient = () => new Client({ name: "interop", version: "1.0.0" }, { versionNegotiation: { mode: "auto" } });
+const newClient = () =>
+  new Client({ name: "interop", version: "1.0.0" }, { versionNegotiation: { mode: "auto" } });
 
 const first = newTransport();
-const refusal = await newClient().connect(first).catch((error) => error);
+const refusal = await newClient()
+  .connect(first)
+  .catch((error) => error);
 if (!(refusal instanceof UnauthorizedError)) throw refusal ?? new Error("it got in without signing in");
 await first.finishAuth(sdk === "sdk" ? kept.callback.get("code") : kept.callback);
 
