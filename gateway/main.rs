@@ -22,6 +22,10 @@ mod store;
 mod upstream;
 mod wire;
 
+/// The system's allocator took over a quarter of the time of `check` and `diff`.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     cli::main()
 }
