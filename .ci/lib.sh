@@ -10,8 +10,9 @@ export CARGO_INCREMENTAL=${CARGO_INCREMENTAL:-0} PYTHONDONTWRITEBYTECODE=1
 
 need_binary() {
   if [[ -z ${PINWALL_BIN:-} ]]; then
-    cargo build --locked --release
-    PINWALL_BIN=$target/release/pinwall
+    # The build that the tests use. A release build would take CI past half an hour on two cores.
+    cargo test --locked --no-run --quiet
+    PINWALL_BIN=$target/debug/pinwall
   fi
   PINWALL_BIN=$(realpath "$PINWALL_BIN")
   export PINWALL_BIN
