@@ -14,6 +14,7 @@ mod gateway;
 mod identity;
 mod interop;
 mod layering;
+mod operations;
 mod protocol;
 mod registry;
 mod report;

@@ -137,6 +137,10 @@ fn keep_fixed_settings(new: &mut Settings, running: &Settings) {
     if new.tls.is_some() != running.tls.is_some() {
         keep("tls", &mut new.tls, &running.tls);
     }
+    match (&mut new.admin, &running.admin) {
+        (Some(new), Some(running)) => keep("admin.listen", &mut new.listen, &running.listen),
+        (new, running) => keep("admin", new, running),
+    }
     keep("store", &mut new.store, &running.store);
     keep("audit", &mut new.audit, &running.audit);
     keep("notify", &mut new.notify, &running.notify);

@@ -1,5 +1,6 @@
 //! Wiring: starts the parts, keeps the catalog current, and stops them in order.
 
+mod admin;
 mod drift;
 mod load;
 mod reconciler;

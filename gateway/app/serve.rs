@@ -2,17 +2,26 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
+use futures_util::FutureExt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     net::{TcpListener, TcpSocket},
     signal::unix::{SignalKind, signal},
+    time::timeout,
 };
 
 use super::{
     App, Error, Loaded,
+    admin::Admin,
     reconciler::{Reconciler, fingerprint},
 };
-use crate::{audit, auth, catalog::Catalog, config::Folder, proxy};
+use crate::{
+    audit, auth,
+    call::Gateway,
+    catalog::Catalog,
+    config::Folder,
+    proxy::{self, Tls, Traffic},
+};
 
 pub enum Listen<'a> {
     /// Told the address once it is open.
@@ -38,33 +47,28 @@ pub async fn serve(folder: &Folder, listen: Listen<'_>) -> Result<(), Error> {
 
     let seen = fingerprint(folder);
     let loaded = Loaded::read(folder)?;
-    let settings = &loaded.catalog.config.settings;
     let caller = match listen {
         Listen::Stdio { caller, toolset } => {
-            audit::spare_stdout(&settings.audit)?;
+            audit::spare_stdout(&loaded.catalog.config.settings.audit)?;
             Some((loaded.caller(caller)?, loaded.toolset(toolset)?))
         }
         Listen::Http(_) => None,
     };
     let app = App::start(folder, &loaded).await?;
-    let gateway = Arc::clone(&app.gateway);
+    let (gateway, traffic) = (Arc::clone(&app.gateway), Arc::new(Traffic::default()));
+    let mut listening = false;
     let serving = async {
-        let search = loaded.catalog.config.settings.search.as_ref();
-        gateway.searcher.load_model(search, folder, loaded.deferred_views()).await?;
-        let address = loaded.catalog.config.settings.listen;
         let reconcile =
             |loaded| tokio::spawn(Reconciler::new(Arc::clone(&gateway), loaded, seen).run(hangups));
         if let Some((identity, toolset)) = caller {
+            load_model(&gateway, &loaded).await?;
             reconcile(loaded);
-            proxy::serve_stdio(gateway, identity, toolset).await;
+            proxy::serve_stdio(Arc::clone(&gateway), identity, toolset).await;
         } else if let Listen::Http(announce) = listen {
-            let settings = &loaded.catalog.config.settings;
-            auth::check_key_files(settings)?;
-            let tls = settings.tls.as_ref().map(proxy::Tls::load).transpose()?;
-            let listener = bind(address).map_err(|error| Error::Listen(address, error))?;
-            announce(listener.local_addr()?, &loaded.catalog);
+            announce(open_listeners(&gateway, &loaded, &traffic).await?, &loaded.catalog);
             reconcile(loaded);
-            proxy::serve_http(gateway, listener, tls).await?;
+            listening = true;
+            std::future::pending::<()>().await;
         }
         Ok::<_, Error>(())
     };
@@ -72,14 +76,57 @@ pub async fn serve(folder: &Folder, listen: Listen<'_>) -> Result<(), Error> {
         served = serving => served,
         () = told_to_stop() => Ok(()),
     };
-    served.and(app.stop(told_to_stop()).await)
+
+    traffic.leave();
+    let impatient = told_to_stop().shared();
+    let grace = gateway.catalog().config.settings.admin.as_ref().map(|admin| admin.shutdown_grace);
+    if let Some(grace) = grace.filter(|grace| listening && !grace.is_zero()) {
+        tracing::info!("no longer ready; serving for another {grace:?}");
+        let _ = timeout(grace, impatient.clone()).await;
+    }
+    served.and(app.stop(impatient).await)
 }
 
-fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(4096)
+/// The admin listener comes first, so that probes are answered while a model loads.
+async fn open_listeners(
+    gateway: &Arc<Gateway>,
+    loaded: &Loaded,
+    traffic: &Arc<Traffic>,
+) -> Result<SocketAddr, Error> {
+    let settings = &loaded.catalog.config.settings;
+    auth::check_key_files(settings)?;
+    let tls = settings.tls.as_ref().map(Tls::load).transpose()?.map(Arc::new);
+    if let Some(tls) = &tls {
+        tokio::spawn(Arc::clone(tls).follow(Arc::clone(gateway)));
+    }
+    let mut admin = None;
+    if let Some(address) = settings.admin.as_ref().map(|admin| admin.listen) {
+        let listener = bind(address)?;
+        tracing::info!("the admin listener is on {}://{}", settings.scheme(), listener.local_addr()?);
+        let serving = Arc::new(Admin::new(Arc::clone(gateway), Arc::clone(traffic), tls.clone()));
+        tokio::spawn(Arc::clone(admin.insert(serving)).listen(listener));
+    }
+    load_model(gateway, loaded).await?;
+    let listener = bind(settings.listen)?;
+    let address = listener.local_addr()?;
+    gateway.tasks.spawn(proxy::serve_http(Arc::clone(gateway), Arc::clone(traffic), listener, address, tls));
+    admin.inspect(|admin| admin.started());
+    Ok(address)
+}
+
+async fn load_model(gateway: &Gateway, loaded: &Loaded) -> Result<(), Error> {
+    let search = loaded.catalog.config.settings.search.as_ref();
+    Ok(gateway.searcher.load_model(search, &loaded.context.folder, loaded.deferred_views()).await?)
+}
+
+fn bind(address: SocketAddr) -> Result<TcpListener, Error> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(4096)
+    };
+    listen().map_err(|error| Error::Listen(address, error))
 }
 
 /// The usual soft limit of 1,024 is far below what a gateway's connections need.

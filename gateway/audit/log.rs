@@ -89,6 +89,11 @@ impl Audit {
         self.queue().admit().await
     }
 
+    /// Whether requests are refused because a sink has failed.
+    pub fn is_shut(&self) -> bool {
+        self.queue().is_shut()
+    }
+
     /// Never waits for I/O and never drops the record.
     pub fn record(&self, record: &Record) {
         self.queue().record(record);

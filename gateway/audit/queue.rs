@@ -119,6 +119,10 @@ impl Queue {
         self.move_gate(|_| Some(Gate::Shut(cause)));
     }
 
+    pub fn is_shut(&self) -> bool {
+        matches!(*self.gate.borrow(), Gate::Shut(_))
+    }
+
     pub fn reopen(&self) {
         self.move_gate(|gate| matches!(gate, Gate::Shut(_)).then_some(Gate::Open));
     }

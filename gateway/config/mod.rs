@@ -1,6 +1,7 @@
 //! What people write: `pinwall.toml` and `policies/*.toml`.
 
 mod access;
+mod admin;
 pub mod edit;
 mod files;
 mod folder;
@@ -17,6 +18,7 @@ pub mod starter;
 mod template;
 mod vendor;
 
+pub use admin::*;
 pub use files::{FileError, decode, read_json, read_text, write_atomically};
 pub use folder::Folder;
 pub use identity::*;

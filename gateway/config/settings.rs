@@ -16,6 +16,7 @@ pub struct Settings {
     /// The caller for requests with no credentials.
     pub anonymous: Option<String>,
     pub tls: Option<TlsSettings>,
+    pub admin: Option<super::AdminSettings>,
     /// By the name of their `[auth.jwt]` table.
     pub issuers: BTreeMap<String, IssuerSettings>,
     pub store: StoreSettings,

@@ -59,12 +59,7 @@ pub(super) fn empty(status: StatusCode) -> Response<Body> {
 /// Keeps web pages out, whether they call from another site or by rebinding a name to this address.
 pub(super) fn check_origin(sent: &HeaderMap, settings: &Settings, local: SocketAddr) -> Result<(), Rebuff> {
     let public = settings.public_url.as_ref();
-    let is_ours = |host: &str| {
-        is_address(host)
-            || public.and_then(|url| url.host_str()).is_some_and(|name| name.eq_ignore_ascii_case(host))
-    };
-    let host = headers::only(sent, &HOST).and_then(|host| host.to_str().ok()).map(without_port);
-    if (local.ip().is_loopback() || public.is_some()) && !host.is_some_and(is_ours) {
+    if (local.ip().is_loopback() || public.is_some()) && !is_own_host(sent, public) {
         return Err(Rebuff::new(
             StatusCode::FORBIDDEN,
             "This host name is not the gateway's; the operator sets it in `public_url`",
@@ -86,6 +81,14 @@ pub(super) fn check_origin(sent: &HeaderMap, settings: &Settings, local: SocketA
         StatusCode::FORBIDDEN,
         "This origin is not allowed; the operator lists others in `allowed_origins`",
     ))
+}
+
+/// Whether `Host` is one that no foreign page can have rebound to this listener.
+pub fn is_own_host(sent: &HeaderMap, public: Option<&url::Url>) -> bool {
+    headers::only(sent, &HOST).and_then(|host| host.to_str().ok()).map(without_port).is_some_and(|host| {
+        is_address(host)
+            || public.and_then(|url| url.host_str()).is_some_and(|name| name.eq_ignore_ascii_case(host))
+    })
 }
 
 /// Lets a page on an allowed origin send the request, and read the response.

@@ -37,6 +37,7 @@ const ASIDES: usize = 256;
 
 pub(super) struct Endpoint {
     pub gateway: Arc<Gateway>,
+    pub traffic: Arc<super::Traffic>,
     pub sessions: Sessions,
     pub local: SocketAddr,
 }

@@ -12,9 +12,12 @@ mod profile;
 mod session;
 mod stdio;
 mod tls;
+mod traffic;
 mod translate;
 mod updates;
 
-pub use listener::serve_http;
+pub use door::is_own_host;
+pub use listener::{accept, serve_http};
 pub use stdio::serve_stdio;
 pub use tls::{Tls, TlsError};
+pub use traffic::Traffic;

@@ -10,9 +10,9 @@ use std::{
 use arc_swap::ArcSwap;
 use rustls::{
     RootCertStore, ServerConfig,
-    crypto::aws_lc_rs,
+    crypto::{CryptoProvider, aws_lc_rs},
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    server::WebPkiClientVerifier,
+    server::{WebPkiClientVerifier, danger::ClientCertVerifier},
 };
 use tokio::{
     net::TcpStream,
@@ -34,6 +34,8 @@ pub struct Tls(ArcSwap<Loaded>);
 
 struct Loaded {
     config: Arc<ServerConfig>,
+    /// With `client_ca`: the same, but a client may present no certificate.
+    lenient: Option<Arc<ServerConfig>>,
     /// Of the files that it was made from.
     digest: Digest,
 }
@@ -63,8 +65,17 @@ impl Tls {
         timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await?
     }
 
+    /// For probes, which have no certificate. False if this client lacks one that is asked for.
+    pub async fn accept_anyone(&self, stream: TcpStream) -> io::Result<(TlsStream<TcpStream>, bool)> {
+        let loaded = self.0.load_full();
+        let acceptor = TlsAcceptor::from(Arc::clone(loaded.lenient.as_ref().unwrap_or(&loaded.config)));
+        let stream = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??;
+        let vouched = loaded.lenient.is_none() || stream.get_ref().1.peer_certificates().is_some();
+        Ok((stream, vouched))
+    }
+
     /// Takes up renewed files until the gateway stops. Open connections keep what they began with.
-    pub(super) async fn follow(self: Arc<Self>, gateway: Arc<Gateway>) {
+    pub async fn follow(self: Arc<Self>, gateway: Arc<Gateway>) {
         let mut complaint = None;
         while gateway.stopping.run_until_cancelled(sleep(POLL)).await.is_some() {
             let Some(settings) = gateway.catalog().config.settings.tls.clone() else { return };
@@ -109,18 +120,30 @@ impl Files {
 
     fn load(&self, settings: &TlsSettings) -> Result<Loaded, TlsError> {
         let provider = Arc::new(aws_lc_rs::default_provider());
-        let clients = match self.client_ca.as_ref().zip(settings.client_ca.as_ref()) {
-            None => WebPkiClientVerifier::no_client_auth(),
-            Some((pem, path)) => {
-                let mut roots = RootCertStore::empty();
-                for authority in certificates(pem, path)? {
-                    roots.add(authority).map_err(|_| TlsError::NoCertificate(path.clone()))?;
-                }
-                let verifier =
-                    WebPkiClientVerifier::builder_with_provider(roots.into(), Arc::clone(&provider));
-                verifier.build().map_err(|_| TlsError::NoCertificate(path.clone()))?
-            }
+        let serve = |clients| self.config(settings, Arc::clone(&provider), clients);
+        let Some((pem, path)) = self.client_ca.as_ref().zip(settings.client_ca.as_ref()) else {
+            let config = serve(WebPkiClientVerifier::no_client_auth())?;
+            return Ok(Loaded { config, lenient: None, digest: self.digest() });
         };
+        let unsound = || TlsError::NoCertificate(path.clone());
+        let mut roots = RootCertStore::empty();
+        for authority in certificates(pem, path)? {
+            roots.add(authority).map_err(|_| unsound())?;
+        }
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), Arc::clone(&provider));
+        Ok(Loaded {
+            config: serve(verifier.clone().build().map_err(|_| unsound())?)?,
+            lenient: Some(serve(verifier.allow_unauthenticated().build().map_err(|_| unsound())?)?),
+            digest: self.digest(),
+        })
+    }
+
+    fn config(
+        &self,
+        settings: &TlsSettings,
+        provider: Arc<CryptoProvider>,
+        clients: Arc<dyn ClientCertVerifier>,
+    ) -> Result<Arc<ServerConfig>, TlsError> {
         let chain = certificates(&self.cert, &settings.cert)?;
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes())
             .map_err(|_| TlsError::NoKey(settings.key.clone()))?;
@@ -132,7 +155,7 @@ impl Files {
             built => built?,
         };
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(Loaded { config: Arc::new(config), digest: self.digest() })
+        Ok(Arc::new(config))
     }
 }
 

@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Account, Accounts, Cause, Lease, Listing,
+    Account, Accounts, Cause, Health, Lease, Listing,
     link::{Link, Use},
     session::Session,
     spec::Spec,
@@ -68,6 +68,16 @@ impl Endpoint {
 
     pub fn observed(&self) -> Option<Arc<Listing>> {
         self.spec.observed.load_full()
+    }
+
+    /// Up if any link is, since one person's trouble is not the upstream's.
+    pub fn health(&self) -> Health {
+        self.links.read().values().map(|link| link.health()).fold(Health::Idle, |best, next| {
+            match (&best, &next) {
+                (Health::Up, _) | (_, Health::Idle) => best,
+                _ => next,
+            }
+        })
     }
 
     pub async fn lease(

@@ -9,13 +9,14 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use tokio::{
     sync::watch,
     time::{Instant, sleep, sleep_until},
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Cause, endpoint::Endpoint, session::Session, spec::Spec, watch::watch};
+use super::{Cause, Health, endpoint::Endpoint, session::Session, spec::Spec, watch::watch};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 /// A session that lasted this long was healthy, so its end starts the backoff afresh.
@@ -25,6 +26,8 @@ const WORTH_WAITING: Duration = Duration::from_secs(1);
 
 pub(super) struct Link {
     state: watch::Sender<State>,
+    /// Why it last went down, until it is open again.
+    trouble: Mutex<Option<Cause>>,
     users: AtomicUsize,
     born: Instant,
     /// Milliseconds after `born`.
@@ -53,6 +56,7 @@ impl Link {
     pub fn spawn(endpoint: &Arc<Endpoint>, spec: Arc<Spec>) -> Arc<Self> {
         let link = Arc::new(Self {
             state: watch::Sender::new(State::Opening),
+            trouble: Mutex::default(),
             users: AtomicUsize::new(0),
             born: Instant::now(),
             last_used: AtomicU64::new(0),
@@ -65,6 +69,14 @@ impl Link {
     pub fn enter(self: &Arc<Self>) -> Use {
         self.users.fetch_add(1, SeqCst);
         Use(Arc::clone(self))
+    }
+
+    pub fn health(&self) -> Health {
+        match self.trouble.lock().clone() {
+            Some(cause) => Health::Down(cause),
+            None if matches!(*self.state.borrow(), State::Open(_)) => Health::Up,
+            None => Health::Idle,
+        }
     }
 
     /// `None` while it is in use.
@@ -94,14 +106,14 @@ impl Link {
     async fn keep_open(self: &Arc<Self>, endpoint: &Arc<Endpoint>, spec: &Arc<Spec>) {
         let upstream = &spec.label;
         let longest_pause = Duration::from_secs(if spec.is_http() { 2 } else { 10 });
-        let (mut pause, mut reported) = (FIRST_PAUSE, None);
+        let mut pause = FIRST_PAUSE;
         loop {
             self.state.send_replace(State::Opening);
             let cause = match Session::open(spec).await {
                 Err(cause) => cause,
                 Ok(session) => {
                     let (session, opened) = (Arc::new(session), Instant::now());
-                    if reported.take().is_some() {
+                    if self.trouble.lock().take().is_some() {
                         tracing::info!(%upstream, "reachable again");
                     }
                     self.state.send_replace(State::Open(Arc::clone(&session)));
@@ -119,9 +131,11 @@ impl Link {
                 }
             };
             let is_routine = spec.is_personal() && cause.login().is_some();
-            if reported.as_ref() != Some(&cause) && !is_routine && !spec.context.stopping.is_cancelled() {
+            if !is_routine
+                && !spec.context.stopping.is_cancelled()
+                && self.trouble.lock().replace(cause.clone()).as_ref() != Some(&cause)
+            {
                 tracing::warn!(%upstream, "unavailable: {cause}. Its items stay listed, and the gateway keeps trying");
-                reported = Some(cause.clone());
             }
             let until = Instant::now() + pause;
             self.state.send_replace(State::Down { cause, until });

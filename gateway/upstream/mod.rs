@@ -61,6 +61,14 @@ pub struct Upstream {
     gate: Gate,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Health {
+    /// No process or session is open, and none has failed.
+    Idle,
+    Up,
+    Down(Cause),
+}
+
 impl Upstream {
     /// Contacts nobody and reads no secret until it is started or used.
     pub fn new(name: &str, settings: &UpstreamSettings, context: &Context) -> Self {
@@ -86,6 +94,18 @@ impl Upstream {
     pub fn start(&self) {
         self.endpoints.values().for_each(Endpoint::start);
         self.skills.iter().for_each(|folder| folder.watch(self.settings.refresh));
+    }
+
+    /// Down if it is for any tenant.
+    #[allow(dead_code, reason = "the gauges are its first user")]
+    pub fn health(&self) -> Health {
+        let first = if self.skills.is_some() { Health::Up } else { Health::Idle };
+        self.endpoints.values().map(|endpoint| endpoint.health()).fold(first, |worst, next| {
+            match (&worst, &next) {
+                (Health::Down(_), _) | (_, Health::Idle) => worst,
+                _ => next,
+            }
+        })
     }
 
     /// Whether a secret file now says something other than when it connected.

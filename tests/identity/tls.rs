@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, BufReader, Read, Write},
-    net::TcpStream,
+    net::{SocketAddr, TcpStream},
     sync::Arc,
 };
 
@@ -38,6 +38,10 @@ impl Authority {
 
     /// Sends a request with no credentials, as a client that trusts only this authority.
     fn ask(&self, gateway: &Gateway, own: Option<CertifiedKey<KeyPair>>) -> io::Result<Head> {
+        self.send(gateway.address, "POST /mcp", own)
+    }
+
+    fn send(&self, to: SocketAddr, line: &str, own: Option<CertifiedKey<KeyPair>>) -> io::Result<Head> {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();
         let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
@@ -49,15 +53,15 @@ impl Authority {
             }
             None => builder.with_no_client_auth(),
         };
-        let session = ClientConnection::new(Arc::new(config), gateway.address.ip().into()).unwrap();
-        let mut stream = StreamOwned::new(session, connect(gateway));
-        write!(stream, "POST /mcp HTTP/1.1\r\nhost: {0}\r\norigin: https://{0}\r\n\r\n", gateway.address)?;
+        let session = ClientConnection::new(Arc::new(config), to.ip().into()).unwrap();
+        let mut stream = StreamOwned::new(session, connect(to));
+        write!(stream, "{line} HTTP/1.1\r\nhost: {to}\r\norigin: https://{to}\r\n\r\n")?;
         Head::read(&mut BufReader::new(stream))
     }
 }
 
-fn connect(gateway: &Gateway) -> TcpStream {
-    let socket = TcpStream::connect(gateway.address).unwrap();
+fn connect(to: SocketAddr) -> TcpStream {
+    let socket = TcpStream::connect(to).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     socket
 }
@@ -74,7 +78,7 @@ fn the_listener_speaks_only_tls_and_hangs_up_on_a_stalled_handshake() {
     let (site, authority) = secured();
     Issuer::in_file(&site, "corp");
     let gateway = site.serve();
-    let mut stalled = connect(&gateway);
+    let mut stalled = connect(gateway.address);
     let head = authority.ask(&gateway, None).unwrap();
     assert_contains(&head.headers["www-authenticate"], &format!("https://{}/", gateway.address));
     assert!(gateway.client("alice").prepare("tools/list", json!({})).try_send().is_err());
@@ -116,4 +120,18 @@ fn a_client_certificate_opens_the_connection_and_names_nobody() {
     eventually("the old authority to go", || authority.ask(&gateway, Some(staff.issue())).is_err());
     gateway.stop();
     assert_contains(&json!(site.audit()).to_string(), "TLS: peer sent no certificates");
+}
+
+#[test]
+fn on_the_admin_listener_only_probes_need_no_client_certificate() {
+    let (site, authority) = secured();
+    let (staff, strangers) = (Authority::new("staff"), Authority::new("strangers"));
+    site.write("clients.pem", staff.0.pem());
+    site.configure(json!({"tls": {"client_ca": "clients.pem"}, "admin": {"listen": "127.0.0.1:0"}}));
+    let gateway = site.serve();
+    let status = |line, own| authority.send(gateway.admin(), line, own).map(|head| head.word(1).to_owned());
+    assert_eq!(status("GET /readyz", None).unwrap(), "200");
+    assert_eq!(status("GET /metrics", None).unwrap(), "403");
+    assert_ne!(status("GET /metrics", Some(staff.issue())).unwrap(), "403");
+    assert!(status("GET /metrics", Some(strangers.issue())).is_err());
 }

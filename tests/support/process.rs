@@ -147,6 +147,15 @@ impl Gateway {
         Self { process, address: (Ipv4Addr::LOCALHOST, port).into() }
     }
 
+    /// Where the admin listener is reached.
+    #[track_caller]
+    pub fn admin(&self) -> SocketAddr {
+        let log = self.log();
+        let (_, url) = log.split_once("the admin listener is on ").expect("there is no admin listener");
+        let digits = url.split(':').nth(2).unwrap().chars().take_while(char::is_ascii_digit);
+        (Ipv4Addr::LOCALHOST, digits.collect::<String>().parse::<u16>().unwrap()).into()
+    }
+
     pub fn url(&self) -> String {
         format!("http://{}/mcp", self.address)
     }

@@ -2,6 +2,7 @@
 //!
 //! To add a key, ask its [`Table`](table::Table) for it. Keys that nobody asks for are reported as unknown.
 
+mod admin;
 mod field;
 mod identity;
 mod policies;

@@ -24,7 +24,6 @@ const DAY: Duration = Duration::from_hours(24);
 
 pub(super) fn read(source: &Source<'_>, root: &Path, callers: &Names<'_>) -> Settings {
     Table::read(source, source.root(), |table| {
-        table.not_built(&["admin"]);
         table.refuse(
             &["teams", "access", "callers", "toolsets"],
             "is a policy",
@@ -43,6 +42,7 @@ pub(super) fn read(source: &Source<'_>, root: &Path, callers: &Names<'_>) -> Set
                 .unwrap_or_default(),
             anonymous: table.field("anonymous").and_then(|field| anonymous(field, local, callers)),
             tls: table.field("tls").and_then(|field| identity::tls(field, root)),
+            admin: table.field("admin").and_then(super::admin::read),
             issuers: table.section("auth", |table| identity::issuers(table, root)),
             store: table.section("store", |table| store(table, root)),
             audit: table.section("audit", |table| audit(table, root)),
@@ -56,7 +56,7 @@ pub(super) fn read(source: &Source<'_>, root: &Path, callers: &Names<'_>) -> Set
     })
 }
 
-fn public_url(field: Field<'_>) -> Option<Url> {
+pub(super) fn public_url(field: Field<'_>) -> Option<Url> {
     field.parse("the address that clients use, such as \"https://mcp.example.com/mcp\"", |text| {
         web_url(text).filter(|url| url.username().is_empty() && url.password().is_none())
     })
