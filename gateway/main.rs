@@ -16,6 +16,7 @@ mod notify;
 mod pins;
 mod proxy;
 mod review;
+mod sandbox;
 mod search;
 mod servers;
 mod store;

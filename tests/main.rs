@@ -18,6 +18,8 @@ mod operations;
 mod protocol;
 mod registry;
 mod report;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod setup;
 mod skills;
 mod support;

@@ -12,7 +12,7 @@ use crate::{
     model::{ItemPattern, text},
     pins::Pins,
     review::{
-        Report, Selection,
+        Report, Selection, mark_loosened_sandboxes,
         page::{Page, Terminal},
         setting_changes,
     },
@@ -77,6 +77,7 @@ fn against(revision: &str, selection: &Selection, args: &Args, folder: &Folder) 
         Vec::from_iter(files.iter().filter_map(|it| config::decode(&it.1).ok()))
     };
     report.settings = setting_changes(&texts(&files), &texts(&config::read_files(folder)?), selection);
+    mark_loosened_sandboxes(&mut report.settings, &old_config.settings, &desk.config.settings);
     report.notes.extend(notes);
     print(&report, args)
 }

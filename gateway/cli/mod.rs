@@ -103,6 +103,9 @@ enum Command {
     Report(report::Args),
     /// Run one of the bundled MCP servers on standard input and output
     Servers(servers::Args),
+    /// Become a sandboxed upstream; only the gateway runs this
+    #[command(hide = true)]
+    Confine,
 }
 
 pub fn main() -> ExitCode {
@@ -137,5 +140,6 @@ fn run(cli: Cli) -> Outcome {
         Command::Audit(args) => audit::run(args, folder),
         Command::Report(args) => report::run(args, folder),
         Command::Servers(args) => servers::run(args, folder),
+        Command::Confine => match crate::sandbox::enter()? {},
     }
 }

@@ -51,6 +51,7 @@ pub struct UpstreamSettings {
     pub max_concurrency: usize,
     pub allow: Vec<ClientFeature>,
     pub results: ResultPolicy,
+    pub sandbox: Option<super::SandboxSettings>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

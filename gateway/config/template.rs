@@ -68,6 +68,11 @@ impl Template {
         Ok(Resolved { text: text.into(), secrets })
     }
 
+    /// The paths of its `${file:PATH}` placeholders.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().filter_map(|part| if let Part::File(path) = part { Some(&**path) } else { None })
+    }
+
     /// The text, if there is nothing to fill in.
     pub fn literal(&self) -> Option<&str> {
         match self.parts.as_slice() {

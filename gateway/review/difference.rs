@@ -70,6 +70,8 @@ pub struct SettingChange {
     pub key: String,
     /// Whether it decides where an upstream's calls go.
     pub is_address: bool,
+    /// Whether it lets a sandboxed upstream do more than before.
+    pub loosens_sandbox: bool,
     pub spans: Vec<Span>,
 }
 

@@ -24,4 +24,4 @@ pub use publish::{BREAKS_CALLERS, Decisions, Publication, Published, Term};
 pub use registry::{Fetches, Pending, Registry, Status, digest};
 pub use rules::CLASS_LOWERED;
 pub use selection::Selection;
-pub use settings::setting_changes;
+pub use settings::{mark_loosened_sandboxes, setting_changes};

@@ -12,7 +12,10 @@ use super::{
     difference::SettingChange,
     edit::{replacement, spaced},
 };
-use crate::config::secrets::{is_secret, is_secret_name};
+use crate::config::{
+    Settings,
+    secrets::{is_secret, is_secret_name},
+};
 
 const HIDDEN: &str = "(hidden)";
 /// Keys whose values, and tables whose entries, are credentials.
@@ -30,7 +33,12 @@ pub fn setting_changes(before: &[String], after: &[String], selection: &Selectio
         let key = path.iter().map(|part| toml_edit::Key::new(part).to_string()).collect::<Vec<_>>().join(".");
         let is_address =
             matches!(&path[..], [table, .., key] if table == "upstreams" && ADDRESS_KEYS.contains(&&**key));
-        SettingChange { key, is_address, spans: replacement(shown(&before), shown(&after)) }
+        SettingChange {
+            key,
+            is_address,
+            loosens_sandbox: false,
+            spans: replacement(shown(&before), shown(&after)),
+        }
     };
     let upstreams = selection.named_upstreams();
     let is_selected = |path: &[String]| match path {
@@ -44,6 +52,19 @@ pub fn setting_changes(before: &[String], after: &[String], selection: &Selectio
         .filter(|path| is_selected(path) && before.get(*path) != after.get(*path))
         .map(change)
         .collect()
+}
+
+pub fn mark_loosened_sandboxes(changes: &mut [SettingChange], before: &Settings, after: &Settings) {
+    for (name, upstream) in &after.upstreams {
+        let Some(earlier) = before.upstreams.get(name).and_then(|it| it.sandbox.as_ref()) else { continue };
+        let loosened = upstream.sandbox.as_ref().map(|sandbox| sandbox.loosened_keys(earlier));
+        let table = format!("upstreams.{name}.sandbox");
+        for change in &mut *changes {
+            let Some(key) = change.key.strip_prefix(&table) else { continue };
+            change.loosens_sandbox =
+                loosened.as_ref().is_none_or(|keys| keys.contains(&key.trim_start_matches('.')));
+        }
+    }
 }
 
 fn flatten(files: &[String]) -> BTreeMap<Vec<String>, Value> {

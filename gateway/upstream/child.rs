@@ -57,41 +57,25 @@ impl Child {
         command: &Command,
         folder: &Folder,
     ) -> Result<(Self, ChildStdin, ChildStdout, ChildStderr), Cause> {
-        Self::try_spawn(command, folder).map_err(|error| match error.kind() {
+        let explain = |error: io::Error| match error.kind() {
             io::ErrorKind::NotFound if !command.directory.is_dir() => Cause::new("its `cwd` is not a folder"),
             io::ErrorKind::NotFound => Cause::new(format_args!(
                 "there is no program `{}`; install it, or give its full path in `command`",
                 command.program
             )),
             _ => Cause::new(format_args!("cannot start `{}`: {error}", command.program)),
-        })
+        };
+        let mut builder = builder(command, folder).map_err(explain)?;
+        if let Some(sandbox) = &command.sandbox {
+            builder = sandbox.wrap(&builder).map_err(|why| Cause::new(format_args!("its sandbox: {why}")))?;
+        }
+        #[cfg(target_os = "linux")]
+        detach(&mut builder, command.sandbox.is_some());
+        Self::start(builder.into()).map_err(explain)
     }
 
-    fn try_spawn(
-        command: &Command,
-        folder: &Folder,
-    ) -> io::Result<(Self, ChildStdin, ChildStdout, ChildStderr)> {
-        let bundled = command.program == "pinwall";
-        let program = match &command.program {
-            _ if bundled => std::env::current_exe()?,
-            path if path.contains('/') => command.directory.join(path),
-            name => PathBuf::from(name),
-        };
-        let mut builder = process::Command::new(program);
-        builder
-            .args(&command.args)
-            .current_dir(&command.directory)
-            .env_clear()
-            .envs(std::env::vars_os().filter(|(name, _)| is_inherited(name)))
-            .envs(bundled.then_some(("PINWALL_STATE_DIR", &folder.state)))
-            .envs(command.env.iter().map(|(name, value)| (name, value)))
-            .process_group(0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        #[cfg(target_os = "linux")]
-        end_with_the_gateway(&mut builder);
-
+    fn start(mut builder: process::Command) -> io::Result<(Self, ChildStdin, ChildStdout, ChildStderr)> {
+        builder.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut process = builder.spawn()?;
         let group = process.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         match (group, process.stdin.take(), process.stdout.take(), process.stderr.take()) {
@@ -125,15 +109,45 @@ impl Drop for Child {
     }
 }
 
+fn builder(command: &Command, folder: &Folder) -> io::Result<std::process::Command> {
+    let bundled = command.program == "pinwall";
+    let program = match &command.program {
+        _ if bundled => std::env::current_exe()?,
+        path if path.contains('/') => command.directory.join(path),
+        name => PathBuf::from(name),
+    };
+    let sandbox = command.sandbox.as_ref();
+    let state = sandbox.map_or_else(|| folder.state.clone(), |sandbox| sandbox.home());
+    let mut builder = std::process::Command::new(program);
+    builder
+        .args(&command.args)
+        .current_dir(&command.directory)
+        .env_clear()
+        .envs(std::env::vars_os().filter(|(name, _)| is_inherited(name)))
+        .envs(sandbox.into_iter().flat_map(|sandbox| [("HOME", sandbox.home()), ("TMPDIR", sandbox.tmp())]))
+        .envs(bundled.then_some(("PINWALL_STATE_DIR", state)))
+        .envs(command.env.iter().map(|(name, value)| (name, value)));
+    Ok(builder)
+}
+
 fn is_inherited(name: &OsStr) -> bool {
     name.to_str().is_some_and(|name| INHERITED.contains(&name) || name.starts_with("LC_"))
 }
 
-/// Covers a gateway that is killed outright, for servers that outlive their closed input.
+/// Has the child end with a gateway that is killed outright, even if it outlives its closed input. A
+/// sandboxed one also loses any descriptor that the gateway itself was started with.
 #[cfg(target_os = "linux")]
-#[allow(unsafe_code, reason = "only the child itself can ask for this signal")]
-fn end_with_the_gateway(builder: &mut process::Command) {
-    let ask = || Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?);
-    // SAFETY: between fork and exec the closure makes one system call, and neither allocates nor locks.
+#[allow(unsafe_code, reason = "only the child itself can ask for these")]
+fn detach(builder: &mut std::process::Command, sandboxed: bool) {
+    use std::os::unix::process::CommandExt;
+    let ask = move || {
+        // SAFETY: it takes no pointer, and closes nothing before `exec`.
+        let mark = || unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+        if sandboxed && mark() != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?)
+    };
+    // SAFETY: between fork and exec the closure makes two system calls, and neither allocates nor locks.
     unsafe { builder.pre_exec(ask) };
 }

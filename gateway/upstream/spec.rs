@@ -21,6 +21,7 @@ use crate::{
     config::{ClientFeature, Connection, Folder, Limits, Network, Template, UpstreamSettings},
     model::Digest,
     net::{Proxies, Route, Trust},
+    sandbox::Sandbox,
     wire::Capabilities,
 };
 
@@ -84,6 +85,7 @@ pub(super) struct Command {
     pub args: Vec<String>,
     pub env: Vec<(String, String)>,
     pub directory: PathBuf,
+    pub sandbox: Option<Box<Sandbox>>,
 }
 
 impl Spec {
@@ -149,6 +151,10 @@ impl Spec {
                     env: fill_all(env, &mut fill)?,
                     directory: root
                         .join(cwd.as_ref().map(|cwd| fill("", cwd)).transpose()?.unwrap_or_default()),
+                    sandbox: self.settings.sandbox.as_ref().map(|settings| {
+                        Sandbox::new(&self.name, self.tenant.as_deref(), settings, &self.context.folder)
+                            .into()
+                    }),
                 })
             }
             Connection::Http { url, headers, network, .. } => {

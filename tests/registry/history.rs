@@ -73,3 +73,25 @@ fn an_installation_is_compared_with_the_commit_before_it_existed() {
     site.run(&["check", "--base", "HEAD"]).exits(0);
     site.run(&["diff", "--base", "HEAD"]).exits(1).says("1 new");
 }
+
+#[test]
+fn a_loosened_sandbox_stands_out_from_a_tightened_one() {
+    let site = Site::new();
+    let sandbox = json!({"read": ["/srv/a"], "write": ["/srv/b"], "memory": "1 GiB", "open_files": 99});
+    for name in ["looser", "tighter", "gone"] {
+        site.tune(name, json!({"command": "server", "sandbox": sandbox}));
+    }
+    site.tune("empty", json!({"command": "server", "sandbox": {}}));
+    commit(&site);
+    let looser = json!({"write": ["/srv/a"], "network": true, "memory": "2000 MB", "open_files": null});
+    site.tune("looser", json!({"sandbox": looser}));
+    site.tune("tighter", json!({"sandbox": {"read": ["/srv/b"], "write": [], "memory": "900 MB"}}));
+    site.configure(json!({"upstreams": {"gone": null, "empty": {"sandbox": null}}}));
+
+    let report = site.run(&["diff", "--base", "HEAD", "--format", "json"]).exits(1).json();
+    let loosened = report["settings"].as_array().unwrap().iter().filter(|it| it["loosens_sandbox"] == true);
+    let keys: Vec<_> = loosened.map(|it| it["key"].as_str().unwrap().replace("upstreams.", "")).collect();
+    let expected = ["memory", "network", "open_files", "write"].map(|key| format!("looser.sandbox.{key}"));
+    assert_eq!(keys, [&["empty.sandbox".to_owned()], &expected[..]].concat());
+    site.run(&["diff", "--base", "HEAD"]).says("Loosened sandboxes");
+}

@@ -105,10 +105,6 @@ fn policies_that_cannot_work_are_refused() {
 
 #[test]
 fn keys_of_features_that_are_not_built_are_refused() {
-    let top = ["upstreams.pay.sandbox"];
-    for table in top {
-        assert_contains(&report(format!("{UPSTREAM}[{table}]"), &[]), "not built");
-    }
     let policies = ["access.\"pay/*\".approvers = []"];
     for policy in policies {
         assert_contains(&report(UPSTREAM, &[policy]), "not built");

@@ -6,6 +6,7 @@ mod admin;
 mod field;
 mod identity;
 mod policies;
+mod sandbox;
 mod search;
 mod settings;
 mod source;

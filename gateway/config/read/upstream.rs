@@ -38,7 +38,6 @@ pub fn read_all<'a>(fields: impl Iterator<Item = Field<'a>>) -> BTreeMap<String,
 }
 
 fn upstream(field: Field<'_>, table: &mut Table<'_>) -> Option<UpstreamSettings> {
-    table.not_built(&["sandbox"]);
     table.refuse(&["type", "transport"], "is detected", "remove it");
     let connection = connection(field, table);
     let tenants = table.entries("tenants").filter_map(|tenant| {
@@ -68,6 +67,7 @@ fn upstream(field: Field<'_>, table: &mut Table<'_>) -> Option<UpstreamSettings>
         max_concurrency: table.get("max_concurrency").unwrap_or(256),
         allow: table.get("allow").unwrap_or_default(),
         results: table.get("results").unwrap_or_default(),
+        sandbox: super::sandbox::read(table, connection.as_ref()),
         // Last, so that the other keys are checked without it.
         connection: connection?,
     })

@@ -34,12 +34,15 @@ impl Page {
                 None => new.push(card),
             }
         }
-        let settings = |addresses: bool| report.settings.iter().filter(move |it| it.is_address == addresses);
+        let settings = |test: fn(&SettingChange) -> bool, tone| {
+            setting_cards(report.settings.iter().filter(|it| test(it)), tone)
+        };
         let sections = [
             ("Breaking changes", breaking),
-            ("Upstream addresses", setting_cards(settings(true), Tone::Danger)),
+            ("Upstream addresses", settings(|it| it.is_address, Tone::Danger)),
+            ("Loosened sandboxes", settings(|it| it.loosens_sandbox, Tone::Danger)),
             ("Who gains or loses access", report.access.iter().map(access_card).collect()),
-            ("Policies and settings", setting_cards(settings(false), Tone::Caution)),
+            ("Policies and settings", settings(|it| !it.is_address && !it.loosens_sandbox, Tone::Caution)),
             ("Shared by several items", shared),
             ("Compatible changes", changed),
             ("New items", new),

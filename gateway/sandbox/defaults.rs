@@ -1,0 +1,58 @@
+//! What every sandbox may use without asking, so that ordinary programs run.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+/// Of `/etc` and `/proc` only parts: the rest has other services' passwords and other processes' arguments.
+const SYSTEM: &str = "/bin /lib /lib32 /lib64 /nix/store /sbin /usr /dev/random /dev/urandom \
+    /etc/alternatives /etc/ca-certificates /etc/crypto-policies /etc/gai.conf /etc/gitconfig /etc/group \
+    /etc/host.conf /etc/hosts /etc/ld.so.cache /etc/localtime /etc/mime.types /etc/nsswitch.conf \
+    /etc/os-release /etc/passwd /etc/pki/ca-trust /etc/pki/tls/certs /etc/pki/tls/openssl.cnf /etc/protocols \
+    /etc/resolv.conf /etc/services /etc/ssl/cert.pem /etc/ssl/certs /etc/ssl/openssl.cnf /etc/timezone \
+    /proc/cpuinfo /proc/loadavg /proc/meminfo /proc/stat /proc/uptime /proc/version /sys/devices/system/cpu";
+/// Debian keeps parts of these runtimes in `/etc`, under names that end in a version.
+const RUNTIMES: [&str; 2] = ["java-", "python3"];
+const CERTIFICATE_VARIABLES: [&str; 6] = [
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+];
+/// Not `share` or `etc`, nor the prefix itself, which may be `~/.local` or `~/.cargo`.
+const BESIDE_BIN: [&str; 5] = ["bin", "lib", "lib64", "libexec", "pyvenv.cfg"];
+
+pub(super) const DEVICES: [&str; 3] = ["/dev/full", "/dev/null", "/dev/zero"];
+
+pub(super) fn system() -> Vec<PathBuf> {
+    let is_runtime = |entry: &fs::DirEntry| {
+        RUNTIMES.iter().any(|runtime| entry.file_name().to_string_lossy().starts_with(runtime))
+    };
+    let runtimes = fs::read_dir("/etc").into_iter().flatten().flatten().filter(is_runtime);
+    SYSTEM.split_whitespace().map(PathBuf::from).chain(runtimes.map(|entry| entry.path())).collect()
+}
+
+pub(super) fn certificates(env: &BTreeMap<String, String>) -> Vec<PathBuf> {
+    let named = CERTIFICATE_VARIABLES.iter().filter_map(|&name| env.get(name)).map(PathBuf::from);
+    named.filter(|path| path.is_absolute()).collect()
+}
+
+/// The program, and the installation that it is part of: a virtual environment and its Python, or a Node.
+pub(super) fn program(program: &Path) -> Vec<PathBuf> {
+    let python = prefix(program).filter(|prefix| prefix.join("pyvenv.cfg").exists());
+    let python = python.map(|prefix| prefix.join("bin/python"));
+    let mut paths = vec![program.to_owned()];
+    for path in std::iter::once(program.to_owned()).chain(python) {
+        let prefixes = [prefix(&path), path.canonicalize().ok().and_then(|real| prefix(&real))];
+        paths.extend(prefixes.iter().flatten().flat_map(|prefix| BESIDE_BIN.map(|part| prefix.join(part))));
+    }
+    paths
+}
+
+fn prefix(program: &Path) -> Option<PathBuf> {
+    program.parent().filter(|folder| folder.ends_with("bin"))?.parent().map(Path::to_owned)
+}

@@ -1,0 +1,151 @@
+//! The paths that a sandbox opens, none of which may expose the gateway's state or secrets.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env, fs,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Error, defaults, paths::Place};
+use crate::config::{Folder, Referent, SandboxSettings};
+
+/// Every path exists and has no links in it.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Grants {
+    pub read: BTreeSet<PathBuf>,
+    pub write: BTreeSet<PathBuf>,
+}
+
+/// What is kept from every sandbox, each with its name in an error.
+struct Guarded {
+    unreadable: Vec<(Place, String)>,
+    unwritable: Vec<(Place, String)>,
+}
+
+impl Grants {
+    /// What the table asks for.
+    pub fn written(settings: &SandboxSettings, folder: &Folder) -> Result<Self, Error> {
+        let guarded = Guarded::new(settings, folder);
+        let places =
+            |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|it| Place::new(locate(it, folder))));
+        let (readable, writable) = (places(&settings.read), places(&settings.write));
+        let vet = |key: &'static str, place: &Place| {
+            let refuse = |reason| Error::Grant { key, path: place.path.clone(), reason };
+            let real = place.path.canonicalize();
+            let real =
+                real.map_err(|why| refuse(format!("cannot be opened: {why}; create it, or remove it")))?;
+            if let Some(what) = guarded.exposed_by(place, key == "write") {
+                return Err(refuse(format!(
+                    "would expose {what}; grant a narrower path, or move that elsewhere"
+                )));
+            }
+            if is_steered(place, &writable) {
+                return Err(refuse(
+                    "goes through a link that the server can change; grant its target".into(),
+                ));
+            }
+            Ok(real)
+        };
+        Ok(Self {
+            read: readable.iter().map(|place| vet("read", place)).collect::<Result<_, _>>()?,
+            write: writable.iter().map(|place| vet("write", place)).collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// That, and what the program needs in order to run. `own` are the folders that were made for it.
+    pub fn complete(
+        settings: &SandboxSettings,
+        folder: &Folder,
+        own: &[PathBuf],
+        program: &Path,
+        env: &BTreeMap<String, String>,
+    ) -> Result<Self, Error> {
+        let mut grants = Self::written(settings, folder)?;
+        let given = own.iter().map(PathBuf::as_path).chain(defaults::DEVICES.map(Path::new));
+        grants.write.extend(given.filter_map(|path| path.canonicalize().ok()));
+        let writable: Vec<_> = grants.write.iter().cloned().map(Place::new).collect();
+
+        let mut hidden: Vec<_> =
+            Guarded::new(settings, folder).unreadable.into_iter().map(|it| it.0).collect();
+        let mut add = |paths: Vec<PathBuf>, hidden: &[Place]| {
+            let places = paths.into_iter().map(Place::new).filter(|place| !is_steered(place, &writable));
+            places.for_each(|place| grants.read_around(&place, hidden));
+        };
+        add(defaults::program(program), &hidden);
+        add(defaults::certificates(env), &hidden);
+        // In a container, the installation is often somewhere under /usr.
+        hidden.push(Place::new(folder.root.clone()));
+        add(defaults::system(), &hidden);
+        Ok(grants)
+    }
+
+    /// Landlock cannot take anything away from a folder, so one that holds a secret is granted piecemeal.
+    fn read_around(&mut self, place: &Place, hidden: &[Place]) {
+        if hidden.iter().any(|hidden| hidden.holds(place)) {
+            return;
+        }
+        if !hidden.iter().any(|hidden| place.holds(hidden)) {
+            return self.read.extend(place.path.canonicalize());
+        }
+        for entry in fs::read_dir(&place.path).into_iter().flatten().flatten() {
+            if entry.file_type().is_ok_and(|kind| !kind.is_symlink()) {
+                self.read_around(&Place::new(entry.path()), hidden);
+            }
+        }
+    }
+}
+
+impl Guarded {
+    fn new(settings: &SandboxSettings, folder: &Folder) -> Self {
+        let Folder { root, state } = folder;
+        let named = |path: PathBuf, name: &str| {
+            let name = format!("{name} ({})", path.display());
+            (Place::new(path), name)
+        };
+        let mut unreadable = vec![named(state.clone(), "the state folder")];
+        let mut unwritable = vec![named(root.clone(), "the installation's folder")];
+        // Any of these may be a link to somewhere else.
+        let policies =
+            fs::read_dir(root.join("policies")).into_iter().flatten().flatten().map(|it| it.path());
+        let parts =
+            ["pinwall.toml", "policies", "pins"].map(|part| root.join(part)).into_iter().chain(policies);
+        let repository = root.ancestors().map(|folder| folder.join(".git")).find(|path| path.exists());
+        unwritable.extend(parts.chain(repository).map(|path| named(path, "a part of the installation")));
+        unwritable.extend(env::current_exe().map(|path| named(path, "the gateway's binary")));
+        unwritable.extend(["/proc", "/sys"].map(|path| named(path.into(), "the kernel's settings")));
+
+        for reference in settings.references.iter() {
+            let name = format!("the file that `{}` names", reference.key);
+            unreadable.extend(reference.secret_files().into_iter().map(|path| named(root.join(path), &name)));
+            if let Referent::Trusted(path) = &reference.target {
+                unwritable.push(named(root.join(path), &name));
+            }
+            if reference.key.ends_with(".args") {
+                // Stands for the arguments of every process.
+                let name = format!("what is filled in to `{}`", reference.key);
+                unreadable.push((Place::new("/proc/self".into()), name));
+            }
+        }
+        Self { unreadable, unwritable }
+    }
+
+    fn exposed_by(&self, grant: &Place, writes: bool) -> Option<&str> {
+        let mut guarded = self.unreadable.iter().chain(self.unwritable.iter().filter(|_| writes));
+        let exposed = guarded.find(|(place, _)| grant.overlaps(place) || writes && grant.leads_to(place));
+        exposed.map(|(_, name)| name.as_str())
+    }
+}
+
+/// Whether the server could point the path elsewhere, and be granted that at its next start.
+fn is_steered(place: &Place, writable: &[Place]) -> bool {
+    writable.iter().any(|folder| folder.leads_to(place))
+}
+
+fn locate(path: &Path, folder: &Folder) -> PathBuf {
+    match (path.strip_prefix("~"), env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => folder.root.join(path),
+    }
+}
