@@ -102,7 +102,7 @@ fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, usize>
     if odd.is_empty() { Ok(text) } else { Err(line(&text)) }
 }
 
-pub(super) fn unix_lines(text: String) -> String {
+pub fn unix_lines(text: String) -> String {
     if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
 }
 

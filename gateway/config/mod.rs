@@ -21,7 +21,7 @@ mod template;
 mod vendor;
 
 pub use admin::*;
-pub use files::{FileError, decode, read_json, read_text, write_atomically};
+pub use files::{FileError, decode, read_json, read_text, unix_lines, write_atomically};
 pub use folder::Folder;
 pub use identity::*;
 pub use load::{Config, read_files};

@@ -10,7 +10,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::{
-    config::decode,
+    config::{decode, unix_lines},
     json::{Object, Value},
 };
 
@@ -168,7 +168,7 @@ fn stored(path: &str, bytes: Vec<u8>) -> Result<Value, String> {
     if path.ends_with(".md") {
         let text = decode(&bytes)
             .map_err(|line| format!("line {line} of `{path}` is not text; save it as UTF-8"))?;
-        return Ok(text.replace("\r\n", "\n").into());
+        return Ok(unix_lines(text).into());
     }
     Ok(match str::from_utf8(&bytes) {
         Ok(text) if !text.contains('\0') => text.into(),

@@ -123,7 +123,8 @@ fn every_file_is_linted() {
 fn how_markdown_was_saved_makes_no_difference() {
     let site = handbook();
     let text = format!("\u{feff}{}", skill_text("packing", "Wrap glass twice.").replace('\n', "\r\n"));
-    for bytes in [text.as_bytes().to_vec(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
+    let wide = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [text.replace('\n', "").into_bytes(), text.into_bytes(), wide] {
         site.write("skills/packing/SKILL.md", bytes);
         assert_lacks(&site.run(&["fetch"]).exits(0).text(), "skipped");
         site.run(&["diff"]).exits(0);
