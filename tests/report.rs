@@ -26,7 +26,7 @@ fn it_sets_the_views_against_the_calls() {
     let orphaned = json!([{"item": "bank/balance", "owner": "old", "seen_by": ["alice", "bob"], "called_by": ["alice"]}]);
     assert_eq!(report["orphaned"], orphaned);
     assert_eq!(report["sequences"], json!([{"caller": "alice", "tools": used, "count": 6, "share": 1.0}]));
-    site.run(&["report"]).exits(0).says("[toolsets.\"alice\"]").says("bank/balance > bank/statement");
+    site.run(&["report"]).exits(0).says("[toolsets.alice]").says("bank/balance > bank/statement");
 
     site.policy(json!({"toolsets": {"mine": {"tools": used}}}));
     let tokens = |flags: &[&str]| {
@@ -38,4 +38,18 @@ fn it_sets_the_views_against_the_calls() {
 
     let later = site.run(&["report", "--since", "2999-01-01", "--format", "json"]).json();
     assert_eq!((later["unused"].as_array().unwrap().len(), &later["sequences"]), (3, &json!([])));
+}
+
+#[test]
+fn a_printed_toolset_can_be_pasted_whatever_the_caller_is_called() {
+    let site = Site::new();
+    let _bank = site.bank(Transport::Http, MODERN, &["balance", "statement"]);
+    site.caller("jo@example.com", json!({}));
+    let gateway = site.serve();
+    gateway.client("jo@example.com").call("bank_balance", json!({})).ran();
+    gateway.stop();
+    let printed = site.run(&["report"]).exits(0).says("# for jo@example.com").text();
+    site.write("policies/pasted.toml", printed.split("\n\n").find(|it| it.starts_with("[toolsets")).unwrap());
+    let tools = site.run(&["tools", "--caller", "jo@example.com", "--toolset", "caller-1"]).exits(0);
+    assert_lacks(&tools.says("bank_balance").stdout, "bank_statement");
 }

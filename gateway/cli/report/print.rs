@@ -4,7 +4,7 @@ use super::{Caller, Report, Sequence, Tool};
 use crate::{
     cli::outcome::{say, say_table},
     json::Value,
-    model::text,
+    model::{is_upstream_name, text},
 };
 
 pub(super) fn print(Report { has_records, callers, unused, orphaned, sequences }: &Report<'_>) {
@@ -18,10 +18,15 @@ pub(super) fn print(Report { has_records, callers, unused, orphaned, sequences }
         callers,
         cost,
     );
-    for Caller { name, toolset, .. } in callers.iter().filter(|caller| caller.saving > Some(0)) {
+    for (number, Caller { name, toolset, .. }) in (1..).zip(callers.iter().filter(|it| it.saving > Some(0))) {
+        // A caller may be called anything, but a toolset's name is part of a URL.
+        let (set, whose) = match is_upstream_name(name) {
+            true => ((*name).to_owned(), String::new()),
+            false => (format!("caller-{number}"), format!("  # for {}", text::one_line(name))),
+        };
         let quoted = |word: &str| Value::from(word).pretty(text::is_hidden);
         let items: Vec<_> = toolset.iter().map(|item| quoted(&item.to_string())).collect();
-        say(format_args!("[toolsets.{}]\ntools = [{}]\n", quoted(name), items.join(", ")));
+        say(format_args!("[toolsets.{set}]{whose}\ntools = [{}]\n", items.join(", ")));
     }
     if *has_records {
         let row = |tool: &Tool<'_>| [tool.item.to_string(), tool.owner.into(), list(&tool.seen_by)];
