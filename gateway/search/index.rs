@@ -10,8 +10,9 @@ use super::{
 use crate::model::text;
 
 const LONGEST_QUERY: usize = 2 << 10;
-/// What shared words count for beside closeness of meaning, both in standard deviations.
-const WORDS_WEIGHT: f32 = 0.3;
+/// What a point of BM25 adds to a cosine. It is not scaled to the query's other scores, which would make much
+/// of one chance word when nothing else matches.
+const WORDS_WEIGHT: f32 = 0.035;
 
 pub struct Index {
     names: Vec<String>,
@@ -64,22 +65,14 @@ impl Index {
 
 /// A tool fits if it is close in meaning, or half as close and has a word of the query.
 fn blend(words: &[f32], meaning: &Meaning) -> Vec<Option<f32>> {
-    let (words_spread, meaning_spread) = (spread(words), spread(&meaning.similarities));
-    let score = |(&words, &similarity): (&f32, &f32)| {
+    let score = |((&words, &similarity), &framed): ((&f32, &f32), &f32)| {
         let fits = match words > 0.0 {
             true => similarity >= meaning.floor / 2.0,
             false => similarity >= meaning.floor && meaning.is_legible,
         };
-        fits.then(|| similarity / meaning_spread + WORDS_WEIGHT * words / words_spread)
+        fits.then_some(framed + WORDS_WEIGHT * words)
     };
-    words.iter().zip(&meaning.similarities).map(score).collect()
-}
-
-/// The standard deviation, kept above zero.
-fn spread(scores: &[f32]) -> f32 {
-    let count = scores.len() as f32;
-    let mean = scores.iter().sum::<f32>() / count;
-    (scores.iter().map(|score| (score - mean).powi(2)).sum::<f32>() / count).sqrt().max(1e-6)
+    words.iter().zip(&meaning.similarities).zip(&meaning.framed).map(score).collect()
 }
 
 #[cfg(test)]
@@ -124,9 +117,17 @@ mod tests {
     }
 
     #[test]
+    fn a_chance_word_only_decides_between_near_equals() {
+        let (similarities, framed) = (vec![0.3; 3], vec![0.35, 0.3, 0.29]);
+        let scores = blend(&[0.0, 0.0, 1.0], &Meaning { similarities, framed, floor: 0.2, is_legible: true });
+        assert!(scores[0] > scores[2] && scores[2] > scores[1], "{scores:?}");
+    }
+
+    #[test]
     fn meaning_alone_must_be_close_and_legible() {
         let fitting = |is_legible| {
-            let meaning = Meaning { similarities: vec![0.3, 0.15, 0.15, 0.05], floor: 0.2, is_legible };
+            let (similarities, framed) = (vec![0.3, 0.15, 0.15, 0.05], vec![0.5; 4]);
+            let meaning = Meaning { similarities, framed, floor: 0.2, is_legible };
             blend(&[0.0, 0.0, 1.0, 1.0], &meaning).iter().map(Option::is_some).collect::<Vec<_>>()
         };
         assert_eq!(

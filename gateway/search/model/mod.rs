@@ -33,6 +33,8 @@ const LONGEST_PASSAGE: usize = 1 << 10;
 const SAVE_INTERVAL: Duration = Duration::from_secs(30);
 /// Real words average twice this. A model spells out what it does not know, a letter or two at a time.
 const LEGIBLE_BYTES_PER_TOKEN: f32 = 2.25;
+/// People say what they want and tools say what they do. Behind these words, a query reads more like a tool.
+const FRAMES: [&str; 3] = ["", "tool to: ", "function: "];
 
 pub struct Model {
     encoder: Encoder,
@@ -66,8 +68,10 @@ pub struct Passages {
 
 /// How close a query is to each tool.
 pub struct Meaning {
-    /// Cosines.
+    /// Cosines with the query as it is, which say whether a tool fits at all.
     pub similarities: Vec<f32>,
+    /// Cosines with its mean over the [`FRAMES`]. They rank better, but bring any query closer to tools.
+    pub framed: Vec<f32>,
     /// The least that counts as close.
     pub floor: f32,
     /// False for gibberish, which lands near some tool by chance.
@@ -94,12 +98,18 @@ impl Model {
     }
 
     pub(super) fn compare(&self, query: &str, vectors: &[Arc<[f32]>]) -> Result<Meaning, Error> {
-        let sought = normalized(self.encoder.encode(&[query])?.concat());
-        let cosine = |vector: &Arc<[f32]>| vector.iter().zip(&sought).map(|(one, other)| one * other).sum();
+        let texts = FRAMES.map(|frame| format!("{frame}{query}"));
+        let sought = self.encode(&texts.each_ref().map(String::as_str))?;
+        let cosines = |sought: &[f32]| {
+            let cosine =
+                |vector: &Arc<[f32]>| vector.iter().zip(sought).map(|(one, other)| one * other).sum::<f32>();
+            vectors.iter().map(cosine).collect()
+        };
         let words: Vec<&str> = text::split_words(query).collect();
         let (bytes, tokens) = (words.concat().len(), self.encoder.count_tokens(&words.join(" "))?);
         let is_legible = bytes as f32 > tokens as f32 * LEGIBLE_BYTES_PER_TOKEN;
-        Ok(Meaning { similarities: vectors.iter().map(cosine).collect(), floor: self.floor, is_legible })
+        let (similarities, framed) = (cosines(&sought[0]), cosines(&self.mean(&sought)));
+        Ok(Meaning { similarities, framed, floor: self.floor, is_legible })
     }
 
     pub(super) fn vectors(&self, tools: &[Passages]) -> Result<Vec<Arc<[f32]>>, Error> {
@@ -120,10 +130,8 @@ impl Model {
         let mut saved = Instant::now();
         for batch in tools.chunks(TOOLS_AT_ONCE) {
             let texts: Vec<&str> = batch.iter().flat_map(|tool| &tool.texts).map(String::as_str).collect();
-            let encoded: Vec<_> = self.encoder.encode(&texts)?.into_iter().map(normalized).collect();
-            for (tool, parts) in batch.iter().zip(encoded.as_chunks::<3>().0) {
-                let sum = (0..self.encoder.width).map(|at| parts.iter().map(|part| part[at]).sum());
-                self.cache.insert(tool.key, normalized(sum.collect()));
+            for (tool, parts) in batch.iter().zip(self.encode(&texts)?.as_chunks::<3>().0) {
+                self.cache.insert(tool.key, self.mean(parts));
             }
             bar.inc(batch.len() as u64);
             if saved.elapsed() > SAVE_INTERVAL {
@@ -133,6 +141,14 @@ impl Model {
         }
         self.cache.save();
         Ok(())
+    }
+
+    fn encode(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Fault> {
+        Ok(self.encoder.encode(texts)?.into_iter().map(normalized).collect())
+    }
+
+    fn mean(&self, parts: &[Vec<f32>]) -> Vec<f32> {
+        normalized((0..self.encoder.width).map(|at| parts.iter().map(|part| part[at]).sum()).collect())
     }
 }
 
