@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::{file::File, index::Index, outline::dotted};
+use super::{file::File, index::Index, outline::dotted, words::Term};
 
 /// About 6,000 tokens for one answer.
 const LONGEST: usize = 24 << 10;
@@ -16,9 +16,11 @@ pub fn named(index: &Index, name: &str, within: &str, skip: usize) -> Result<Str
     if name.is_empty() {
         return Err("Give `symbol`, or both `path` and `line`.".into());
     }
-    let mut found = Vec::new();
+    let (own_name, mut found) = (name.rsplit('.').next().map(Term::exactly), Vec::new());
     for (path, file) in index.under(within) {
-        let called = file.symbols.iter().enumerate().filter(|(_, symbol)| symbol.is_called(&name));
+        let symbols = file.symbols.iter().enumerate();
+        let called =
+            symbols.filter(|(at, symbol)| file.chunks[*at].name == own_name && symbol.is_called(&name));
         found.extend(called.map(|(chunk, symbol)| (path, file, chunk, symbol)));
     }
     if found.iter().any(|(.., symbol)| symbol.name == name) {

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use super::{
-    language::Language,
+    language::{Kind, Language},
     outline::{Symbol, outline},
     words::{Splitter, Term, identifiers},
 };
@@ -28,20 +28,24 @@ pub struct File {
     pub mentions: Vec<(Term, u32)>,
     /// A test, an example or somebody else's code.
     pub is_peripheral: bool,
-    /// Sorted by term.
+    /// Those of one term are together.
     postings: Vec<Posting>,
+    spans: HashMap<Term, (u32, u32)>,
 }
 
+/// It has all that ranking needs, since going to every symbol's name would take most of a request's time.
+#[derive(Default)]
 pub struct Chunk {
     pub rows: Range<usize>,
     /// In terms, without the chunks inside it.
     pub length: u32,
     /// Of its symbol's own name, for counting references.
     pub name: Option<Term>,
+    pub certainty: f32,
+    pub is_test: bool,
 }
 
 pub struct Posting {
-    term: Term,
     pub chunk: u32,
     pub count: u16,
     pub in_name: bool,
@@ -77,9 +81,12 @@ impl File {
             owners.iter().take(1).flat_map(|first| path_terms.iter().map(|term| (*term, *first, false))),
         );
         found.iter().for_each(|(_, chunk, _)| chunks[*chunk as usize].length += 1);
+        let length = found.len();
+        let (postings, spans) = postings(found);
         Self {
-            length: found.len(),
-            postings: postings(found),
+            length,
+            postings,
+            spans,
             mentions: mentions.into_iter().collect(),
             is_peripheral: is_peripheral(path),
             text,
@@ -91,8 +98,7 @@ impl File {
     }
 
     pub fn postings(&self, term: Term) -> &[Posting] {
-        let from = &self.postings[self.postings.partition_point(|posting| posting.term < term)..];
-        &from[..from.iter().take_while(|posting| posting.term == term).count()]
+        self.spans.get(&term).map_or(&[], |&(start, end)| &self.postings[start as usize..end as usize])
     }
 
     /// Each line with its row.
@@ -113,6 +119,8 @@ fn cut(text: &str, symbols: &[Symbol]) -> (Vec<Chunk>, Vec<u32>) {
             rows: symbol.rows.clone(),
             length: 0,
             name: Some(Term::exactly(symbol.own_name())),
+            certainty: certainty(symbol),
+            is_test: symbol.name.starts_with("tests."),
         });
     }
     let owner = |(row, (line, owner)): (usize, (&str, Option<usize>))| {
@@ -122,7 +130,7 @@ fn cut(text: &str, symbols: &[Symbol]) -> (Vec<Chunk>, Vec<u32>) {
             Some(block) if block.name.is_none() && block.rows.end == row && block.rows.len() < longest => {
                 block.rows.end += 1;
             }
-            _ => chunks.push(Chunk { rows: row..row + 1, length: 0, name: None }),
+            _ => chunks.push(Chunk { rows: row..row + 1, ..Chunk::default() }),
         }
         owner.unwrap_or(chunks.len() - 1) as u32
     };
@@ -130,15 +138,36 @@ fn cut(text: &str, symbols: &[Symbol]) -> (Vec<Chunk>, Vec<u32>) {
     (chunks, owners)
 }
 
-fn postings(mut found: Vec<(Term, u32, bool)>) -> Vec<Posting> {
+fn postings(mut found: Vec<(Term, u32, bool)>) -> (Vec<Posting>, HashMap<Term, (u32, u32)>) {
     found.sort_unstable();
     let posting = |same: &[(Term, u32, bool)]| {
-        let (term, chunk, in_name) = *same.last()?;
-        Some(Posting { term, chunk, count: same.len().try_into().unwrap_or(u16::MAX), in_name })
+        let (_, chunk, in_name) = *same.last()?;
+        Some(Posting { chunk, count: same.len().try_into().unwrap_or(u16::MAX), in_name })
     };
-    let mut postings: Vec<_> = found.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).filter_map(posting).collect();
+    let terms = found.chunk_by(|a, b| a.0 == b.0);
+    let mut spans = HashMap::with_capacity(terms.clone().count());
+    let mut postings = Vec::new();
+    for of_term in terms {
+        let start = postings.len() as u32;
+        postings.extend(of_term.chunk_by(|a, b| a.1 == b.1).filter_map(posting));
+        spans.insert(of_term[0].0, (start, postings.len() as u32));
+    }
     postings.shrink_to_fit();
-    postings
+    (postings, spans)
+}
+
+/// How likely a use of the name is to mean this definition. A plain word such as `len` or `error` is also
+/// the name of library methods and local variables.
+fn certainty(symbol: &Symbol) -> f32 {
+    let name = symbol.own_name();
+    let is_plain = name.len() < 3 || name.chars().all(char::is_lowercase);
+    match (symbol.kind, name.len() < symbol.name.len()) {
+        (Kind::Value, true) => 0.02,
+        (Kind::Type, true) => 0.1,
+        (Kind::Function, false) if is_plain => 0.5,
+        _ if is_plain => 0.1,
+        _ => 1.0,
+    }
 }
 
 /// The part of a path that says what the file is about: its name, or its folder's if it stands for that.

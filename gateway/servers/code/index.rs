@@ -1,13 +1,14 @@
 //! All files under the root, kept in step with the disk.
 
-use std::{collections::BTreeMap, num::NonZero, thread};
+use std::{collections::BTreeMap, num::NonZero, thread, time::SystemTime};
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 
 use super::{
     file::File,
-    root::{OpenError, Root, Stamp},
+    root::{OpenError, Root},
+    walk::Stamp,
     words::{Splitter, Term},
 };
 
@@ -34,7 +35,7 @@ impl Index {
         Self { root, files: BTreeMap::new(), stamps: HashMap::default(), names: HashMap::default() }
     }
 
-    /// Walks the tree, and reads what has changed.
+    /// Reads what has changed.
     pub fn refresh(&mut self) -> Result<(), OpenError> {
         let present = self.root.files()?;
         let paths: HashSet<&String> = present.iter().map(|(path, _)| path).collect();
@@ -44,7 +45,7 @@ impl Index {
         let mut stale = Vec::new();
         for (path, stamp) in present {
             if self.stamps.get(&path) != Some(&Some(stamp)) {
-                self.stamps.insert(path.clone(), stamp.is_settled().then_some(stamp));
+                self.stamps.insert(path.clone(), stamp.is_settled(SystemTime::now()).then_some(stamp));
                 stale.push(path);
             }
         }
@@ -60,6 +61,12 @@ impl Index {
                 || path.strip_prefix(within).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
         self.files.iter().map(|(path, file)| (path.as_str(), file)).filter(move |(path, _)| is_within(path))
+    }
+
+    /// A misspelt path must not pass for a search that found nothing.
+    pub fn check_path(&self, within: &str) -> Result<(), String> {
+        let advice = "No indexed file is at or under `path`. Give it relative to the root, or leave it out.";
+        if within.is_empty() || self.under(within).next().is_some() { Ok(()) } else { Err(advice.into()) }
     }
 
     /// References go by name alone, so all that share a name share its references.

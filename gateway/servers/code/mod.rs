@@ -9,7 +9,10 @@ mod language;
 mod map;
 mod outline;
 mod root;
+mod rules;
 mod search;
+mod source;
+mod walk;
 mod words;
 
 use std::{path::Path, sync::Arc};
@@ -45,12 +48,14 @@ impl Code {
     /// Every answer is about the files as they are now.
     async fn with_index<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Index) -> T + Send + 'static,
+        path: String,
+        work: impl FnOnce(&Index, &str) -> T + Send + 'static,
     ) -> Result<T, String> {
         let index = Arc::clone(&self.0);
         let answer = move || {
             let mut index = index.lock();
-            index.refresh().map(|()| work(&index)).map_err(|error| error.to_string())
+            index.refresh().map_err(|error| error.to_string())?;
+            index.check_path(&path).map(|()| work(&index, &path))
         };
         tokio::task::spawn_blocking(answer).await.map_err(|error| error.to_string())?
     }
@@ -70,8 +75,11 @@ impl Code {
                 "`query` is longer than {LONGEST_QUERY} characters; keep the words that matter"
             ));
         }
-        let limit = limit.min(MOST_HITS);
-        self.with_index(move |index| Json(Found { hits: search::search(index, &query, &path, limit) })).await
+        let limit = limit.clamp(1, MOST_HITS);
+        self.with_index(path, move |index, path| {
+            Json(Found { hits: search::search(index, &query, path, limit) })
+        })
+        .await
     }
 
     #[tool(
@@ -83,8 +91,8 @@ impl Code {
         &self,
         Parameters(Map { max_tokens, path }): Parameters<Map>,
     ) -> Result<String, String> {
-        self.with_index(move |index| map::draw(index, &path, max_tokens.clamp(FEWEST_TOKENS, MOST_TOKENS)))
-            .await
+        let tokens = max_tokens.clamp(FEWEST_TOKENS, MOST_TOKENS);
+        self.with_index(path, move |index, path| map::draw(index, path, tokens)).await
     }
 
     #[tool(
@@ -94,9 +102,9 @@ impl Code {
     )]
     async fn read_symbol(&self, Parameters(read): Parameters<Read>) -> Result<String, String> {
         let Read { symbol, path, line, skip } = read;
-        self.with_index(move |index| match line {
-            Some(line) => excerpt::at_line(index, &path, line, skip),
-            None => excerpt::named(index, &symbol, &path, skip),
+        self.with_index(path, move |index, path| match line {
+            Some(line) => excerpt::at_line(index, path, line, skip),
+            None => excerpt::named(index, &symbol, path, skip),
         })
         .await?
     }

@@ -1,106 +1,56 @@
-//! The folder that is served: which of its files count, and reading them without leaving it.
+//! The folder that is served: the state of its files, and reading them without leaving it.
 
 use std::{
-    fs::{File, Metadata},
-    io::{self, Read},
-    os::{fd::OwnedFd, unix::fs::MetadataExt},
+    io,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
 };
 
-use ignore::{DirEntry, WalkBuilder};
-use rustix::fs::{Mode, OFlags, open, openat};
+use super::{
+    source::{self, LARGEST_FILE},
+    walk::{Stamp, Walk},
+};
 
-/// Anything larger is generated, or data.
-const LARGEST_FILE: u64 = 1 << 20;
-const MOST_FILES: usize = 200_000;
+const MOST_ENTRIES: usize = 200_000;
 const MOST_BYTES: u64 = 512 << 20;
-/// Some file systems keep times no more exactly than this.
-const CLOCK_STEP: Duration = Duration::from_secs(2);
 
-pub struct Root(PathBuf);
-
-/// What changes when a file does.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Stamp {
-    inode: u64,
-    size: u64,
-    changed: Duration,
+pub struct Root {
+    path: PathBuf,
+    walk: Walk,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error("cannot open the folder {}: {cause}; give `--root` a folder of source code", path.display())]
     Unreadable { path: PathBuf, cause: io::Error },
-    #[error("the root holds more than 200,000 files or 512 MiB; narrow `--root`, or add to .gitignore")]
+    #[error("the root holds more than 200,000 files and folders or 512 MiB; narrow `--root`, or ignore some")]
     TooLarge,
 }
 
 impl Root {
     pub fn open(path: &Path) -> Result<Self, OpenError> {
         let unreadable = |cause| OpenError::Unreadable { path: path.into(), cause };
-        path.read_dir().and_then(|_| path.canonicalize()).map(Self).map_err(unreadable)
+        let path = path.read_dir().and_then(|_| path.canonicalize()).map_err(unreadable)?;
+        Ok(Self { path, walk: Walk::default() })
     }
 
     /// The regular files that are neither ignored, hidden nor huge, by their paths from the root.
-    pub fn files(&self) -> Result<Vec<(String, Stamp)>, OpenError> {
-        Self::open(&self.0)?;
-        // Outside a repository, the ignore files of the folders above are about something else.
-        let in_repository = self.0.ancestors().any(|folder| folder.join(".git").exists());
-        let mut walk = WalkBuilder::new(&self.0);
-        walk.follow_links(false).git_global(false).require_git(in_repository).parents(in_repository);
-        let (mut files, mut bytes) = (Vec::new(), 0);
-        for (path, stamp) in walk.build().flatten().filter_map(|entry| self.describe(&entry)) {
-            bytes += stamp.size;
-            if files.len() == MOST_FILES || bytes > MOST_BYTES {
-                return Err(OpenError::TooLarge);
-            }
-            files.push((path, stamp));
+    pub fn files(&mut self) -> Result<Vec<(String, Stamp)>, OpenError> {
+        if !self.walk.is_current() {
+            Self::open(&self.path)?;
+            self.walk = Walk::of(&self.path, MOST_ENTRIES).ok_or(OpenError::TooLarge)?;
         }
-        Ok(files)
+        let describe = |path: &String| {
+            let about = self.path.join(path).symlink_metadata().ok()?;
+            (about.len() <= LARGEST_FILE).then(|| (path.clone(), Stamp::of(&about)))
+        };
+        let files: Vec<_> = self.walk.paths.iter().filter_map(describe).collect();
+        let bytes: u64 = files.iter().map(|(_, stamp)| stamp.size).sum();
+        if bytes > MOST_BYTES { Err(OpenError::TooLarge) } else { Ok(files) }
     }
 
     /// `None` for a binary file, and for one that has stopped being what `files` saw.
     pub fn read(&self, path: &str) -> Option<String> {
-        let file = File::from(self.open_beneath(path).ok()?);
-        let size = file.metadata().ok().filter(Metadata::is_file)?.len().min(LARGEST_FILE);
-        let mut bytes = Vec::with_capacity(size as usize);
-        file.take(LARGEST_FILE).read_to_end(&mut bytes).ok()?;
-        Some(decode(&bytes)).filter(|text| !text.contains('\0'))
-    }
-
-    fn describe(&self, entry: &DirEntry) -> Option<(String, Stamp)> {
-        entry.file_type().filter(|kind| kind.is_file())?;
-        let about = entry.metadata().ok().filter(|about| about.len() <= LARGEST_FILE)?;
-        let path = entry.path().strip_prefix(&self.0).ok()?.to_str()?;
-        let changed = Duration::new(about.ctime().unsigned_abs(), about.ctime_nsec() as u32);
-        let stamp = Stamp { inode: about.ino(), size: about.len(), changed };
-        (!path.contains(char::is_control)).then(|| (path.to_owned(), stamp))
-    }
-
-    /// A step at a time, so that a link put in place after the walk is not followed either.
-    fn open_beneath(&self, path: &str) -> rustix::io::Result<OwnedFd> {
-        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let root = open(self.0.as_path(), flags, Mode::empty())?;
-        path.split('/').try_fold(root, |folder, name| openat(&folder, name, flags, Mode::empty()))
-    }
-}
-
-impl Stamp {
-    /// Whether a further edit is sure to give the file another stamp.
-    pub fn is_settled(&self) -> bool {
-        SystemTime::UNIX_EPOCH.elapsed().is_ok_and(|now| now.abs_diff(self.changed) > CLOCK_STEP)
-    }
-}
-
-fn decode(bytes: &[u8]) -> String {
-    let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
+        source::beneath(&self.path, path)
     }
 }
 

@@ -1,6 +1,5 @@
 //! Ranking: BM25 over chunks and over their files, with extra weight for names and paths.
 
-use foldhash::HashMap;
 use indexmap::IndexSet;
 use rmcp::schemars::{self, JsonSchema};
 use serde::Serialize;
@@ -93,14 +92,22 @@ pub fn search(index: &Index, query: &str, within: &str, limit: usize) -> Vec<Hit
     let of_files = statistics(files.len(), |found| usize::from(!found.is_empty()));
     let of_chunks = statistics(files.iter().map(|(_, file)| file.chunks.len()).sum(), <[Posting]>::len);
 
-    let mut candidates = Vec::new();
-    for (&(path, file), found) in files.iter().zip(&postings) {
-        let mut own = query.candidates(path, file, found, &of_files, &of_chunks);
-        keep_best(&mut own, limit);
-        (0..).zip(&mut own).for_each(|(place, candidate)| candidate.score *= FURTHER.powi(place));
-        candidates.append(&mut own);
+    let mut candidates: Vec<Candidate<'_>> = Vec::new();
+    for (&(path, file), found) in
+        files.iter().zip(&postings).filter(|(_, it)| it.iter().any(|it| !it.is_empty()))
+    {
+        let last = candidates.last().filter(|_| candidates.len() == limit);
+        let has_chance =
+            |it: &Candidate<'_>| last.is_none_or(|last| (it.defines, it.score) > (last.defines, last.score));
+        let mut own =
+            Vec::from_iter(query.candidates(path, file, found, &of_files, &of_chunks).filter(has_chance));
+        if !own.is_empty() {
+            keep_best(&mut own, limit);
+            (0..).zip(&mut own).for_each(|(place, candidate)| candidate.score *= FURTHER.powi(place));
+            candidates.append(&mut own);
+            keep_best(&mut candidates, limit);
+        }
     }
-    keep_best(&mut candidates, limit);
     candidates.iter().map(|candidate| candidate.hit(&query, &of_chunks, &mut splitter)).collect()
 }
 
@@ -133,8 +140,8 @@ impl Query {
         found: &[&[Posting]],
         of_files: &Statistics,
         of_chunks: &Statistics,
-    ) -> Vec<Candidate<'a>> {
-        let (mut whole, mut matches) = (Match::default(), HashMap::<u32, Match>::default());
+    ) -> impl Iterator<Item = Candidate<'a>> {
+        let (mut whole, mut matches) = (Match::default(), vec![Match::default(); file.chunks.len()]);
         for (term, postings) in found.iter().enumerate() {
             let count = postings.iter().map(|posting| f32::from(posting.count)).sum();
             whole.score += of_files.score(term, count, file.length as f32);
@@ -144,7 +151,7 @@ impl Query {
             }
             for posting in *postings {
                 let (own, chunk) =
-                    (matches.entry(posting.chunk).or_default(), &file.chunks[posting.chunk as usize]);
+                    (&mut matches[posting.chunk as usize], &file.chunks[posting.chunk as usize]);
                 own.score += of_chunks.score(term, posting.count.into(), chunk.length as f32);
                 own.terms |= 1 << term;
                 if posting.in_name {
@@ -153,11 +160,11 @@ impl Query {
                 }
             }
         }
-        let candidate = |(chunk, own): (u32, Match)| {
-            let (is_named, symbol) = (own.named_terms != 0, file.symbols.get(chunk as usize));
+        let candidate = move |(chunk, own): (usize, Match)| {
+            let (is_named, symbol) = (own.named_terms != 0, file.symbols.get(chunk));
             let defined =
                 symbol.filter(|it| is_named && self.name.as_ref().is_some_and(|name| it.is_called(name)));
-            let is_peripheral = file.is_peripheral || symbol.is_some_and(|it| it.name.starts_with("tests."));
+            let is_peripheral = file.is_peripheral || file.chunks[chunk].is_test;
             let weight = if is_peripheral && !self.wants_tests { PERIPHERAL } else { 1.0 };
             // A class comes before its constructor, and a function before a variable.
             let standing = defined.map_or(1.0, |symbol| match symbol.kind {
@@ -166,10 +173,12 @@ impl Query {
                 _ => 1.0,
             });
             let score = (own.score + whole.score) * weight * standing;
-            Candidate { path, file, chunk: chunk as usize, defines: defined.is_some(), is_named, score }
+            Candidate { path, file, chunk, defines: defined.is_some(), is_named, score }
         };
-        let is_enough = |(_, own): &(u32, Match)| (own.terms | whole.terms).count_ones() >= self.needed;
-        matches.into_iter().filter(is_enough).map(candidate).collect()
+        let is_enough = move |(_, own): &(usize, Match)| {
+            own.terms != 0 && (own.terms | whole.terms).count_ones() >= self.needed
+        };
+        matches.into_iter().enumerate().filter(is_enough).map(candidate)
     }
 }
 

@@ -1,0 +1,47 @@
+//! Reading a regular file as text, and never through a link.
+
+use std::{
+    fs::{File, Metadata},
+    io::Read,
+    os::fd::OwnedFd,
+    path::Path,
+};
+
+use rustix::fs::{Mode, OFlags, open, openat};
+
+/// Anything larger is generated, or data.
+pub const LARGEST_FILE: u64 = 1 << 20;
+/// Opening a pipe must not wait for a writer.
+const FLAGS: OFlags = OFlags::RDONLY.union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
+
+/// A step at a time, so that a link put in a folder's place after the walk is not followed either.
+pub fn beneath(root: &Path, path: &str) -> Option<String> {
+    let root = open(root, FLAGS, Mode::empty()).ok()?;
+    read(path.split('/').try_fold(root, |folder, name| openat(&folder, name, FLAGS, Mode::empty())).ok()?)
+}
+
+/// For git's own files, which may lie above the root and are never shown.
+pub fn at(path: &Path) -> Option<String> {
+    read(open(path, FLAGS, Mode::empty()).ok()?)
+}
+
+fn read(opened: OwnedFd) -> Option<String> {
+    let file = File::from(opened);
+    let size = file.metadata().ok().filter(Metadata::is_file)?.len().min(LARGEST_FILE);
+    let mut bytes = Vec::with_capacity(size as usize);
+    file.take(LARGEST_FILE).read_to_end(&mut bytes).ok()?;
+    let text = Some(decode(&bytes)).filter(|text| !text.contains('\0'))?;
+    // Among line feeds, compilers and grep do not count a stray carriage return as the end of a line.
+    Some(if text.contains('\n') { text } else { text.replace('\r', "\n") })
+}
+
+fn decode(bytes: &[u8]) -> String {
+    let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
+    }
+}
