@@ -10,7 +10,7 @@ use crate::{
     credentials::Vault,
     model::text,
     notify,
-    pins::{self, Pins},
+    pins::{self, Pins, Verified},
     proxy, search,
     store::StoreError,
     upstream::{self, Upstream},
@@ -21,6 +21,7 @@ pub struct Loaded {
     pub vault: Vault,
     pub(super) upstreams: BTreeMap<String, Arc<Upstream>>,
     pub(super) context: upstream::Context,
+    verified: Verified,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -99,7 +100,8 @@ impl Loaded {
         context: upstream::Context,
         earlier: Option<&Self>,
     ) -> Result<Self, Error> {
-        let pins = Pins::load(&context.folder)?;
+        let nothing = Verified::default();
+        let (pins, verified) = Pins::reload(&context.folder, earlier.map_or(&nothing, |it| &it.verified))?;
         let upstream = |(name, settings): (&String, &UpstreamSettings)| {
             let unchanged = earlier
                 .and_then(|earlier| earlier.upstreams.get(name))
@@ -112,7 +114,8 @@ impl Loaded {
         let upstreams = config.settings.upstreams.iter().map(upstream).collect();
         let config = Arc::new(config);
         let keyring = Keyring::new(&config, earlier.map(|earlier| &*earlier.catalog.keyring));
-        Ok(Self { catalog: Catalog::new(config, keyring, &pins, &upstreams)?, vault, upstreams, context })
+        let catalog = Catalog::new(config, keyring, &pins, &upstreams, earlier.map(|it| &it.catalog))?;
+        Ok(Self { catalog, vault, upstreams, context, verified })
     }
 }
 

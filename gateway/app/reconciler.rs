@@ -78,7 +78,7 @@ impl Reconciler {
                 activate(&loaded);
                 let earlier = std::mem::replace(&mut self.loaded, Arc::new(loaded));
                 self.swap();
-                // An open stream can hold an old view, and so a replaced upstream, for days.
+                // A subscription can hold an old view, and so a replaced upstream, for days.
                 let is_kept =
                     |upstream| self.loaded.upstreams.values().any(|kept| Arc::ptr_eq(kept, upstream));
                 earlier

@@ -25,7 +25,7 @@ pub struct Item {
     pub(super) pinned: PinnedItem,
     pub(super) newest: Arc<Pin>,
     /// In step with `pinned.versions`.
-    pub(super) versions: Vec<Version>,
+    pub(super) versions: Arc<[Version]>,
     approval_selector: Option<Selector>,
     standings: Mutex<Vec<(Digest, Standing)>>,
 }
@@ -66,6 +66,7 @@ impl Item {
         pinned: &PinnedItem,
         config: &Config,
         upstreams: &BTreeMap<String, Arc<Upstream>>,
+        earlier: Option<&Self>,
     ) -> Result<Self, Exclusion> {
         let newest = Arc::clone(pinned.newest().ok_or(Exclusion::Retired)?);
         let upstream = Arc::clone(upstreams.get(&pinned.id.upstream).ok_or(Exclusion::NoUpstream)?);
@@ -83,8 +84,16 @@ impl Item {
             })?),
             Approval::Always | Approval::Never => None,
         };
-        let versions =
-            pinned.versions.iter().map(|pin| Version::new(pin, &upstream.settings.prefix)).collect();
+        let prefix = &upstream.settings.prefix;
+        // What was compiled and written out for the very same pins outlives a reload.
+        let unchanged = earlier.filter(|earlier| {
+            earlier.upstream.settings.prefix == *prefix
+                && earlier.pinned.versions.iter().map(Arc::as_ptr).eq(pinned.versions.iter().map(Arc::as_ptr))
+        });
+        let versions = match unchanged {
+            Some(earlier) => Arc::clone(&earlier.versions),
+            None => pinned.versions.iter().map(|pin| Version::new(pin, prefix)).collect(),
+        };
         let item = Self {
             access,
             upstream,

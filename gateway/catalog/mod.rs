@@ -3,44 +3,44 @@
 //! A [`Catalog`] never changes. Whatever it depends on changing makes a new one, swapped in whole.
 
 mod closed;
+mod gates;
 mod item;
 mod offer;
 mod own;
+mod section;
+mod shelf;
 mod topics;
 mod view;
+mod views;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use dashmap::DashMap;
+use gates::Gates;
 pub use item::{Exclusion, Item, Standing};
 pub use offer::Offer;
 pub use own::{OwnName, OwnTool};
-pub use view::{ListKind, View};
+pub use shelf::ListKind;
+pub use view::View;
+use views::Views;
 
 use crate::{
     auth::{Identity, Keyring},
     config::Config,
     contract::skill::Skill,
-    model::{Digest, ItemId, ItemKind, text},
+    model::{ItemId, ItemKind, text},
     pins::Pins,
     upstream::Upstream,
 };
 
-/// Past these, the cache starts again. A view is cheap to rebuild.
-const CACHED_VIEWS: usize = 1024;
-const CACHED_GRANTS: usize = 64 << 10;
-
 type Owners = foldhash::HashMap<(ItemKind, Arc<str>), ItemId>;
-type Views = DashMap<Digest, Arc<View>, foldhash::fast::RandomState>;
 
 pub struct Catalog {
     pub config: Arc<Config>,
     pub keyring: Arc<Keyring>,
     items: Arc<BTreeMap<ItemId, Result<Arc<Item>, Exclusion>>>,
     owners: Arc<Owners>,
-    by_grants: Views,
-    /// Grants that differ only in ways that decide nothing lead to one view.
-    by_contents: Views,
+    gates: Arc<Gates>,
+    views: Views,
 }
 
 /// Settled for the whole catalog, because which item won within a view would tell of a hidden one.
@@ -58,19 +58,21 @@ impl Catalog {
         keyring: Keyring,
         pins: &Pins,
         upstreams: &BTreeMap<String, Arc<Upstream>>,
+        earlier: Option<&Self>,
     ) -> Result<Self, NameClash> {
-        let items = pins
-            .items()
-            .map(|pinned| (pinned.id.clone(), Item::new(pinned, &config, upstreams).map(Arc::new)));
+        let items = pins.items().map(|pinned| {
+            let earlier = earlier.and_then(|earlier| earlier.items.get(&pinned.id)?.as_deref().ok());
+            (pinned.id.clone(), Item::new(pinned, &config, upstreams, earlier).map(Arc::new))
+        });
         let items: Arc<BTreeMap<_, _>> = Arc::new(items.collect());
         let owners = Arc::new(owners(items.values().flatten())?);
         Ok(Self {
             config,
             keyring: Arc::new(keyring),
+            gates: Arc::new(Gates::new(items.values().flatten())),
             items,
             owners,
-            by_grants: Views::default(),
-            by_contents: Views::default(),
+            views: Views::default(),
         })
     }
 
@@ -81,41 +83,18 @@ impl Catalog {
             keyring: Arc::clone(&self.keyring),
             items: Arc::clone(&self.items),
             owners: Arc::clone(&self.owners),
-            by_grants: Views::default(),
-            by_contents: Views::default(),
+            gates: Arc::clone(&self.gates),
+            views: Views::default(),
         }
     }
 
     /// The view within a toolset is empty both if there is no such toolset and if all of it is hidden.
     pub fn view(&self, identity: &Identity, toolset: Option<&str>) -> Arc<View> {
-        let whole = self.whole_view(identity);
+        let whole = self.views.of(identity, self);
         match toolset {
             Some(name) => whole.within(name, self),
             None => whole,
         }
-    }
-
-    fn whole_view(&self, identity: &Identity) -> Arc<View> {
-        if let Some(view) = self.by_grants.get(&identity.grants_digest) {
-            return Arc::clone(&view);
-        }
-        if self.by_contents.len() >= CACHED_VIEWS || self.by_grants.len() >= CACHED_GRANTS {
-            self.by_contents.clear();
-            self.by_grants.clear();
-        }
-        let offers: Vec<Offer> =
-            self.items().filter_map(|item| item.offer_to(&identity.grants).ok()).collect();
-        let discovery = identity.grants.discovery;
-        let pins = offers.iter().map(|offer| &offer.pin().hash.as_bytes()[..]);
-        let contents = Digest::of_parts(pins.chain([discovery.as_str().as_bytes()]));
-        let view = Arc::clone(
-            &self
-                .by_contents
-                .entry(contents)
-                .or_insert_with(|| Arc::new(View::new(offers, discovery, self.items.keys()))),
-        );
-        self.by_grants.insert(identity.grants_digest, Arc::clone(&view));
-        view
     }
 
     /// Every item that someone could be served.
@@ -143,6 +122,12 @@ impl Catalog {
     /// The pinned item that has this served name. For operators only.
     pub fn item_named(&self, kind: ItemKind, name: &str) -> Option<&ItemId> {
         self.owners.get(&(kind, name.into()))
+    }
+
+    /// An upstream's pinned resources, served or not.
+    fn resources(&self, upstream: &str) -> impl Iterator<Item = &ItemId> {
+        let first = |kind| ItemId::new(upstream, kind, "");
+        self.items.range(first(ItemKind::Resource)..first(ItemKind::Skill)).map(|(id, _)| id)
     }
 }
 

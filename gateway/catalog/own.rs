@@ -1,12 +1,11 @@
 //! The gateway's own tools. They have no pin and no upstream: a view has those that its contents call for.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use serde_json::json;
 
 use super::{Offer, topics};
 use crate::{
-    config::Discovery,
     contract::{Contract, SchemaError, Terms, ToolRules, skill::Skill},
     json::{Text, Value},
     model::{ItemKind, SideEffect, words},
@@ -27,30 +26,38 @@ pub struct OwnTool {
     /// The items whose pinned text the definition quotes, and that a listing of it therefore shows.
     pub quotes: Vec<Offer>,
     pub served: Text,
-    definition: Value,
-    rules: OnceLock<Result<ToolRules, SchemaError>>,
 }
 
 impl OwnTool {
-    /// Those of the view that holds these offers.
-    pub(super) fn all_for(offers: &[Offer], discovery: Discovery) -> Vec<Arc<Self>> {
+    /// Those of a view with these skills and, if its discovery is deferred, these tools.
+    pub(super) fn all_for<'a>(
+        deferred: Option<impl Iterator<Item = &'a Offer>>,
+        skills: impl Iterator<Item = &'a Offer>,
+    ) -> Vec<Arc<Self>> {
+        static FIXED: LazyLock<[Arc<OwnTool>; 2]> =
+            LazyLock::new(|| [describe_tools(), call_tool()].map(Arc::new));
         let mut all = Vec::new();
-        if discovery == Discovery::Deferred {
-            all.extend([search_tools(offers), describe_tools(), call_tool()]);
+        if let Some(tools) = deferred {
+            all.push(Arc::new(search_tools(tools)));
+            all.extend(FIXED.iter().cloned());
         }
-        all.extend(load_skill(offers));
-        all.into_iter().map(Arc::new).collect()
+        all.extend(load_skill(skills.cloned().collect()).map(Arc::new));
+        all
     }
 
     /// Its arguments are repaired and checked like any tool's.
     pub fn rules(&self) -> Result<&ToolRules, &SchemaError> {
+        // Views differ only in the descriptions.
+        static RULES: [OnceLock<Result<ToolRules, SchemaError>>; OwnName::WORDS.len()] =
+            [const { OnceLock::new() }; _];
         let compile = || {
-            let (definition, terms) = (&self.definition, &Terms::default());
+            let (definition, terms) =
+                (&Value::from_raw(self.served.raw()).unwrap_or_default(), &Terms::default());
             let contract =
                 Contract { kind: ItemKind::Tool, definition, side_effect: SideEffect::Read, terms };
             ToolRules::compile(contract, contract)
         };
-        self.rules.get_or_init(compile).as_ref()
+        RULES[self.name as usize].get_or_init(compile).as_ref()
     }
 
     pub(super) fn new(
@@ -65,15 +72,15 @@ impl OwnTool {
             "inputSchema": {"type": "object", "properties": properties, "required": required},
             "annotations": {"readOnlyHint": name != OwnName::Call},
         }));
-        Self { name, quotes: Vec::new(), served: definition.to_text(), definition, rules: OnceLock::new() }
+        Self { name, quotes: Vec::new(), served: definition.to_text() }
     }
 }
 
-fn search_tools(offers: &[Offer]) -> OwnTool {
+fn search_tools<'a>(tools: impl Iterator<Item = &'a Offer>) -> OwnTool {
     let description = format!(
         "Finds tools for a task, best first. Read the one that you choose with describe_tools, then run it with \
         call_tool. If nothing fits, try other words.\n{}",
-        topics::index(offers)
+        topics::index(tools)
     );
     let properties = json!({
         "query": {"type": "string", "description": "The action and what it acts on, in a few words."},
@@ -89,9 +96,10 @@ fn describe_tools() -> OwnTool {
 }
 
 /// Its description is the index of the view's skills.
-fn load_skill(offers: &[Offer]) -> Option<OwnTool> {
-    let quotes: Vec<Offer> =
-        offers.iter().filter(|offer| offer.id().kind == ItemKind::Skill).cloned().collect();
+fn load_skill(quotes: Vec<Offer>) -> Option<OwnTool> {
+    if quotes.is_empty() {
+        return None;
+    }
     let mut description =
         "Loads the instructions for one kind of task. Before a task that one of these skills covers, load it:".to_owned();
     for offer in &quotes {
@@ -103,8 +111,7 @@ fn load_skill(offers: &[Offer]) -> Option<OwnTool> {
         "name": {"type": "string"},
         "file": {"type": "string", "description": "Another file that the skill refers to, by its relative path."},
     });
-    (!quotes.is_empty())
-        .then(|| OwnTool { quotes, ..OwnTool::new(OwnName::LoadSkill, &description, properties, &["name"]) })
+    Some(OwnTool { quotes, ..OwnTool::new(OwnName::LoadSkill, &description, properties, &["name"]) })
 }
 
 fn call_tool() -> OwnTool {

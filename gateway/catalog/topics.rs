@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use indexmap::IndexMap;
 
 use super::Offer;
-use crate::model::{ItemKind, text};
+use crate::model::text;
 
 /// These bound the index at about 2,000 tokens, whatever the view holds.
 const MOST_UPSTREAMS: usize = 100;
@@ -18,9 +18,9 @@ const COMMONPLACE: [&str; 12] =
     ["add", "api", "by", "create", "delete", "for", "get", "list", "of", "set", "to", "update"];
 
 /// A line for each upstream: how many tools it has in the view, and the commonest words in their names.
-pub(super) fn index(offers: &[Offer]) -> String {
+pub(super) fn index<'a>(tools: impl Iterator<Item = &'a Offer>) -> String {
     let mut names = BTreeMap::<&str, Vec<&str>>::new();
-    for offer in offers.iter().filter(|offer| offer.id().kind == ItemKind::Tool) {
+    for offer in tools {
         names.entry(&offer.id().upstream).or_default().push(offer.name());
     }
     if names.is_empty() {

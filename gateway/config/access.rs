@@ -94,6 +94,11 @@ fn scopes(own: &Rule, shared: &Rule, class: SideEffect) -> Option<BTreeSet<Strin
 }
 
 impl Access {
+    /// All that [`Self::admits`] goes by: items that demand the same admit the same callers.
+    pub fn demands(&self) -> impl Ord {
+        (&self.tenants, &self.scopes, self.classification)
+    }
+
     pub fn admits(&self, grants: &Grants) -> Result<(), Barrier> {
         let is_theirs =
             |tenants: &BTreeSet<String>| grants.tenant.as_ref().is_some_and(|t| tenants.contains(t));

@@ -1,7 +1,7 @@
 //! Reading `pins/` as one consistent, verified whole.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     fs::{self, File},
     io,
     os::unix::fs::MetadataExt,
@@ -9,7 +9,14 @@ use std::{
 };
 
 use super::{Error, Fault, PinnedItem, file, in_parallel, pin_path, writer::Places};
-use crate::{config::Folder, model::ItemId};
+use crate::{
+    config::Folder,
+    model::{Digest, ItemId},
+};
+
+/// The files of an earlier read by the hash of their bytes, so that only changed ones are parsed again.
+#[derive(Default)]
+pub struct Verified(HashMap<Digest, PinnedItem>);
 
 /// How often a read starts over because a publish landed in the middle of it.
 const ATTEMPTS: usize = 20;
@@ -23,10 +30,15 @@ impl Pins {
     /// It takes no lock, so a stalled publish cannot hold up a gateway. A publish swaps the whole
     /// folder, so a read is whole if the folder is the same one before and after.
     pub fn load(folder: &Folder) -> Result<Self, Error> {
+        Self::reload(folder, &Verified::default()).map(|(pins, _)| pins)
+    }
+
+    /// The same. The pins of unchanged files are shared with the earlier read.
+    pub fn reload(folder: &Folder, earlier: &Verified) -> Result<(Self, Verified), Error> {
         let places = Places::of(folder);
         for _ in 0..ATTEMPTS {
-            let Some((path, held)) = open_tree(&places)? else { return Ok(Self::default()) };
-            let pins = Self::read_tree(&path);
+            let Some((path, held)) = open_tree(&places)? else { return Ok(Default::default()) };
+            let pins = Self::read_tree(&path, earlier);
             // Holding the folder open keeps its inode number from being used again.
             let inode = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|it| it.ino());
             if inode(held.metadata()) == inode(fs::metadata(&path)) {
@@ -43,7 +55,7 @@ impl Pins {
             .iter()
             .filter(|(path, _)| path.starts_with("pins/") && !path.split('/').any(is_bystander))
             .collect();
-        Self::gather(in_parallel(&files, |(path, bytes)| verify(path, Ok(bytes))))
+        Self::gather(in_parallel(&files, |(path, bytes)| at_home(path, file::parse(bytes))))
     }
 
     /// In the order of their ids.
@@ -55,7 +67,7 @@ impl Pins {
         self.0.get(id)
     }
 
-    fn read_tree(root: &Path) -> Result<Self, Error> {
+    fn read_tree(root: &Path, earlier: &Verified) -> Result<(Self, Verified), Error> {
         let mut files = Vec::new();
         for (name, path) in entries(root)? {
             if path.is_dir() {
@@ -65,12 +77,13 @@ impl Pins {
             }
         }
         files.sort_unstable();
-        let (pins, faults) =
-            Self::gather(in_parallel(&files, |(name, path)| verify(name, file::read(path).as_deref())));
-        if faults.is_empty() { Ok(pins) } else { Err(Error::Faults(faults)) }
+        let read = in_parallel(&files, |(name, path)| earlier.read(name, path));
+        let verified = Verified(read.iter().flatten().cloned().collect());
+        let (pins, faults) = Self::gather(read.into_iter().map(|file| file.map(|(_, item)| item)));
+        if faults.is_empty() { Ok((pins, verified)) } else { Err(Error::Faults(faults)) }
     }
 
-    fn gather(files: Vec<Result<PinnedItem, Fault>>) -> (Self, Vec<Fault>) {
+    fn gather(files: impl IntoIterator<Item = Result<PinnedItem, Fault>>) -> (Self, Vec<Fault>) {
         let (mut pins, mut faults) = (Self::default(), Vec::new());
         for file in files {
             match file {
@@ -79,6 +92,16 @@ impl Pins {
             }
         }
         (pins, faults)
+    }
+}
+
+impl Verified {
+    fn read(&self, name: &str, path: &Path) -> Result<(Digest, PinnedItem), Fault> {
+        let unreadable = |error| Fault { path: name.to_owned(), problem: format!("cannot read it: {error}") };
+        let bytes = file::read(path).map_err(unreadable)?;
+        let digest = Digest::of(&bytes);
+        let item = self.0.get(&digest).cloned().map_or_else(|| file::parse(&bytes), Ok);
+        Ok((digest, at_home(name, item)?))
     }
 }
 
@@ -109,10 +132,9 @@ fn is_bystander(name: &str) -> bool {
     name.starts_with('.') || matches!(name, "README.md" | "Thumbs.db" | "desktop.ini")
 }
 
-fn verify(path: &str, bytes: Result<&[u8], &io::Error>) -> Result<PinnedItem, Fault> {
+fn at_home(path: &str, parsed: Result<PinnedItem, String>) -> Result<PinnedItem, Fault> {
     let fault = |problem| Fault { path: path.to_owned(), problem };
-    let item =
-        file::parse(bytes.map_err(|error| fault(format!("cannot read it: {error}")))?).map_err(fault)?;
+    let item = parsed.map_err(fault)?;
     match pin_path(&item.id) {
         home if home == path => Ok(item),
         home => Err(fault(format!("it was moved or copied: the pins of `{}` belong in {home}", item.id))),

@@ -77,7 +77,7 @@ impl ViewWatch {
 /// `subscriptions/listen`. It returns only when the gateway ends the stream.
 pub(super) async fn listen(gateway: Arc<Gateway>, request: Request, id: Text) -> Result<Members, RpcError> {
     let filter = request.params.get("notifications").filter(|filter| filter.raw().is_object());
-    let (Some(filter), Some(to)) = (filter, &request.client.asides) else {
+    let (Some(filter), Some(to)) = (filter, request.client.asides.clone()) else {
         return Err(RpcError::invalid_params(
             "`notifications` must be an object, and event streams must be accepted",
         ));
@@ -93,6 +93,8 @@ pub(super) async fn listen(gateway: Arc<Gateway>, request: Request, id: Text) ->
     // A hidden URI and an unknown one are both simply left out of the acknowledgement.
     let opening = uris.map(|uri| Following::open(&gateway, &request, uri.to_text()));
     let following: Vec<Following> = join_all(opening).await.into_iter().flatten().collect();
+    // A stream can last for days, and its request holds a view and the bytes that it came in.
+    drop(request);
 
     let agreed = |out: &mut ObjectWriter| {
         LISTS
@@ -111,7 +113,7 @@ pub(super) async fn listen(gateway: Arc<Gateway>, request: Request, id: Text) ->
         std::future::pending().await
     };
     tokio::select! {
-        () = watch.announce(wanted, to, Some(&id)) => {}
+        () = watch.announce(wanted, &to, Some(&id)) => {}
         () = resources => {}
     }
     Ok(Members::default().with("_meta", ObjectWriter::new().raw(meta::SUBSCRIPTION, id.raw()).finish()))
@@ -201,7 +203,7 @@ fn renew(
 }
 
 fn shown(view: &View) -> [Digest; 3] {
-    let of = |kind| view.shelf(kind).shown();
+    let of = |kind| view.shown(kind);
     let resources =
         Digest::of_parts([of(ListKind::Resources).as_bytes(), of(ListKind::Templates).as_bytes()]);
     [of(ListKind::Tools), of(ListKind::Prompts), resources]

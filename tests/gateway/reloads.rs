@@ -98,6 +98,30 @@ fn a_broken_edit_or_pin_keeps_the_last_good_state_until_it_is_mended() {
 }
 
 #[test]
+fn a_pin_that_was_verified_once_is_still_refused_under_another_name() {
+    let site = Site::new();
+    site.bank(Transport::Http, MODERN, &["balance"]);
+    let gateway = site.serve();
+    site.write("pins/bank/copy.json", site.read("pins/bank/balance.json"));
+    gateway.await_log("it was moved or copied");
+}
+
+#[test]
+fn a_new_prefix_renames_tools_that_were_already_listed() {
+    let site = Site::new();
+    site.bank(Transport::Http, MODERN, &["balance"]);
+    let gateway = site.serve();
+    let client = gateway.client("alice");
+    let feed = client.listen(&[]);
+    assert_eq!(client.list(List::Tools)[0]["name"], "bank_balance");
+
+    site.tune("bank", json!({"prefix": "core_"}));
+    feed.await_message(CHANGED);
+    assert_eq!(client.list(List::Tools)[0]["name"], "core_balance");
+    client.call("core_balance", json!({})).ran();
+}
+
+#[test]
 fn only_an_upstream_whose_settings_changed_is_restarted() {
     let site = Site::new();
     let [kept, changed] = ["kept", "changed"].map(|name| site.mock(name, Transport::Stdio, MODERN));

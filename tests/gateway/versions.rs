@@ -47,6 +47,22 @@ fn a_vendors_rollback_moves_callers_to_the_version_that_it_can_honour() {
 }
 
 #[test]
+fn each_tenant_gets_the_version_that_its_own_server_runs() {
+    let site = Site::new();
+    let ahead = two_versions(&site);
+    let behind = site.spare_mock("behind", Transport::Http, MODERN);
+    behind.offer(tool("balance"));
+    site.tune("bank", json!({"tenants": {"retail": ahead.connection(), "private": behind.connection()}}));
+    site.caller("carol", json!({"tenant": "private"}));
+    let gateway = site.serve();
+    let (bob, carol) = (gateway.client("bob"), gateway.client("carol"));
+    bob.call("bank_balance", json!({"note": "x"})).ran();
+    carol.call("bank_balance", json!({})).ran();
+    eventually("the older version to apply", || !shows_note(&carol));
+    assert!(shows_note(&bob));
+}
+
+#[test]
 fn a_caller_held_before_a_breaking_change_is_withheld() {
     let site = Site::new();
     let bank = two_versions(&site);
