@@ -20,6 +20,7 @@ mod sandbox;
 mod search;
 mod servers;
 mod store;
+mod telemetry;
 mod upstream;
 mod wire;
 

@@ -8,7 +8,7 @@ use crate::support::files_under;
 const LAYERS: [&[&str]; 10] = [
     &["json", "model"],
     &["config", "wire", "net"],
-    &["contract", "sandbox"],
+    &["contract", "telemetry", "sandbox"],
     &["pins", "store", "auth", "upstream"],
     &["catalog", "audit", "notify", "credentials"],
     &["search", "review"],

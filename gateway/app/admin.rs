@@ -14,8 +14,8 @@ use std::{
 
 use bytes::Bytes;
 use http::{
-    HeaderValue, Method, Request, Response, StatusCode,
-    header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE},
+    HeaderMap, HeaderValue, Method, Request, Response, StatusCode,
+    header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, WWW_AUTHENTICATE},
 };
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
@@ -27,9 +27,11 @@ use tokio::{
     time::timeout,
 };
 
+use super::metrics;
 use crate::{
     call::Gateway,
     proxy::{self, Tls, Traffic},
+    telemetry::Telemetry,
 };
 
 /// One more ends the oldest, so that idle connections cannot keep a probe out.
@@ -45,6 +47,7 @@ pub(super) struct Admin {
     gateway: Arc<Gateway>,
     traffic: Arc<Traffic>,
     tls: Option<Arc<Tls>>,
+    telemetry: Telemetry,
     started: AtomicBool,
 }
 
@@ -53,11 +56,18 @@ struct Peer {
     address: SocketAddr,
     /// It presented a client certificate, or none is asked for.
     vouched: bool,
+    /// The listener is bound to loopback.
+    local: bool,
 }
 
 impl Admin {
-    pub fn new(gateway: Arc<Gateway>, traffic: Arc<Traffic>, tls: Option<Arc<Tls>>) -> Self {
-        Self { gateway, traffic, tls, started: AtomicBool::new(false) }
+    pub fn new(
+        gateway: Arc<Gateway>,
+        traffic: Arc<Traffic>,
+        tls: Option<Arc<Tls>>,
+        telemetry: Telemetry,
+    ) -> Self {
+        Self { gateway, traffic, tls, telemetry, started: AtomicBool::new(false) }
     }
 
     /// The MCP listener is open.
@@ -68,6 +78,7 @@ impl Admin {
     /// Accepts until the process ends, so that probes are answered all through a shutdown.
     pub async fn listen(self: Arc<Self>, listener: TcpListener) {
         let mut open = VecDeque::<JoinHandle<()>>::new();
+        let local = listener.local_addr().is_ok_and(|own| own.ip().is_loopback());
         loop {
             let (stream, address) = proxy::accept(&listener).await;
             open.retain(|connection| !connection.is_finished());
@@ -76,17 +87,19 @@ impl Admin {
             {
                 oldest.abort();
             }
-            open.push_back(tokio::spawn(Arc::clone(&self).connection(stream, address)));
+            open.push_back(tokio::spawn(
+                Arc::clone(&self).connection(stream, Peer { address, vouched: true, local }),
+            ));
         }
     }
 
-    async fn connection(self: Arc<Self>, stream: TcpStream, address: SocketAddr) {
+    async fn connection(self: Arc<Self>, stream: TcpStream, peer: Peer) {
         let _ = stream.set_nodelay(true);
         let Some(tls) = &self.tls else {
-            return self.converse(stream, Peer { address, vouched: true }).await;
+            return self.converse(stream, peer).await;
         };
         if let Ok((stream, vouched)) = tls.accept_anyone(stream).await {
-            self.converse(stream, Peer { address, vouched }).await;
+            self.converse(stream, Peer { vouched, ..peer }).await;
         }
     }
 
@@ -105,7 +118,7 @@ impl Admin {
     async fn route(&self, request: Request<Incoming>, peer: Peer) -> Response<Body> {
         let reads = matches!(*request.method(), Method::GET | Method::HEAD);
         match request.uri().path() {
-            "/healthz" | "/readyz" if !reads => {
+            "/healthz" | "/readyz" | "/metrics" if !reads => {
                 let mut response = plain(StatusCode::METHOD_NOT_ALLOWED, "Ask for this with GET");
                 response.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
                 response
@@ -116,11 +129,27 @@ impl Admin {
                 Some(why) => plain(StatusCode::SERVICE_UNAVAILABLE, why),
             },
             _ if !peer.vouched => plain(StatusCode::FORBIDDEN, "Present a client certificate"),
+            "/metrics" => self.metrics(request.headers(), peer).await,
             _ if !self.is_own_host(&request) => plain(
                 StatusCode::FORBIDDEN,
                 "This host name is not the gateway's; the operator sets it in `public_url` under [admin]",
             ),
             _ => self.console(request, peer.address).await,
+        }
+    }
+
+    async fn metrics(&self, sent: &HeaderMap, peer: Peer) -> Response<Body> {
+        // Under a host name, a request to loopback has come through a proxy or from a web page.
+        let is_open = peer.local && proxy::is_own_host(sent, None);
+        if !is_open && let Err(status) = metrics::authorize(&self.gateway, sent, peer.address.ip()).await {
+            let mut response =
+                plain(status, &format!("Send a key or a token with the scope {}", metrics::SCOPE));
+            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            return response;
+        }
+        match self.telemetry.scrape().await {
+            Some(text) => respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", text.into()),
+            None => plain(StatusCode::INTERNAL_SERVER_ERROR, "The metrics could not be gathered"),
         }
     }
 

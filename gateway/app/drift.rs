@@ -8,6 +8,7 @@ use crate::{
     catalog::{Catalog, Item, Standing},
     model::{ItemId, ItemKind, text},
     notify::Notice,
+    upstream::Listing,
 };
 
 /// What was last said about each drifted item, by tenant.
@@ -19,19 +20,10 @@ impl DriftReport {
         let mut earlier = std::mem::take(&mut self.0);
         for item in catalog.items() {
             for (tenant, listing) in item.upstream.observations() {
-                let now = match item.standing(&listing) {
-                    Ok(Standing::Pinned(_)) if earlier.is_empty() => continue,
-                    Ok(Standing::Pinned(_)) | Err(_) => None,
-                    Ok(Standing::Gone) if item.upstream.is_personal(tenant) => None,
-                    Ok(Standing::RidingOut(_)) => {
-                        Some("has changed harmlessly upstream, and is served as pinned")
-                    }
-                    Ok(_) if item.id().kind == ItemKind::Instructions => {
-                        Some("have changed upstream, and are served as pinned")
-                    }
-                    Ok(Standing::Changed) => Some("has changed upstream, and is withheld"),
-                    Ok(Standing::Gone) => Some("is no longer listed upstream, and is withheld"),
-                };
+                let now = news(item, tenant, &listing);
+                if now.is_none() && earlier.is_empty() {
+                    continue;
+                }
                 let key = (item.id().clone(), tenant.map(str::to_owned));
                 if earlier.remove(&key) != now {
                     report(gateway, item, tenant, now);
@@ -39,6 +31,23 @@ impl DriftReport {
                 self.0.extend(now.map(|now| (key, now)));
             }
         }
+    }
+}
+
+pub(super) fn has_drifted(item: &Item) -> bool {
+    item.upstream.observations().any(|(tenant, listing)| news(item, tenant, &listing).is_some())
+}
+
+fn news(item: &Item, tenant: Option<&str>, listing: &Listing) -> Option<&'static str> {
+    match item.standing(listing).ok()? {
+        Standing::Pinned(_) => None,
+        Standing::Gone if item.upstream.is_personal(tenant) => None,
+        Standing::RidingOut(_) => Some("has changed harmlessly upstream, and is served as pinned"),
+        _ if item.id().kind == ItemKind::Instructions => {
+            Some("have changed upstream, and are served as pinned")
+        }
+        Standing::Changed => Some("has changed upstream, and is withheld"),
+        Standing::Gone => Some("is no longer listed upstream, and is withheld"),
     }
 }
 

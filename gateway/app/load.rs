@@ -13,6 +13,7 @@ use crate::{
     pins::{self, Pins, Verified},
     proxy, search,
     store::StoreError,
+    telemetry,
     upstream::{self, Upstream},
 };
 
@@ -42,6 +43,8 @@ pub enum Error {
     Notify(#[from] notify::Error),
     #[error(transparent)]
     Search(#[from] search::Error),
+    #[error(transparent)]
+    Telemetry(#[from] telemetry::Error),
     #[error("the keys of an issuer cannot be used: {0}; correct that file, or `jwks` in pinwall.toml")]
     Keys(#[from] auth::KeyError),
     #[error("[tls] cannot be used: {0}")]

@@ -3,6 +3,7 @@
 mod admin;
 mod drift;
 mod load;
+mod metrics;
 mod reconciler;
 mod serve;
 mod upkeep;
@@ -12,6 +13,7 @@ use std::{sync::Arc, time::Duration};
 pub use load::{Error, Loaded};
 pub use serve::{Listen, serve};
 
+pub use crate::telemetry::start_logging;
 use crate::{audit::Audit, call::Gateway, config::Folder, notify::Notifier, store::Store, upstream};
 
 /// How long calls in flight get to finish. It fits within the 30 s that orchestrators usually allow.
@@ -63,17 +65,4 @@ impl App {
         let (closed, ()) = tokio::join!(gateway.audit.close(), gateway.notifier.close());
         Ok(closed?)
     }
-}
-
-/// Logs go to standard error, at the level in `PINWALL_LOG`.
-pub fn start_logging(default_level: &str) {
-    let filter =
-        tracing_subscriber::EnvFilter::try_from_env("PINWALL_LOG").unwrap_or_else(|_| default_level.into());
-    let colour = anstream::AutoStream::choice(&std::io::stderr()) != anstream::ColorChoice::Never;
-    let logs = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(colour)
-        .with_target(false);
-    let _ = logs.log_internal_errors(false).try_init();
 }

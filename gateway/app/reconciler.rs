@@ -5,7 +5,7 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
     os::unix::fs::MetadataExt,
     path::Path,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
@@ -67,6 +67,7 @@ impl Reconciler {
         let loaded = Arc::clone(&self.loaded);
         let Ok(reread) = spawn_blocking(move || loaded.reread()).await else { return };
         let failure = reread.as_ref().err().map(ToString::to_string);
+        self.gateway.is_stale.store(failure.is_some(), Relaxed);
         let outcome = Some(if failure.is_some() { "failed" } else { "ok" });
         self.gateway.audit.record(&Record {
             outcome,

@@ -13,6 +13,7 @@ use tokio::{
 use super::{
     App, Error, Loaded,
     admin::Admin,
+    metrics,
     reconciler::{Reconciler, fingerprint},
 };
 use crate::{
@@ -21,6 +22,7 @@ use crate::{
     catalog::Catalog,
     config::Folder,
     proxy::{self, Tls, Traffic},
+    telemetry::{self, Telemetry},
 };
 
 pub enum Listen<'a> {
@@ -54,8 +56,10 @@ pub async fn serve(folder: &Folder, listen: Listen<'_>) -> Result<(), Error> {
         }
         Listen::Http(_) => None,
     };
+    let telemetry = start_telemetry(&loaded, caller.is_some())?;
     let app = App::start(folder, &loaded).await?;
     let (gateway, traffic) = (Arc::clone(&app.gateway), Arc::new(Traffic::default()));
+    metrics::register(&telemetry, &gateway);
     let mut listening = false;
     let serving = async {
         let reconcile =
@@ -65,7 +69,7 @@ pub async fn serve(folder: &Folder, listen: Listen<'_>) -> Result<(), Error> {
             reconcile(loaded);
             proxy::serve_stdio(Arc::clone(&gateway), identity, toolset).await;
         } else if let Listen::Http(announce) = listen {
-            announce(open_listeners(&gateway, &loaded, &traffic).await?, &loaded.catalog);
+            announce(open_listeners(&gateway, &loaded, &traffic, &telemetry).await?, &loaded.catalog);
             reconcile(loaded);
             listening = true;
             std::future::pending::<()>().await;
@@ -84,7 +88,21 @@ pub async fn serve(folder: &Folder, listen: Listen<'_>) -> Result<(), Error> {
         tracing::info!("no longer ready; serving for another {grace:?}");
         let _ = timeout(grace, impatient.clone()).await;
     }
-    served.and(app.stop(impatient).await)
+    let stopped = app.stop(impatient).await;
+    telemetry.close().await;
+    served.and(stopped)
+}
+
+/// On stdio the variables are often the client's own, so one that is refused stops only the export.
+fn start_telemetry(loaded: &Loaded, on_stdio: bool) -> Result<Telemetry, Error> {
+    telemetry::logs_are_json()?;
+    match Telemetry::start(!on_stdio && loaded.catalog.config.settings.admin.is_some()) {
+        Err(error) if on_stdio => {
+            tracing::warn!("no telemetry is exported: {error}");
+            Ok(Telemetry::default())
+        }
+        started => Ok(started?),
+    }
 }
 
 /// The admin listener comes first, so that probes are answered while a model loads.
@@ -92,6 +110,7 @@ async fn open_listeners(
     gateway: &Arc<Gateway>,
     loaded: &Loaded,
     traffic: &Arc<Traffic>,
+    telemetry: &Telemetry,
 ) -> Result<SocketAddr, Error> {
     let settings = &loaded.catalog.config.settings;
     auth::check_key_files(settings)?;
@@ -103,7 +122,8 @@ async fn open_listeners(
     if let Some(address) = settings.admin.as_ref().map(|admin| admin.listen) {
         let listener = bind(address)?;
         tracing::info!("the admin listener is on {}://{}", settings.scheme(), listener.local_addr()?);
-        let serving = Arc::new(Admin::new(Arc::clone(gateway), Arc::clone(traffic), tls.clone()));
+        let serving =
+            Arc::new(Admin::new(Arc::clone(gateway), Arc::clone(traffic), tls.clone(), telemetry.clone()));
         tokio::spawn(Arc::clone(admin.insert(serving)).listen(listener));
     }
     load_model(gateway, loaded).await?;

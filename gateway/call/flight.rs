@@ -8,6 +8,7 @@ use super::{Reply, refusal::Refusal, rounds::Round, trail::Call};
 use crate::{
     catalog::{Offer, Standing},
     json::{Members, Text},
+    telemetry::{Ending, Operation, Trace},
     upstream::{Audience, Cause, Event, Exchange, Failure, Lease, Outgoing, Slot},
     wire::{self, Capabilities, RpcError, names::method},
 };
@@ -35,6 +36,17 @@ pub(super) enum Arrival {
     TimedOut,
 }
 
+impl Arrival {
+    fn error_type(&self) -> Option<&'static str> {
+        match self {
+            Self::Answer(answer) => answer.as_ref().err().map(Ending::code),
+            Self::Question(..) => None,
+            Self::Unreadable(_) => Some("invalid_result"),
+            Self::Lost(_) | Self::TimedOut => Some("outcome_unknown"),
+        }
+    }
+}
+
 impl Call {
     pub(super) fn address(&self, mut params: Members, round: &Round) -> Outgoing {
         let client = &self.request.client;
@@ -53,6 +65,7 @@ impl Call {
                 progress: client.progress_token.is_some(),
             },
             once: self.offer.side_effect().is_ledgered() && self.method == method::CALL_TOOL,
+            trace: self.request.trace.as_ref().map(Trace::onward),
             ..Outgoing::new(self.method, params)
         }
     }
@@ -66,6 +79,16 @@ impl Call {
     /// Sends until something other than a fault comes back. An error means that a request marked
     /// `once` never left; such a request is never sent again after it may have.
     pub(super) async fn fly(&self, outgoing: &Outgoing, round: &Round) -> Result<(Flight, Arrival), Refusal> {
+        let operation = Operation::sending(self.offer.series(self.method), outgoing.trace.as_deref());
+        let flown = self.persist(outgoing, round).await;
+        operation.end(Ending::of(match &flown {
+            Ok((_, arrival)) => arrival.error_type(),
+            Err(refusal) => Some(refusal.error_type()),
+        }));
+        flown
+    }
+
+    async fn persist(&self, outgoing: &Outgoing, round: &Round) -> Result<(Flight, Arrival), Refusal> {
         if round.is_parked() {
             let mut flight = Box::pin(self.unpark(round)).await?;
             let arrival = self.follow(&mut flight, round).await;

@@ -1,6 +1,9 @@
 //! The state that all requests share.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Duration,
+};
 
 use arc_swap::{ArcSwap, Guard};
 use tokio::sync::{Semaphore, watch};
@@ -17,6 +20,7 @@ use crate::{
     notify::{Notice, Notifier},
     search::Searcher,
     store::{CallId, Store},
+    telemetry::{Rejection, count_unknown_outcome},
 };
 
 /// How many timed-out calls are kept open at once for their late results.
@@ -36,6 +40,8 @@ pub struct Gateway {
     /// Ends long streams, and the wait for late results.
     pub stopping: CancellationToken,
     pub searcher: Searcher,
+    /// The files on disk were refused, so an earlier configuration is in force.
+    pub is_stale: AtomicBool,
     pub(super) rates: Rates,
     pub(super) sealer: Sealer,
     pub(super) parked: Parked,
@@ -58,6 +64,7 @@ impl Gateway {
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
             searcher: Searcher::new(),
+            is_stale: AtomicBool::new(false),
             rates: Rates::new(),
             parked: Parked::default(),
             misses: Misses::default(),
@@ -91,6 +98,7 @@ impl Gateway {
     pub async fn charge(&self, identity: &Identity) -> Result<(), Duration> {
         let Some(rate) = identity.rate else { return Ok(()) };
         let Err(wait) = self.rates.charge(rate, identity.principal.id()) else { return Ok(()) };
+        Rejection::Rate.count();
         if self.audit.admit().await.is_ok() {
             let (principal, reason) = (Some(&identity.principal), Some("the caller's rate"));
             self.audit.record(&Record {
@@ -104,6 +112,7 @@ impl Gateway {
     }
 
     pub fn report_unknown(&self, call: CallId, caller: &str, item: &str) {
+        count_unknown_outcome();
         tracing::warn!(
             "the outcome of call {call} to {} is unknown. Ask the vendor, then run `pinwall calls resolve {call} --outcome done|not-done`",
             text::one_line(item)

@@ -135,7 +135,7 @@ impl Call {
             call_id: Some(&call.to_string()),
             ..self.record(Event::Call)
         });
-        let mut reply = Reply { outcome: self.replay(stored), receipts, parking: None };
+        let mut reply = Reply { receipts, ..self.replay(stored).into() };
         self.settle_receipts(&mut reply).await;
         Ok(reply)
     }

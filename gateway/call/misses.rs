@@ -49,7 +49,7 @@ impl Gateway {
             toolset: request.toolset.clone(),
             sought,
             name,
-            trace_id: request.trace_id.clone(),
+            trace_id: request.trace_id().map(str::to_owned),
         };
         let mut waiting = self.misses.0.lock();
         if waiting.len() < BACKLOG {

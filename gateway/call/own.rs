@@ -31,7 +31,7 @@ impl Gateway {
             name: Some(tool.as_str()),
             outcome: Some(refusal.code()),
             reason: refusal.reason(),
-            trace_id: request.trace_id.as_deref(),
+            trace_id: request.trace_id(),
             ..Record::new(Event::Refusal)
         });
         refusal.into_result().into()

@@ -10,6 +10,7 @@ use crate::{
     contract::Violation,
     json::{Members, ObjectWriter, Text, Value},
     store::{ApprovalId, CallId, StoreError},
+    telemetry::Ending,
     wire::{
         RpcError,
         names::{code, meta},
@@ -71,6 +72,11 @@ impl Refusal {
             Self::InvalidResult(_) => "invalid_result",
             Self::Protocol(_) => "invalid_request",
         }
+    }
+
+    /// For metrics and spans.
+    pub fn error_type(&self) -> &'static str {
+        if let Self::Protocol(error) = self { Ending::code(error) } else { self.code() }
     }
 
     /// Never holds an argument's value.

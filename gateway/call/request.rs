@@ -11,6 +11,7 @@ use crate::{
     catalog::View,
     json::{Members, Text},
     store::Receipt,
+    telemetry::{Ending, Trace},
     wire::{Capabilities, Logs, RpcError},
 };
 
@@ -24,7 +25,7 @@ pub struct Request {
     pub client: Client,
     /// From `_meta` or the `Idempotency-Key` header.
     pub key: Option<String>,
-    pub trace_id: Option<String>,
+    pub trace: Option<Arc<Trace>>,
     /// The HTTP headers, where `Mcp-Param-*` must agree with the arguments.
     pub mirrored: Option<HeaderMap>,
 }
@@ -46,11 +47,18 @@ pub struct Reply {
     pub receipts: Vec<Receipt>,
     /// Set while a session-era upstream holds the call open for the caller's input.
     pub parking: Option<Parking>,
+    pub ending: Ending,
+}
+
+impl Request {
+    pub fn trace_id(&self) -> Option<&str> {
+        self.trace.as_deref().map(Trace::id)
+    }
 }
 
 impl From<Result<Members, RpcError>> for Reply {
     fn from(outcome: Result<Members, RpcError>) -> Self {
-        Self { outcome, receipts: Vec::new(), parking: None }
+        Self { outcome, receipts: Vec::new(), parking: None, ending: Ending::default() }
     }
 }
 

@@ -8,6 +8,7 @@ use crate::{
     catalog::Offer,
     json::{Members, Text, Value},
     model::{Digest, Principal},
+    telemetry::Ending,
     wire::{RpcError, names::method},
 };
 
@@ -47,7 +48,10 @@ impl Call {
         if !std::mem::replace(&mut self.recorded, true) {
             self.describe(&ending, |record| self.gateway.audit.record(record));
         }
-        ending.unwrap_or_else(|refusal| self.word(refusal).into())
+        let error = ending.as_ref().err().map(Refusal::error_type);
+        let mut reply = ending.unwrap_or_else(|refusal| self.word(refusal).into());
+        reply.ending = Ending { series: Some(self.offer.series(self.method)), error };
+        reply
     }
 
     pub fn word(&self, refusal: Refusal) -> Result<Members, RpcError> {
@@ -65,7 +69,7 @@ impl Call {
             name: (self.method != method::CALL_TOOL).then_some(self.method),
             args_hash: Some(self.args_hash),
             arguments: Some(self.arguments.raw()),
-            trace_id: self.request.trace_id.as_deref(),
+            trace_id: self.request.trace_id(),
             ..Record::new(event)
         }
     }

@@ -7,8 +7,10 @@ use crate::{
     config::Grants,
     contract::{SchemaError, ToolRules, UriTemplate},
     json::Text,
-    model::{ItemId, SideEffect},
+    model::{ItemId, ItemKind, SideEffect},
     pins::Pin,
+    telemetry::Series,
+    wire::names::method,
 };
 
 /// Only this folder makes one, and only for grants that admit it, so holding one is the permission.
@@ -26,13 +28,14 @@ pub(super) struct Version {
     vendors_name: OnceLock<Text>,
     rules: OnceLock<Result<Box<ToolRules>, SchemaError>>,
     templates: OnceLock<Option<Box<[UriTemplate; 2]>>>,
+    series: OnceLock<&'static Series>,
 }
 
 impl Version {
     pub fn new(pin: &Arc<Pin>, prefix: &str) -> Self {
         let name = pin.contract().served_name(prefix).into();
-        let (served, vendors_name, rules, templates) = Default::default();
-        Self { pin: Arc::clone(pin), name, served, vendors_name, rules, templates }
+        let (served, vendors_name, rules, templates, series) = Default::default();
+        Self { pin: Arc::clone(pin), name, served, vendors_name, rules, templates, series }
     }
 }
 
@@ -78,6 +81,19 @@ impl Offer {
     pub fn rules(&self) -> Result<&ToolRules, &SchemaError> {
         let compile = || ToolRules::compile(self.pin().contract(), self.item.newest.contract()).map(Box::new);
         self.version().rules.get_or_init(compile).as_deref()
+    }
+
+    /// What a request for it is counted under.
+    pub fn series(&self, method: &'static str) -> &'static Series {
+        let id = self.id();
+        match (id.kind, method) {
+            (ItemKind::Tool, method::CALL_TOOL)
+            | (ItemKind::Prompt, method::GET_PROMPT)
+            | (ItemKind::Resource, method::READ_RESOURCE) => {
+                self.version().series.get_or_init(|| Series::of_item(method, &id.upstream, self.name()))
+            }
+            _ => Series::of_upstream(method, &id.upstream),
+        }
     }
 
     pub fn is_template(&self) -> bool {

@@ -67,7 +67,7 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
         params,
         client: Client::default(),
         key: args.key.clone(),
-        trace_id: None,
+        trace: None,
         mirrored: None,
     };
 

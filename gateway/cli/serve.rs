@@ -9,6 +9,7 @@ use crate::{
     app::{self, Listen},
     catalog::Catalog,
     config::Folder,
+    telemetry,
 };
 
 #[derive(clap::Args)]
@@ -49,16 +50,18 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
 fn announce(address: SocketAddr, catalog: &Catalog) {
     let settings = &catalog.config.settings;
     let local = format!("{}://{address}/mcp", settings.scheme());
+    let count = catalog.items().count();
+    let serves =
+        format!("pinwall serves {count} pinned item{} at {local}", if count == 1 { "" } else { "s" });
+    if telemetry::logs_are_json().unwrap_or(false) {
+        return tracing::info!("{serves}");
+    }
     let needs_key = settings.anonymous.is_none() && settings.issuers.is_empty();
     let mut server = json!({"type": "http", "url": settings.public_url.as_ref().map_or(local.as_str(), |url| url.as_str())});
     if needs_key {
         server["headers"] = json!({"Authorization": "Bearer ${PINWALL_KEY}"});
     }
-    let count = catalog.items().count();
-    note(format_args!(
-        "pinwall serves {count} pinned item{} at {local}\n",
-        if count == 1 { "" } else { "s" }
-    ));
+    note(format_args!("{serves}\n"));
     note(format_args!("In your MCP client's config:\n  {}\n", json!({"mcpServers": {"pinwall": server}})));
     if needs_key {
         note("`pinwall keys new CALLER` makes the key.");

@@ -56,6 +56,10 @@ impl Trust {
     }
 
     fn build(&self) -> io::Result<TlsConnector> {
+        Ok(Arc::new(self.config()?).into())
+    }
+
+    pub fn config(&self) -> io::Result<ClientConfig> {
         let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
         let builder = builder.with_safe_default_protocol_versions().map_err(io::Error::other)?;
         let builder = builder.with_root_certificates(self.roots()?);
@@ -70,7 +74,7 @@ impl Trust {
             }
         };
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(Arc::new(config).into())
+        Ok(config)
     }
 
     fn roots(&self) -> io::Result<Arc<RootCertStore>> {

@@ -1,6 +1,9 @@
 //! Asking for credentials, telling clients where to get them, and noticing when they no longer hold.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
 
 use http::{
     HeaderMap, HeaderValue, Method, Response, StatusCode,
@@ -18,6 +21,7 @@ use crate::{
     call::Gateway,
     config::Settings,
     json::{Rope, Value},
+    telemetry,
     wire::headers,
 };
 
@@ -28,6 +32,12 @@ pub(super) async fn authenticate(
     sent: &HeaderMap,
     peer: SocketAddr,
 ) -> Result<Arc<Identity>, Rebuff> {
+    let identified = identify(gateway, sent, peer.ip()).await;
+    identified.map_err(|rejection| challenge(&gateway.catalog().config.settings, sent, &rejection))
+}
+
+/// A rejection is counted and recorded.
+pub async fn identify(gateway: &Gateway, sent: &HeaderMap, peer: IpAddr) -> Result<Arc<Identity>, Rejection> {
     let attempt = || gateway.catalog().keyring.authenticate(sent);
     let mut outcome = attempt();
     if let Err(rejection) = &outcome {
@@ -36,10 +46,10 @@ pub(super) async fn authenticate(
             outcome = attempt();
         }
     }
-    outcome.map_err(|rejection| {
+    outcome.inspect_err(|rejection| {
+        telemetry::Rejection::Unauthenticated.count();
         tracing::debug!("refused {peer}: {rejection}");
-        gateway.audit.unauthenticated(Some(peer.ip()), &rejection.to_string());
-        challenge(&gateway.catalog().config.settings, sent, &rejection)
+        gateway.audit.unauthenticated(Some(peer), &rejection.to_string());
     })
 }
 

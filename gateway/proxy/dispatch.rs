@@ -21,6 +21,7 @@ use crate::{
     json::{Fault, Members, ObjectWriter, Raw, Rope, Text},
     model::Revision,
     store::Receipt,
+    telemetry::{Operation, Trace},
     wire::{
         self, Message, RpcError,
         names::{self, SKILLS_EXTENSION, TASKS_EXTENSION, code, method},
@@ -83,12 +84,15 @@ pub(super) async fn answer(gateway: Arc<Gateway>, sender: Sender, parsed: Parsed
     let Some(method) = known_method(&parsed.method, revision.is_modern()) else {
         return Some(Answer::new(Some(&id), RpcError::method_not_found().into()));
     };
+    let trace = parsed.trace(sender.headers.as_ref());
+    let operation = Operation::serving(method, trace.as_ref());
     let mut cancellation = session.as_ref().map(|session| session.in_flight(&id));
     let mut reply = tokio::select! {
         biased;
         Some(()) = OptionFuture::from(cancellation.as_mut().map(InFlight::cancelled)) => return None,
-        reply = handle(gateway, sender, parsed, method) => reply.unwrap_or_else(Reply::from),
+        reply = handle(gateway, sender, parsed, method, trace) => reply.unwrap_or_else(Reply::from),
     };
+    operation.end(reply.ending.with(&reply.outcome));
     translate::for_revision(&mut reply.outcome, revision, method);
     Some(Answer::new(Some(&id), reply))
 }
@@ -133,6 +137,7 @@ async fn handle(
     sender: Sender,
     parsed: Parsed,
     method: &'static str,
+    trace: Option<Arc<Trace>>,
 ) -> Result<Reply, RpcError> {
     if method == method::PING {
         return Ok(Members::default().into());
@@ -148,7 +153,7 @@ async fn handle(
         identity,
         toolset,
         key: if method == method::CALL_TOOL { parsed.key(headers.as_ref())? } else { None },
-        trace_id: parsed.trace_id(headers.as_ref()),
+        trace,
         mirrored: headers.filter(|_| modern),
         client: Client {
             capabilities: profile.capabilities,

@@ -16,6 +16,7 @@ mod traffic;
 mod translate;
 mod updates;
 
+pub use credentials::identify;
 pub use door::is_own_host;
 pub use listener::{accept, serve_http};
 pub use stdio::serve_stdio;

@@ -1,10 +1,13 @@
 //! Which era a request is in, and what it says about its client.
 
+use std::sync::Arc;
+
 use http::HeaderMap;
 
 use crate::{
     json::{Members, ObjectWriter, Raw, Text},
     model::{Revision, text},
+    telemetry::{Carried, Trace},
     wire::{
         self, Capabilities, Logs, Message, RpcError, headers,
         names::{code, meta, method},
@@ -21,7 +24,8 @@ pub(super) struct Parsed {
     log_level: Option<Text>,
     pub progress_token: Option<Text>,
     key: Option<Text>,
-    traceparent: Option<Text>,
+    /// `traceparent` and `tracestate`.
+    trace: [Option<Text>; 2],
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -35,9 +39,9 @@ impl Parsed {
     pub fn new(wire::Request { id, method, params }: wire::Request) -> Self {
         let mut params = Members::of(&params);
         let sent = params.remove("_meta").unwrap_or(Text::EMPTY_OBJECT);
-        let (version, capabilities, log_level, progress_token, key, traceparent) = Default::default();
+        let (version, capabilities, log_level, progress_token, key, trace) = Default::default();
         let mut parsed =
-            Self { id, method, params, version, capabilities, log_level, progress_token, key, traceparent };
+            Self { id, method, params, version, capabilities, log_level, progress_token, key, trace };
         for (name, value) in sent.raw().members().filter(|(_, value)| *value != Raw::NULL) {
             match &*name {
                 meta::VERSION => parsed.version = Some(sent.share(value)),
@@ -49,7 +53,8 @@ impl Parsed {
                     parsed.progress_token = Some(sent.share(value))
                 }
                 meta::KEY => parsed.key = Some(sent.share(value)),
-                "traceparent" => parsed.traceparent = Some(sent.share(value)),
+                "traceparent" => parsed.trace[0] = Some(sent.share(value)),
+                "tracestate" => parsed.trace[1] = Some(sent.share(value)),
                 _ => {}
             }
         }
@@ -123,14 +128,14 @@ impl Parsed {
         }
     }
 
-    pub fn trace_id(&self, headers: Option<&HeaderMap>) -> Option<String> {
-        let in_meta = self.traceparent.as_ref().and_then(|sent| sent.raw().as_str());
-        let parent = in_meta.as_deref().or_else(|| headers?.get(&headers::TRACEPARENT)?.to_str().ok())?;
-        parent
-            .split('-')
-            .nth(1)
-            .filter(|id| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit()))
-            .map(str::to_owned)
+    /// `_meta` comes first: it belongs to this message, and a header may be of the whole connection.
+    pub fn trace(&self, headers: Option<&HeaderMap>) -> Option<Arc<Trace>> {
+        let [parent, state] = self.trace.each_ref().map(|sent| sent.as_ref()?.raw().as_str());
+        let in_meta = parent.as_deref().map(|parent| Carried { parent, state: state.as_deref() });
+        let header = |name| headers::only(headers?, name)?.to_str().ok();
+        let in_headers = header(&headers::TRACEPARENT)
+            .map(|parent| Carried { parent, state: header(&headers::TRACESTATE) });
+        Trace::begin([in_meta, in_headers])
     }
 }
 

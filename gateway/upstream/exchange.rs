@@ -17,6 +17,7 @@ use crate::{
     json::{Members, ObjectWriter, Text},
     model::{Digest, Revision},
     net::Reuse,
+    telemetry::Hop,
     wire::{
         self, Capabilities, Logs, Message, Notification, Request, Response, RpcError, headers,
         names::{self, meta, method},
@@ -32,6 +33,7 @@ pub struct Outgoing {
     pub audience: Audience,
     /// It cannot be repeated, so it is worth a fresh connection.
     pub once: bool,
+    pub trace: Option<Box<Hop>>,
 }
 
 /// Who waits for the answer, and what else they can take.
@@ -67,12 +69,15 @@ pub struct Exchange {
 
 impl Outgoing {
     pub fn new(method: &'static str, params: Members) -> Self {
-        Self { method, params, mirrored: Vec::new(), audience: Audience::default(), once: false }
+        Self { method, params, mirrored: Vec::new(), audience: Audience::default(), once: false, trace: None }
     }
 
     fn encode(&self, id: u64, modern: bool) -> Text {
         let Audience { capabilities, logs, progress, .. } = self.audience;
         let fill_meta = |out: &mut ObjectWriter| {
+            if let Some(hop) = &self.trace {
+                hop.fields().for_each(|(name, value)| _ = out.string(name, value));
+            }
             if progress {
                 out.integer(meta::PROGRESS_TOKEN, id);
             }
@@ -87,7 +92,7 @@ impl Outgoing {
         };
         wire::request(id, self.method, self.params.size(), |params| {
             self.params.iter().for_each(|(key, value)| _ = params.raw(key, value));
-            if modern || progress {
+            if modern || progress || self.trace.is_some() {
                 params.object("_meta", fill_meta);
             }
         })
@@ -132,6 +137,9 @@ impl Exchange {
                 let mut request = http.post(channel, message.bytes().clone());
                 if modern {
                     outgoing.mirror(request.headers_mut());
+                }
+                if let Some(hop) = &outgoing.trace {
+                    request.headers_mut().extend(hop.headers());
                 }
                 let reuse = if outgoing.once { Reuse::Recent } else { Reuse::Any };
                 let reply = http.start(channel, request, reuse).await.inspect_err(|_| channel.doubt())?;

@@ -97,7 +97,6 @@ impl Upstream {
     }
 
     /// Down if it is for any tenant.
-    #[allow(dead_code, reason = "the gauges are its first user")]
     pub fn health(&self) -> Health {
         let first = if self.skills.is_some() { Health::Up } else { Health::Idle };
         self.endpoints.values().map(|endpoint| endpoint.health()).fold(first, |worst, next| {

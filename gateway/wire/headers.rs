@@ -14,6 +14,7 @@ pub static SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 pub static LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 pub static IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 pub static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+pub static TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
 
 pub const JSON: &str = "application/json";
 pub const EVENT_STREAM: &str = "text/event-stream";

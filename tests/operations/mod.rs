@@ -1,7 +1,9 @@
 //! Probes, shutdown, telemetry and overload.
 
+mod metrics;
 mod probes;
 mod shutdown;
+mod traces;
 
 use std::{
     io::{BufReader, Write},
@@ -26,6 +28,16 @@ fn connect(address: SocketAddr) -> TcpStream {
 /// The status and body of a GET on the admin listener.
 fn get(gateway: &Gateway, path: &str) -> (u16, String) {
     get_with(gateway, path, "host: localhost")
+}
+
+/// The sum of a metric's samples that have all these labels.
+fn metric(gateway: &Gateway, name: &str, labels: &[(&str, &str)]) -> f64 {
+    let (status, page) = get(gateway, "/metrics");
+    assert_eq!(status, 200);
+    let has_labels =
+        |line: &&str| labels.iter().all(|(key, value)| line.contains(&format!("{key}=\"{value}\"")));
+    let samples = page.lines().filter(|line| line.split(['{', ' ']).next() == Some(name)).filter(has_labels);
+    samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
 }
 
 fn get_with(gateway: &Gateway, path: &str, headers: &str) -> (u16, String) {
