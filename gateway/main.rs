@@ -7,6 +7,7 @@ mod call;
 mod catalog;
 mod cli;
 mod config;
+mod console;
 mod contract;
 mod credentials;
 mod json;

@@ -8,6 +8,7 @@ mod chaos;
 mod classify;
 #[cfg(feature = "code")]
 mod code;
+mod console;
 mod context;
 mod credentials;
 mod gateway;

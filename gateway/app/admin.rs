@@ -30,6 +30,8 @@ use tokio::{
 use super::metrics;
 use crate::{
     call::Gateway,
+    config::Folder,
+    console::Console,
     proxy::{self, Tls, Traffic},
     telemetry::Telemetry,
 };
@@ -49,6 +51,7 @@ pub(super) struct Admin {
     tls: Option<Arc<Tls>>,
     telemetry: Telemetry,
     started: AtomicBool,
+    console: Arc<Console>,
 }
 
 #[derive(Clone, Copy)]
@@ -66,8 +69,10 @@ impl Admin {
         traffic: Arc<Traffic>,
         tls: Option<Arc<Tls>>,
         telemetry: Telemetry,
+        folder: &Folder,
     ) -> Self {
-        Self { gateway, traffic, tls, telemetry, started: AtomicBool::new(false) }
+        let console = Console::new(Arc::clone(&gateway), folder.clone());
+        Self { gateway, traffic, tls, telemetry, started: AtomicBool::new(false), console }
     }
 
     /// The MCP listener is open.
@@ -134,7 +139,7 @@ impl Admin {
                 StatusCode::FORBIDDEN,
                 "This host name is not the gateway's; the operator sets it in `public_url` under [admin]",
             ),
-            _ => self.console(request, peer.address).await,
+            _ => self.console.answer(request, peer.address.ip()).await,
         }
     }
 
@@ -168,10 +173,6 @@ impl Admin {
         let catalog = self.gateway.catalog();
         let public = catalog.config.settings.admin.as_ref().and_then(|admin| admin.public_url.as_ref());
         proxy::is_own_host(request.headers(), public)
-    }
-
-    async fn console(&self, _request: Request<Incoming>, _peer: SocketAddr) -> Response<Body> {
-        plain(StatusCode::NOT_FOUND, "Nothing is served at this path")
     }
 }
 

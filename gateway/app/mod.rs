@@ -38,7 +38,7 @@ impl App {
         }
         loaded.vault.attach(&store).map_err(Error::TokenKeys)?;
         let audit = Audit::open(&settings.audit, folder, store.clone()).await?;
-        let notifier = Notifier::start(settings.notify.as_ref(), folder)?;
+        let notifier = Notifier::start(settings, folder)?;
         let gateway =
             Arc::new(Gateway::new(loaded.catalog.refreshed(), store, audit, notifier, loaded.vault.clone()));
         upkeep::start(&gateway, folder).await;

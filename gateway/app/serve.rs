@@ -122,8 +122,13 @@ async fn open_listeners(
     if let Some(address) = settings.admin.as_ref().map(|admin| admin.listen) {
         let listener = bind(address)?;
         tracing::info!("the admin listener is on {}://{}", settings.scheme(), listener.local_addr()?);
-        let serving =
-            Arc::new(Admin::new(Arc::clone(gateway), Arc::clone(traffic), tls.clone(), telemetry.clone()));
+        let serving = Arc::new(Admin::new(
+            Arc::clone(gateway),
+            Arc::clone(traffic),
+            tls.clone(),
+            telemetry.clone(),
+            &loaded.context.folder,
+        ));
         tokio::spawn(Arc::clone(admin.insert(serving)).listen(listener));
     }
     load_model(gateway, loaded).await?;

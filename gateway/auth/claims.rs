@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     identity::{Identity, Proof},
     rejection::Flaw,
@@ -65,6 +67,46 @@ impl Claims {
         }
         let grants = Grants { tenant: Some(tenant), scopes, ..entry.grants.clone() };
         Ok(Identity::new(principal, grants, entry.rate, proof))
+    }
+}
+
+/// What an ID token says of a person.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PersonClaims {
+    pub subject: String,
+    /// Whatever else the same person's access tokens could have as their subject.
+    pub aliases: BTreeSet<String>,
+    /// Theirs to choose, and so only for show.
+    pub display_name: Option<String>,
+    pub tenants: BTreeSet<String>,
+    pub scopes: BTreeSet<String>,
+}
+
+impl PersonClaims {
+    pub fn read(
+        token: &Value,
+        subject: &str,
+        issuer: &IssuerSettings,
+        scope_claims: &[String],
+    ) -> Result<Self, Flaw> {
+        let said = |claim: &str| name(find(token, claim)?, "name").ok();
+        let claimed = first(token, &issuer.claims.tenant).map(|value| tenants(value, issuer));
+        let tenants = match (claimed, &issuer.tenant) {
+            (None, only) => only.iter().cloned().collect(),
+            (Some(claimed), only) => {
+                let is_spoken_for = |tenant: &String| only.as_ref().is_none_or(|only| only == tenant);
+                claimed.into_iter().flatten().filter(is_spoken_for).collect()
+            }
+        };
+        let usual = ["sub", "oid", "upn", "email", "preferred_username"];
+        let scopes = scope_claims.iter().filter_map(|name| find(token, name)).flat_map(scopes);
+        Ok(Self {
+            subject: name(&subject.into(), "subject")?,
+            aliases: issuer.claims.subject.iter().map(String::as_str).chain(usual).filter_map(said).collect(),
+            display_name: ["name", "email", "preferred_username"].into_iter().find_map(said),
+            tenants,
+            scopes: scopes.map(str::to_owned).collect(),
+        })
     }
 }
 

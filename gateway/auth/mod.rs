@@ -9,7 +9,7 @@ mod keyring;
 mod rejection;
 mod tokens;
 
-pub use claims::Claims;
+pub use claims::{Claims, PersonClaims};
 pub use identity::Identity;
 pub use jwks::{KeyError, check_key_files};
 pub use keyring::Keyring;

@@ -112,6 +112,10 @@ impl Item {
         &self.pinned.id
     }
 
+    pub fn pinned(&self) -> &PinnedItem {
+        &self.pinned
+    }
+
     pub fn newest(&self) -> &Pin {
         &self.newest
     }

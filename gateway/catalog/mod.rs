@@ -25,10 +25,10 @@ use views::Views;
 
 use crate::{
     auth::{Identity, Keyring},
-    config::Config,
+    config::{Caller, Config},
     contract::skill::Skill,
     model::{ItemId, ItemKind, text},
-    pins::Pins,
+    pins::{PinnedItem, Pins},
     upstream::Upstream,
 };
 
@@ -38,6 +38,8 @@ pub struct Catalog {
     pub config: Arc<Config>,
     pub keyring: Arc<Keyring>,
     items: Arc<BTreeMap<ItemId, Result<Arc<Item>, Exclusion>>>,
+    /// The pins of the items that are excluded.
+    unserved: Arc<[PinnedItem]>,
     owners: Arc<Owners>,
     gates: Arc<Gates>,
     views: Views,
@@ -66,7 +68,9 @@ impl Catalog {
         });
         let items: Arc<BTreeMap<_, _>> = Arc::new(items.collect());
         let owners = Arc::new(owners(items.values().flatten())?);
+        let is_served = |pinned: &PinnedItem| matches!(items.get(&pinned.id), Some(Ok(_)));
         Ok(Self {
+            unserved: pins.items().filter(|pinned| !is_served(pinned)).cloned().collect(),
             config,
             keyring: Arc::new(keyring),
             gates: Arc::new(Gates::new(items.values().flatten())),
@@ -82,6 +86,7 @@ impl Catalog {
             config: Arc::clone(&self.config),
             keyring: Arc::clone(&self.keyring),
             items: Arc::clone(&self.items),
+            unserved: Arc::clone(&self.unserved),
             owners: Arc::clone(&self.owners),
             gates: Arc::clone(&self.gates),
             views: Views::default(),
@@ -102,6 +107,16 @@ impl Catalog {
         self.items.values().flatten()
     }
 
+    /// Every pinned item, served or not. For operators only.
+    pub fn pinned(&self) -> impl Iterator<Item = &PinnedItem> {
+        self.items().map(|item| item.pinned()).chain(self.unserved.iter())
+    }
+
+    /// For operators only.
+    pub fn item(&self, id: &ItemId) -> Result<&Item, &Exclusion> {
+        self.items.get(id).map_or(Err(&Exclusion::NotPinned), Result::as_deref)
+    }
+
     /// Where a server keeps the skills that are pinned from it.
     pub fn skill_roots(&self, upstream: &str) -> impl Iterator<Item = &str> {
         let first = |kind| ItemId::new(upstream, kind, "");
@@ -117,6 +132,12 @@ impl Catalog {
     /// For operators only: requests are answered from views.
     pub fn explain(&self, identity: &Identity, id: &ItemId) -> Result<Offer, Exclusion> {
         self.items.get(id).ok_or(Exclusion::NotPinned)?.clone()?.offer_to(&identity.grants)
+    }
+
+    /// The same for a declared caller, with the most that its token could claim. For operators only.
+    pub fn best_offer(&self, id: &ItemId, caller: &Caller) -> Result<Offer, Exclusion> {
+        let item = self.items.get(id).ok_or(Exclusion::NotPinned)?.clone()?;
+        item.offer_to(&self.config.widest_grants(&item.access, caller))
     }
 
     /// The pinned item that has this served name. For operators only.

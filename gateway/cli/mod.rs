@@ -7,6 +7,7 @@ mod caller;
 mod calls;
 mod check;
 mod classify;
+mod console;
 mod diff;
 mod eval;
 mod explain;
@@ -97,6 +98,8 @@ enum Command {
     Approvals(approvals::Args),
     /// List and settle calls whose outcome is unknown
     Calls(calls::Args),
+    /// Print a link that signs you in to the web console, or end sessions
+    Console(console::Args),
     /// Verify and search the audit log
     Audit(audit::Args),
     /// Show what each view costs, and which tools are unused, orphaned or always called together
@@ -137,6 +140,7 @@ fn run(cli: Cli) -> Outcome {
         Command::Resume(args) => resume::run(args, folder),
         Command::Approvals(args) => approvals::run(args, folder),
         Command::Calls(args) => calls::run(args, folder),
+        Command::Console(args) => console::run(args, folder),
         Command::Audit(args) => audit::run(args, folder),
         Command::Report(args) => report::run(args, folder),
         Command::Servers(args) => servers::run(args, folder),

@@ -57,6 +57,11 @@ pub fn name(text: &str) -> Result<String, &'static str> {
     Some(text.trim()).filter(|name| !name.is_empty()).map(str::to_owned).ok_or("a name cannot be blank")
 }
 
+pub fn login_name() -> String {
+    let login = ["USER", "LOGNAME"].into_iter().find_map(|key| name(&std::env::var(key).ok()?).ok());
+    login.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
+}
+
 pub fn time(time: Timestamp) -> String {
     format!("{time:.0}")
 }
@@ -90,8 +95,6 @@ impl Listing {
 
 impl Signature {
     pub fn decider(self) -> Decider {
-        let login = || ["USER", "LOGNAME"].into_iter().find_map(|key| name(&std::env::var(key).ok()?).ok());
-        let uid = || format!("uid {}", rustix::process::getuid().as_raw());
-        Decider { name: self.by.or_else(login).unwrap_or_else(uid), reason: self.reason }
+        Decider { name: self.by.unwrap_or_else(login_name), reason: self.reason }
     }
 }

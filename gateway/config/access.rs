@@ -68,6 +68,7 @@ impl Config {
             classification: own.classification.or(shared.classification).unwrap_or(Clearance::Internal),
             rate: own.rate.or(shared.rate),
             approval: own.approval.as_ref().or(shared.approval.as_ref()).cloned().unwrap_or(approval),
+            approvers: own.approvers.as_ref().or(shared.approvers.as_ref()).cloned().unwrap_or_default(),
             approval_ttl: own.approval_ttl.or(shared.approval_ttl).unwrap_or(Duration::from_hours(1)),
             approval_wait: own.approval_wait.or(shared.approval_wait).unwrap_or(Duration::ZERO),
             on_drift: (own.on_drift.or(shared.on_drift))

@@ -11,4 +11,5 @@ pub struct AdminSettings {
     pub public_url: Option<Url>,
     /// How long MCP is still served after `/readyz` has begun to fail.
     pub shutdown_grace: Duration,
+    pub console: super::ConsoleSettings,
 }

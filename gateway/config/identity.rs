@@ -9,7 +9,7 @@ use std::{
 
 use url::Url;
 
-use super::{Access, Caller, Config, Settings, read::is_loopback};
+use super::{Access, Caller, Config, Grants, Settings, read::is_loopback};
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct IssuerSettings {
@@ -74,8 +74,13 @@ impl Config {
 
     /// Whether a caller sees an item, or could with the most that its entry lets a token claim.
     pub fn could_admit(&self, access: &Access, caller: &Caller) -> bool {
+        access.admits(&self.widest_grants(access, caller)).is_ok()
+    }
+
+    /// A caller's grants, with whatever its token could claim towards this item.
+    pub fn widest_grants<'c>(&self, access: &Access, caller: &'c Caller) -> Cow<'c, Grants> {
         let Some(issuer) = caller.issuer.as_ref().and_then(|name| self.settings.issuers.get(name)) else {
-            return access.admits(&caller.grants).is_ok();
+            return Cow::Borrowed(&caller.grants);
         };
         let mut widest = caller.grants.clone();
         if caller.any_scopes {
@@ -86,7 +91,7 @@ impl Config {
         };
         let claimed = access.tenants.iter().flatten().find(claimable);
         widest.tenant = caller.grants.tenant.as_ref().or(issuer.tenant.as_ref()).or(claimed).cloned();
-        access.admits(&widest).is_ok()
+        Cow::Owned(widest)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod admin;
+mod console;
 pub mod edit;
 mod files;
 mod folder;
@@ -21,6 +22,7 @@ mod template;
 mod vendor;
 
 pub use admin::*;
+pub use console::*;
 pub use files::{FileError, decode, read_json, read_text, unix_lines, write_atomically};
 pub use folder::Folder;
 pub use identity::*;

@@ -39,6 +39,7 @@ pub struct Rule {
     pub classification: Option<Clearance>,
     pub rate: Option<Rate>,
     pub approval: Option<Approval>,
+    pub approvers: Option<BTreeSet<String>>,
     pub approval_ttl: Option<Duration>,
     pub approval_wait: Option<Duration>,
     pub on_drift: Option<OnDrift>,
@@ -60,6 +61,8 @@ pub struct Access {
     pub classification: Clearance,
     pub rate: Option<Rate>,
     pub approval: Approval,
+    /// Whoever decides in the console needs all of them. With none, only operators decide.
+    pub approvers: BTreeSet<String>,
     pub approval_ttl: Duration,
     pub approval_wait: Duration,
     pub on_drift: OnDrift,

@@ -18,7 +18,7 @@ use crate::{model::Digest, upstream::Cause};
 pub struct Authorization {
     pub(super) client: Client,
     pub(super) state: String,
-    verifier: String,
+    pub(super) verifier: String,
     redirect: String,
     scopes: Vec<String>,
     /// The server has promised to name itself in its answer (RFC 9207).

@@ -126,7 +126,7 @@ impl Visit<'_> {
             vendor.finish_login(started, self.query, Some(&person), by).await?;
             return Ok(Step::Connected { upstream });
         }
-        let visitor = provider.finish(started, self.query, &nonce).await?;
+        let (visitor, _) = provider.finish(started, self.query, &nonce).await?;
         if person.subject.as_ref() != Some(&visitor) {
             return Err(Setback::Stranger { addressee: Box::new(person), visitor });
         }

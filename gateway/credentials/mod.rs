@@ -21,5 +21,6 @@ mod vendor;
 
 pub use authorization::Authorization;
 pub use link::{Setback, Step, Visit};
+pub use sign_in::{Departure, Provider};
 pub use vault::Vault;
 pub use vendor::Vendor;

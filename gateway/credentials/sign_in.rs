@@ -2,6 +2,8 @@
 
 use jiff::Timestamp;
 use jsonwebtoken::dangerous::insecure_decode_claims;
+use oauth2::CsrfToken;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
@@ -13,10 +15,18 @@ use crate::{
 
 const LEEWAY_SECONDS: i64 = 60;
 
-pub(super) struct Provider<'a> {
+pub struct Provider<'a> {
     issuer: &'a str,
     sign_in: &'a SignIn,
     means: Means<'a>,
+}
+
+/// What a browser carries to the provider and back. It names no address, so it needs no seal.
+#[derive(Serialize, Deserialize)]
+pub struct Departure {
+    state: String,
+    verifier: String,
+    nonce: String,
 }
 
 impl<'a> Provider<'a> {
@@ -28,7 +38,26 @@ impl<'a> Provider<'a> {
         Some(Self { issuer: &issuer.issuer, sign_in, means })
     }
 
-    pub async fn start(&self, redirect: &Url, nonce: &str) -> Result<(Authorization, Url), Cause> {
+    /// Returns the address to send the browser to, too.
+    pub async fn send_off(&self, redirect: &Url) -> Result<(Departure, Url), Cause> {
+        let nonce = CsrfToken::new_random().into_secret();
+        let (Authorization { state, verifier, .. }, url) = self.start(redirect, &nonce).await?;
+        Ok((Departure { state, verifier, nonce }, url))
+    }
+
+    /// The subject who has come back with this query, and all that their ID token claims.
+    pub async fn receive(
+        &self,
+        redirect: &Url,
+        left: Departure,
+        query: &str,
+    ) -> Result<(String, Value), Cause> {
+        let (mut started, _) = self.start(redirect, &left.nonce).await?;
+        (started.state, started.verifier) = (left.state, left.verifier);
+        self.finish(started, query, &left.nonce).await
+    }
+
+    pub(super) async fn start(&self, redirect: &Url, nonce: &str) -> Result<(Authorization, Url), Cause> {
         let server = Server::of_issuer(&self.means.agent, self.issuer).await?;
         let client = server.client(self.means.vault.fill(&self.sign_in.client.id)?, None)?;
         let further = self.sign_in.scopes.iter().filter(|scope| *scope != "openid").cloned();
@@ -36,11 +65,16 @@ impl<'a> Provider<'a> {
         Authorization::start(&server, client, redirect, scopes, Some(("nonce", nonce)))
     }
 
-    /// The subject who has signed in.
+    /// The subject who has signed in, and the claims of their ID token.
     ///
     /// The ID token comes straight from the token endpoint over TLS, which vouches for it in place of its
     /// signature (OpenID Connect Core, 3.1.3.7).
-    pub async fn finish(&self, started: Authorization, query: &str, nonce: &str) -> Result<String, Cause> {
+    pub(super) async fn finish(
+        &self,
+        started: Authorization,
+        query: &str,
+        nonce: &str,
+    ) -> Result<(String, Value), Cause> {
         let credential = started.finish(&self.means, query).await?;
         let claims = credential.tokens.id.and_then(|token| insecure_decode_claims::<Value>(token).ok());
         let claims = claims.ok_or_else(|| Cause::new("the provider sent no ID token"))?;
@@ -60,7 +94,7 @@ impl<'a> Provider<'a> {
             (None, None) => {
                 Err(Cause::new(format_args!("the ID token has no `{name}`; check `subject` in `sign_in`")))
             }
-            (None, Some(subject)) => Ok(subject.to_owned()),
+            (None, Some(subject)) => Ok((subject.to_owned(), claims.clone())),
         }
     }
 }

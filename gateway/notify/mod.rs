@@ -7,17 +7,21 @@ use std::time::Duration;
 
 pub use notice::Notice;
 use tokio::sync::{mpsc, oneshot};
+use url::Url;
 pub use webhook::Error;
 use webhook::{Message, Webhook};
 
-use crate::config::{Folder, NotifySettings};
+use crate::config::{Folder, Settings};
 
 const MAX_QUEUED: usize = 1000;
 const CLOSING_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Does nothing unless a webhook is configured.
 #[derive(Clone)]
-pub struct Notifier(Option<mpsc::Sender<Job>>);
+pub struct Notifier {
+    queue: Option<mpsc::Sender<Job>>,
+    console: Option<Url>,
+}
 
 enum Job {
     Post(Message),
@@ -25,8 +29,9 @@ enum Job {
 }
 
 impl Notifier {
-    pub fn start(settings: Option<&NotifySettings>, folder: &Folder) -> Result<Self, Error> {
-        let Some(settings) = settings else { return Ok(Self(None)) };
+    pub fn start(settings: &Settings, folder: &Folder) -> Result<Self, Error> {
+        let console = settings.console_url();
+        let Some(settings) = &settings.notify else { return Ok(Self { queue: None, console }) };
         let webhook = Webhook::new(settings, &folder.root)?;
         let (queue, mut jobs) = mpsc::channel(MAX_QUEUED);
         tokio::spawn(async move {
@@ -37,13 +42,13 @@ impl Notifier {
                 }
             }
         });
-        Ok(Self(Some(queue)))
+        Ok(Self { queue: Some(queue), console })
     }
 
     /// Never waits: a message that finds the queue full is dropped. The audit log is the record.
     pub fn post(&self, notice: Notice) {
-        if let Some(queue) = &self.0
-            && queue.try_send(Job::Post(Message::new(notice.to_json()))).is_err()
+        if let Some(queue) = &self.queue
+            && queue.try_send(Job::Post(Message::new(notice.to_json(self.console.as_ref())))).is_err()
         {
             tracing::warn!("the webhook is {MAX_QUEUED} messages behind, so one was dropped");
         }
@@ -51,7 +56,7 @@ impl Notifier {
 
     /// Gives what is queued a moment to leave.
     pub async fn close(&self) {
-        let Some(queue) = &self.0 else { return };
+        let Some(queue) = &self.queue else { return };
         let (done, flushed) = oneshot::channel();
         if queue.try_send(Job::Flush(done)).is_err()
             || tokio::time::timeout(CLOSING_PATIENCE, flushed).await.is_err()

@@ -1,6 +1,7 @@
 //! What a message says: `text` for Slack, and the same facts as fields for programs.
 
 use serde_json::{Value, json};
+use url::Url;
 
 use crate::model::{ItemId, Principal, text};
 
@@ -27,8 +28,8 @@ pub enum Notice<'a> {
 }
 
 impl Notice<'_> {
-    pub(super) fn to_json(self) -> Value {
-        let (text, event, data) = match self {
+    pub(super) fn to_json(self, console: Option<&Url>) -> Value {
+        let (mut text, event, mut data) = match self {
             Self::Approval { id, principal: Principal { caller, subject, tenant, .. }, item } => (
                 format!(
                     "{}{} asks to call {}. See the arguments with {}.",
@@ -61,6 +62,10 @@ impl Notice<'_> {
                 json!({"call_id": id, "caller": caller, "item": item}),
             ),
         };
+        if let Some(page) = console.and_then(|console| self.page(console)) {
+            text += &format!(" <{page}|Open in the console>");
+            data["url"] = page.as_str().into();
+        }
         json!({
             "text": text,
             "parse": "none",
@@ -71,6 +76,15 @@ impl Notice<'_> {
             "time": jiff::Timestamp::now(),
             "data": data,
         })
+    }
+
+    fn page(self, console: &Url) -> Option<Url> {
+        let path = match self {
+            Self::Approval { id, .. } => format!("approvals/{id}"),
+            Self::UnknownOutcome { id, .. } => format!("calls/{id}"),
+            Self::Drift { item, .. } => format!("drift?upstream={}", item.upstream),
+        };
+        console.join(&path).ok()
     }
 }
 

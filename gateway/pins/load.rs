@@ -24,6 +24,12 @@ const ATTEMPTS: usize = 20;
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Pins(BTreeMap<ItemId, PinnedItem>);
 
+impl FromIterator<PinnedItem> for Pins {
+    fn from_iter<I: IntoIterator<Item = PinnedItem>>(items: I) -> Self {
+        Self(items.into_iter().map(|item| (item.id.clone(), item)).collect())
+    }
+}
+
 impl Pins {
     /// Verifies every hash and reports every fault. A folder with no `pins/` has no pins.
     ///

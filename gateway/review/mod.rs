@@ -18,7 +18,7 @@ mod settings;
 mod version;
 
 pub use difference::{Difference, Report};
-pub use impact::{Impact, Records};
+pub use impact::{Affected, Impact, Records};
 pub use problem::{Level, Problem};
 pub use publish::{BREAKS_CALLERS, Decisions, Publication, Published, Term};
 pub use registry::{Fetches, Pending, Registry, Status, digest};

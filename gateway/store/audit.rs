@@ -72,6 +72,15 @@ impl Store {
         let line = |row: &mut Row| Ok((row.take()?, row.take()?));
         self.worker.read(move |tx| tx.all(sql, params![&chain, from_seq, limit], line)).await
     }
+
+    /// Newest first.
+    pub async fn audit_lines_before(&self, chain: &str, seq: u64, limit: usize) -> Result<Vec<(u64, Bytes)>> {
+        let sql =
+            "SELECT seq, line FROM audit_lines WHERE chain = ?1 AND seq < ?2 ORDER BY seq DESC LIMIT ?3";
+        let chain = chain.to_owned();
+        let line = |row: &mut Row| Ok((row.take()?, row.take()?));
+        self.worker.read(move |tx| tx.all(sql, params![&chain, seq, limit], line)).await
+    }
 }
 
 impl Transaction<'_> {

@@ -1,5 +1,6 @@
 //! The ledger as operators see it: listing calls, and resolving those whose outcome is unknown.
 
+use bytes::Bytes;
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -14,6 +15,8 @@ use super::{
     transaction::Transaction,
 };
 use crate::model::words;
+
+const SCAN_STEP: usize = 5_000;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Call {
@@ -69,17 +72,49 @@ impl Store {
         self.worker.read(move |tx| tx.all(sql, params![limit], reader(tx.now))).await
     }
 
+    /// The newest calls whose outcome is unknown, of one tenant's callers if one is named.
+    pub async fn unknown_calls(&self, tenant: Option<String>, limit: usize) -> Result<Vec<Call>> {
+        let sql = select_calls!(
+            "WHERE (state = 'running' OR state = 'unknown') AND (state = 'unknown' OR held_until <= ?1)
+                AND (?2 IS NULL OR tenant = ?2) ORDER BY id DESC LIMIT ?3"
+        );
+        self.worker.read(move |tx| tx.all(sql, params![tx.now, &tenant, limit], reader(tx.now))).await
+    }
+
+    /// One call. Its arguments are kept only if it needed an approval.
+    pub async fn call(&self, id: CallId) -> Result<Option<(Call, Option<Bytes>)>> {
+        let sql = "SELECT arguments FROM approvals WHERE id = (SELECT approval FROM calls WHERE id = ?1)";
+        let find = move |tx: &mut Transaction<'_>| {
+            let arguments = tx.first(sql, params![id], Row::take)?;
+            Ok(load(tx, id)?.map(|call| (call, arguments)))
+        };
+        self.worker.read(find).await
+    }
+
     /// The newest calls that the same principal made to the same item with the same arguments,
     /// under any key.
     pub async fn calls_like(&self, origin: Origin, limit: usize) -> Result<Vec<Call>> {
         let sql = select_calls!(
-            "WHERE action = ?1 AND item = ?2 AND caller = ?3 AND subject IS NOT DISTINCT FROM ?4
-                AND state <> 'unsent' ORDER BY id DESC LIMIT ?5"
+            "WHERE id > ?1 AND id <= ?2 AND action = ?3 AND item = ?4 AND caller = ?5
+                AND subject IS NOT DISTINCT FROM ?6 AND tenant IS NOT DISTINCT FROM ?7
+                AND state <> 'unsent' ORDER BY id DESC LIMIT ?8"
         );
-        let Origin { action, item, caller, subject, .. } = origin;
-        self.worker
-            .read(move |tx| tx.all(sql, params![&action, &item, &caller, &subject, limit], reader(tx.now)))
-            .await
+        let (mut found, mut newest) = (Vec::new(), i64::MAX);
+        // No index leads to them, so the ledger is read a step at a time, and calls go ahead in between.
+        while newest > 0 && found.len() < limit {
+            let (Origin { action, item, caller, subject, tenant, .. }, wanted) =
+                (origin.clone(), limit - found.len());
+            let step = move |tx: &mut Transaction<'_>| {
+                let below = "SELECT id FROM calls WHERE id <= ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2";
+                let rest: i64 = tx.first(below, params![newest, SCAN_STEP], Row::take)?.unwrap_or(0);
+                let params = params![rest, newest, &action, &item, &caller, &subject, &tenant, wanted];
+                Ok((tx.all(sql, params, reader(tx.now))?, rest))
+            };
+            let (calls, rest) = self.worker.read(step).await?;
+            found.extend(calls);
+            newest = rest;
+        }
+        Ok(found)
     }
 
     pub async fn resolve(

@@ -69,10 +69,21 @@ macro_rules! select_approvals {
 impl Store {
     /// The newest approvals that wait for a decision, or with `all` the newest of any state.
     pub async fn approvals(&self, all: bool, limit: usize) -> Result<Vec<Approval>> {
+        self.approvals_of(None, all, limit).await
+    }
+
+    /// The same, of one tenant's callers if one is named.
+    pub async fn approvals_of(
+        &self,
+        tenant: Option<String>,
+        all: bool,
+        limit: usize,
+    ) -> Result<Vec<Approval>> {
         let sql = select_approvals!(
-            "WHERE ?1 = 1 OR (state = 'pending' AND expires > ?2) ORDER BY id DESC LIMIT ?3"
+            "WHERE (?1 = 1 OR (state = 'pending' AND expires > ?2)) AND (?3 IS NULL OR tenant = ?3)
+                ORDER BY id DESC LIMIT ?4"
         );
-        self.worker.read(move |tx| tx.all(sql, params![all, tx.now, limit], reader(tx.now))).await
+        self.worker.read(move |tx| tx.all(sql, params![all, tx.now, &tenant, limit], reader(tx.now))).await
     }
 
     /// One approval, with the exact arguments that it covers.

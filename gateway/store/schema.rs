@@ -6,7 +6,8 @@ use super::{
 };
 
 /// Released steps never change; a new format is one more step.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql"), include_str!("migrations/3.sql")];
 
 pub(super) const FORMAT: i64 = MIGRATIONS.len() as i64;
 

@@ -6,6 +6,7 @@ use semver::Version;
 use super::{
     Result, Store,
     backend::{Row, params},
+    error::Fault,
     id::Moment,
     transaction::Transaction,
 };
@@ -41,15 +42,28 @@ impl Store {
     pub async fn usage(&self) -> Result<Vec<Usage>> {
         let sql =
             "SELECT caller, item, version, calls, last_call FROM usage_counts ORDER BY item, caller, version";
-        let read = |row: &mut Row| {
-            Ok(Usage {
-                caller: row.take()?,
-                item: row.parse()?,
-                version: row.parse()?,
-                count: row.take()?,
-                last: row.take::<Moment>()?.timestamp(),
-            })
-        };
         self.worker.read(move |tx| tx.all(sql, &[], read)).await
     }
+
+    pub async fn usage_of(&self, items: Vec<ItemId>) -> Result<Vec<Usage>> {
+        let sql = "SELECT caller, item, version, calls, last_call FROM usage_counts WHERE item = ?1";
+        let gather = move |tx: &mut Transaction<'_>| {
+            let mut usage = Vec::new();
+            for item in &items {
+                usage.extend(tx.all(sql, params![&item.to_string()], read)?);
+            }
+            Ok(usage)
+        };
+        self.worker.read(gather).await
+    }
+}
+
+fn read(row: &mut Row) -> Result<Usage, Fault> {
+    Ok(Usage {
+        caller: row.take()?,
+        item: row.parse()?,
+        version: row.parse()?,
+        count: row.take()?,
+        last: row.take::<Moment>()?.timestamp(),
+    })
 }

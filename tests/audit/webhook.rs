@@ -19,6 +19,7 @@ fn approvals_unknown_outcomes_and_drift_are_posted_and_signed() {
     let (site, bank) = bank();
     let receiver = Receiver::new(&site, &[]);
     site.tune("bank", json!({"refresh": "1s"}));
+    site.configure(json!({"admin": {"listen": "127.0.0.1:0", "public_url": "https://console.example.com"}}));
     let gateway = site.serve();
     let id = ask_to_close(&gateway.client("alice"));
     ask_to_close(&gateway.client("alice"));
@@ -33,6 +34,12 @@ fn approvals_unknown_outcomes_and_drift_are_posted_and_signed() {
     assert_contains(messages[0]["text"].as_str().unwrap(), &format!("pinwall approvals show {id}"));
     assert_eq!(messages[1]["data"]["call_id"], unknown["callId"]);
     assert_eq!(messages[2]["data"]["item"], "bank/balance");
+    let call = format!("calls/{}", unknown["callId"].as_str().unwrap());
+    for (message, page) in messages.iter().zip([&*format!("approvals/{id}"), &call, "drift?upstream=bank"]) {
+        let url = format!("https://console.example.com/{page}");
+        assert_contains(message["text"].as_str().unwrap(), &format!("<{url}|"));
+        assert_eq!(message["data"]["url"], url);
+    }
     for Post { path, id, time, signature, body } in posts {
         let tag =
             hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, SECRET), format!("{id}.{time}.{body}").as_bytes());

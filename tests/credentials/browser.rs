@@ -45,7 +45,11 @@ impl Browser {
     }
 
     pub fn get(&mut self, url: &str) -> Page {
-        self.request("GET", url, "")
+        self.request("GET", url, None, "")
+    }
+
+    pub fn post(&mut self, url: &str, origin: Option<&str>, form: &str) -> Page {
+        self.request("POST", url, origin, form)
     }
 
     /// Logs in as the public client `ide`.
@@ -66,18 +70,19 @@ impl Browser {
         let code = &fields(back.split_once('?').unwrap().1)["code"];
         let body =
             form(&[("grant_type", "authorization_code"), ("code", code), ("code_verifier", &verifier)]);
-        let answer: Value = self.request("POST", &format!("{issuer}/token"), &body).body.parse().unwrap();
+        let answer: Value = self.post(&format!("{issuer}/token"), None, &body).body.parse().unwrap();
         answer["access_token"].as_str().unwrap_or_else(|| panic!("{answer}")).to_owned()
     }
 
-    fn request(&mut self, method: &str, url: &str, form: &str) -> Page {
+    fn request(&mut self, method: &str, url: &str, origin: Option<&str>, form: &str) -> Page {
         let url = Url::parse(url).unwrap();
         assert!(matches!(url.host_str(), Some("127.0.0.1" | "localhost")), "{url}");
         let host = &url[Position::BeforeHost..Position::AfterPort];
         let cookies: Vec<_> = self.cookies.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let socket = TcpStream::connect(host).unwrap();
+        let origin = origin.map(|origin| format!("origin: {origin}\r\n")).unwrap_or_default();
         let request = format!(
-            "{method} {} HTTP/1.1\r\nhost: {host}\r\ncookie: {}\r\nconnection: close\r\n\
+            "{method} {} HTTP/1.1\r\nhost: {host}\r\ncookie: {}\r\nconnection: close\r\n{origin}\
              content-type: application/x-www-form-urlencoded\r\ncontent-length: {}\r\n\r\n{form}",
             &url[Position::BeforePath..],
             cookies.join("; "),

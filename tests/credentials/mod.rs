@@ -9,15 +9,15 @@ mod mistakes;
 mod network;
 mod renewal;
 
-use authority::Authority;
+pub use authority::Authority;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use browser::Browser;
-use grants::Provider;
+pub use browser::{Browser, Page};
+pub use grants::Provider;
 
 use crate::support::*;
 
-const CLIENT: &str = "gateway";
-const CLIENT_SECRET: &str = "open-sesame-of-the-gateway";
+pub const CLIENT: &str = "gateway";
+pub const CLIENT_SECRET: &str = "open-sesame-of-the-gateway";
 
 /// An installation whose upstream `bank` has three pinned tools and uses OAuth, and whose callers may
 /// also come with tokens of the issuer `corp`. One server plays both the issuer and the vendor's.

@@ -104,14 +104,6 @@ fn policies_that_cannot_work_are_refused() {
 }
 
 #[test]
-fn keys_of_features_that_are_not_built_are_refused() {
-    let policies = ["access.\"pay/*\".approvers = []"];
-    for policy in policies {
-        assert_contains(&report(UPSTREAM, &[policy]), "not built");
-    }
-}
-
-#[test]
 fn no_report_repeats_a_secret() {
     let settings = r#"
         [upstreams.a]

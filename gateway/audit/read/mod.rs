@@ -1,15 +1,20 @@
 //! Reading the log back: verifying it, searching it and exporting it. Everything here blocks.
 
+mod activity;
+mod backwards;
 mod entry;
 mod export;
+mod latest;
 mod ocsf;
 mod search;
 mod signed;
 mod source;
 mod verify;
 
+pub use activity::{Activity, Hour};
+pub use entry::Entry;
 pub use export::{Export, Exporter};
-pub use search::{DigestPrefix, Filter, Search};
+pub use search::{DigestPrefix, Filter, Search, parse_time};
 pub use signed::Trust;
 pub use source::Source;
-pub use verify::{ChainReport, Report, verify};
+pub use verify::{ChainReport, Remark, Report, verify};

@@ -7,7 +7,7 @@ use std::{
     str::FromStr,
 };
 
-use jiff::Timestamp;
+use jiff::{Span, Timestamp, civil, tz::TimeZone};
 use memchr::memmem::Finder;
 
 use super::{
@@ -26,6 +26,7 @@ use crate::{
 pub struct Filter {
     pub caller: Option<String>,
     pub subject: Option<String>,
+    pub tenant: Option<String>,
     pub item: Option<ItemPattern>,
     pub pin: Option<DigestPrefix>,
     pub view: Option<DigestPrefix>,
@@ -41,7 +42,7 @@ pub struct Filter {
 pub struct DigestPrefix(String);
 
 pub struct Search<'a> {
-    filter: &'a Filter,
+    pub(super) filter: &'a Filter,
     /// Text that a matching line must hold, which spares parsing the rest.
     own_needles: Vec<Finder<'static>>,
     item_needles: Vec<Finder<'static>>,
@@ -65,8 +66,10 @@ struct Cursor<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(filter: &'a Filter) -> Self {
-        let own =
-            [&filter.caller, &filter.subject, &filter.id].into_iter().flatten().map(|text| needle(text));
+        let own = [&filter.caller, &filter.subject, &filter.tenant, &filter.id]
+            .into_iter()
+            .flatten()
+            .map(|text| needle(text));
         let item = filter.item.iter().map(|pattern| needle(&format!("{}/", pattern.upstream())));
         Self {
             filter,
@@ -121,7 +124,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn may_matter(&self, line: &[u8]) -> bool {
+    pub(super) fn may_matter(&self, line: &[u8]) -> bool {
         let holds = |needle: &Finder| needle.find(line).is_some();
         let is_about_item = || self.item_needles.iter().all(holds) || holds(&self.names_view);
         (self.own_needles.iter().all(holds) && is_about_item()) || holds(&self.is_view)
@@ -157,17 +160,18 @@ impl<'a> Search<'a> {
     }
 
     /// After a crash, one record of the outbox can be in two chains.
-    fn is_redelivered(&mut self, entry: &Entry) -> bool {
+    pub(super) fn is_redelivered(&mut self, entry: &Entry) -> bool {
         let Some(id) = &entry.outbox_id else { return false };
         !self.delivered.insert(Digest::of_parts([id.as_bytes(), &entry.time.as_nanosecond().to_le_bytes()]))
     }
 }
 
 impl Filter {
-    fn admits(&self, entry: &Entry) -> bool {
+    pub(super) fn admits(&self, entry: &Entry) -> bool {
         let same = |wanted: &Option<String>, found: &Option<String>| wanted.is_none() || wanted == found;
         same(&self.caller, &entry.caller)
             && same(&self.subject, &entry.subject)
+            && same(&self.tenant, &entry.tenant)
             && (same(&self.id, &entry.call_id) || same(&self.id, &entry.approval_id))
             && self.view.as_ref().is_none_or(|view| view.begins(entry.view.as_deref()))
             && (self.events.is_empty() || self.events.iter().any(|event| event.as_str() == entry.event))
@@ -175,7 +179,7 @@ impl Filter {
             && self.until.is_none_or(|until| entry.time < until)
     }
 
-    fn admits_item(&self, item: Option<&str>, pin: Option<&str>) -> bool {
+    pub(super) fn admits_item(&self, item: Option<&str>, pin: Option<&str>) -> bool {
         // A suspension of `pay/*` is about each of pay's items.
         let overlaps = |wanted: &ItemPattern| match item.and_then(|item| item.parse().ok()) {
             Some(ItemPattern::Item(found)) => wanted.matches(&found),
@@ -202,6 +206,18 @@ impl FromStr for DigestPrefix {
         }
         Err("give the hash, or at least its first 6 hex digits")
     }
+}
+
+/// An instant, a date or time in UTC, or a span before now.
+pub fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
+    let in_utc = || text.parse::<civil::DateTime>().ok()?.to_zoned_datetime(TimeZone::UTC).ok();
+    let ago = || {
+        Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(text.parse::<Span>().ok()?.abs()).ok()
+    };
+    text.parse()
+        .ok()
+        .or_else(|| in_utc().or_else(ago).map(|time| time.timestamp()))
+        .ok_or("write 2026-03-01, 2026-03-01T09:30:00Z, or how long ago, such as 90m, 2h or 7d")
 }
 
 /// How a string that begins with this text is spelled in a line.

@@ -15,7 +15,7 @@ use crate::{
     store::Store,
 };
 
-const MAX_LINE_BYTES: u64 = 256 << 20;
+pub(super) const MAX_LINE_BYTES: u64 = 256 << 20;
 const STORE_PAGE: usize = 2000;
 const MAX_PENDING: usize = 100_000;
 
@@ -89,7 +89,7 @@ impl Source {
         Ok(Lines { source: self, reader, number: 0, line: Vec::new() })
     }
 
-    fn name(&self) -> String {
+    pub(super) fn name(&self) -> String {
         match self {
             Self::File(path) => path.display().to_string(),
             Self::Stored { replica, .. } => format!("the store's copy of {replica}"),

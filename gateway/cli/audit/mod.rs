@@ -5,11 +5,9 @@ mod verify;
 
 use std::path::PathBuf;
 
-use jiff::{Span, Timestamp, civil, tz::TimeZone};
-
 use super::outcome::{Failure, Outcome, block_on, note};
 use crate::{
-    audit::read::Source,
+    audit::read::{Source, parse_time},
     config::{AuditSink, Config, Folder},
     store::Store,
 };
@@ -105,16 +103,4 @@ impl Location {
         };
         Ok(Log { chains, pending: pending.inspect_err(unseen).unwrap_or_default() })
     }
-}
-
-/// An instant, a date or time in UTC, or a span before now.
-pub(super) fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
-    let in_utc = || text.parse::<civil::DateTime>().ok()?.to_zoned_datetime(TimeZone::UTC).ok();
-    let ago = || {
-        Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(text.parse::<Span>().ok()?.abs()).ok()
-    };
-    text.parse()
-        .ok()
-        .or_else(|| in_utc().or_else(ago).map(|time| time.timestamp()))
-        .ok_or("write 2026-03-01, 2026-03-01T09:30:00Z, or how long ago, such as 90m, 2h or 7d")
 }

@@ -14,7 +14,7 @@ use sequences::{Sequence, Sequences};
 use serde::Serialize;
 
 use super::{
-    audit::{Location, Log, parse_time},
+    audit::{Location, Log},
     operator,
     outcome::{Failure, Format, Outcome, Verdict, note, say_json},
 };
@@ -22,7 +22,7 @@ use crate::{
     app::Loaded,
     audit::{
         Event,
-        read::{Filter, Search},
+        read::{Filter, Search, parse_time},
     },
     catalog::{Catalog, Item, View},
     config::Folder,

@@ -101,7 +101,7 @@ fn claims(table: &mut Table<'_>) -> ClaimNames {
     }
 }
 
-fn one_or_more(field: Field<'_>) -> Option<Vec<String>> {
+pub(super) fn one_or_more(field: Field<'_>) -> Option<Vec<String>> {
     let names: Vec<String> = match field.item.as_array() {
         Some(list) if list.is_empty() => {
             return field.bad_value(format!("`{}` is empty", field.name()), "name at least one");

@@ -3,6 +3,7 @@
 //! To add a key, ask its [`Table`](table::Table) for it. Keys that nobody asks for are reported as unknown.
 
 mod admin;
+mod console;
 mod field;
 mod identity;
 mod policies;

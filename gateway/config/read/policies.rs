@@ -106,7 +106,6 @@ fn parse_pattern(text: &str, upstreams: &Names<'_>) -> Result<ItemPattern, (Stri
 }
 
 fn rule(table: &mut Table<'_>) -> Rule {
-    table.not_built(&["approvers"]);
     Rule {
         owner: table.get("owner"),
         scopes: table.get("scopes"),
@@ -115,6 +114,7 @@ fn rule(table: &mut Table<'_>) -> Rule {
         classification: table.get("classification"),
         rate: table.get("rate"),
         approval: table.field("approval").and_then(approval),
+        approvers: table.get("approvers"),
         approval_ttl: table.get("approval_ttl"),
         approval_wait: table.field("approval_wait").and_then(duration_or_zero),
         on_drift: table.get("on_drift"),

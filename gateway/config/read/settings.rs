@@ -33,6 +33,7 @@ pub(super) fn read(source: &Source<'_>, root: &Path, callers: &Names<'_>) -> Set
         let public_url = table.field("public_url").and_then(public_url);
         let local = listen.ip().to_canonical().is_loopback() && public_url.as_ref().is_none_or(is_loopback);
         let upstreams: Vec<_> = table.entries("upstreams").collect();
+        let issuers = table.section("auth", |table| identity::issuers(table, root));
         let settings = Settings {
             listen,
             public_url,
@@ -42,8 +43,8 @@ pub(super) fn read(source: &Source<'_>, root: &Path, callers: &Names<'_>) -> Set
                 .unwrap_or_default(),
             anonymous: table.field("anonymous").and_then(|field| anonymous(field, local, callers)),
             tls: table.field("tls").and_then(|field| identity::tls(field, root)),
-            admin: table.field("admin").and_then(super::admin::read),
-            issuers: table.section("auth", |table| identity::issuers(table, root)),
+            admin: table.field("admin").and_then(|field| super::admin::read(field, &issuers)),
+            issuers,
             store: table.section("store", |table| store(table, root)),
             audit: table.section("audit", |table| audit(table, root)),
             notify: table.field("notify").and_then(notify),

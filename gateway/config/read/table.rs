@@ -51,10 +51,6 @@ impl<'a> Table<'a> {
         }
     }
 
-    pub fn not_built(&mut self, keys: &[&'static str]) {
-        self.refuse(keys, "is not built in this version of pinwall", "remove it; it would have no effect");
-    }
-
     fn report_unknown_keys(&self) {
         for field in Field::all(self.source, self.table) {
             if self.known.contains(&field.name()) || self.refused.contains(&field.name()) {

@@ -12,7 +12,8 @@ mod wrap;
 
 pub use terminal::Terminal;
 
-use super::edit::{Mark, Span};
+pub use super::edit::Mark;
+use super::edit::Span;
 use crate::model::{text, words};
 
 #[derive(Debug)]
@@ -34,22 +35,22 @@ struct Section {
 /// One item, or one thing that several items share.
 #[derive(Debug)]
 pub struct Card {
-    badge: &'static str,
-    tone: Tone,
-    title: String,
-    facts: String,
-    lines: Vec<Line>,
+    pub badge: &'static str,
+    pub tone: Tone,
+    pub title: String,
+    pub facts: String,
+    pub lines: Vec<Line>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-struct Line {
-    tone: Tone,
-    label: String,
-    spans: Vec<Span>,
+pub struct Line {
+    pub tone: Tone,
+    pub label: String,
+    pub spans: Vec<Span>,
 }
 
 words! {
-    enum Tone {
+    pub enum Tone {
         Plain = "plain",
         Fresh = "fresh",
         Caution = "caution",
@@ -80,7 +81,7 @@ impl Line {
         Self { tone, label: text::one_line(label).into(), spans: spans.iter().map(shown).collect() }
     }
 
-    fn is_edit(&self) -> bool {
+    pub fn is_edit(&self) -> bool {
         self.spans.iter().any(|span| span.mark != Mark::Same)
     }
 }

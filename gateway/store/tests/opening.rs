@@ -22,7 +22,7 @@ async fn a_newer_format_is_refused(db: &Database) {
     for replica in [&running, &db.replica()] {
         assert!(matches!(replica.admit(&ask).await.err(), Some(StoreError::Newer { found: 99, .. })));
     }
-    db.tamper("UPDATE pinwall_format SET version = 2");
+    db.tamper("UPDATE pinwall_format SET version = 3");
     running.answers(&ask, replay("paid")).await;
 }
 

@@ -1,0 +1,24 @@
+// Keeps the session's key, which only this origin can read, and puts it in each form that decides.
+
+const KEY = "pinwall-key";
+
+const welcome = document.querySelector("a[data-key]");
+if (welcome) {
+  localStorage.setItem(KEY, welcome.dataset.key);
+  location.replace(welcome.href);
+}
+
+document.addEventListener("submit", ({ target: form }) => {
+  const field = form.elements.namedItem("key");
+  if (field) {
+    field.value = localStorage.getItem(KEY) ?? "";
+  }
+});
+
+for (const button of document.querySelectorAll("button[data-copy]")) {
+  button.hidden = !navigator.clipboard;
+  button.addEventListener("click", async () => {
+    await navigator.clipboard.writeText(button.previousElementSibling.textContent);
+    button.textContent = "Copied";
+  });
+}

@@ -1,0 +1,83 @@
+//! The console's three decisions. The store makes each one and records it in the same transaction.
+
+use http::StatusCode;
+
+use super::{Answer, Trouble, Visit, person::Bar, response::redirect, widgets::item_page};
+use crate::{
+    audit::{Event, Record},
+    model::{ItemPattern, words},
+    store::{Decider, DecisionError, ResolutionError},
+};
+
+/// In characters, as the form counts them.
+pub const LONGEST_REASON: usize = 500;
+
+words! {
+    pub enum Switch {
+        Suspend = "suspend",
+        Resume = "resume",
+    }
+}
+
+pub fn approval(visit: &Visit) -> Answer {
+    let (approval, _) = visit.approval()?;
+    let (id, decision) = (approval.id.to_string(), visit.arrival.form.require("choice")?);
+    let item = approval.origin.item.parse().ok();
+    let attempt = Record { approval_id: Some(&id), item: item.as_ref(), ..Record::new(Event::Decision) };
+    let decider = decider(visit, visit.person.may_decide(&approval.origin, visit.catalog()), attempt)?;
+    match visit.wait(visit.store().decide(approval.id, decision, decider))? {
+        Ok(()) | Err(DecisionError::NoSuchApproval) => Ok(redirect(&format!("/approvals/{id}"))),
+        Err(DecisionError::OwnRequest) => Err(Trouble::forbidden("Nobody may approve their own call.")),
+        Err(DecisionError::Closed(state)) => Err(too_late(format!("This approval is already {state}."))),
+    }
+}
+
+pub fn call(visit: &Visit) -> Answer {
+    let (call, _) = visit.call()?;
+    let (id, resolution) = (call.id.to_string(), visit.arrival.form.require("choice")?);
+    let item = call.origin.item.parse().ok();
+    let attempt = Record { call_id: Some(&id), item: item.as_ref(), ..Record::new(Event::Decision) };
+    let decider = decider(visit, visit.person.may_decide(&call.origin, visit.catalog()), attempt)?;
+    match visit.wait(visit.store().resolve(call.id, resolution, decider))? {
+        Ok(()) | Err(ResolutionError::NoSuchCall) => Ok(redirect(&format!("/calls/{id}"))),
+        Err(ResolutionError::NotUnknown(state)) => Err(too_late(format!("This call is already {state}."))),
+    }
+}
+
+pub fn suspension(visit: &Visit) -> Answer {
+    let (pattern, switch): (ItemPattern, _) =
+        (visit.query().require("item")?, visit.arrival.form.require("choice")?);
+    let exists = match switch {
+        Switch::Suspend => visit.items().any(|item| pattern.matches(item.id())),
+        Switch::Resume => visit.suspensions()?.iter().any(|suspension| suspension.pattern == pattern),
+    };
+    if !exists {
+        let state = if switch == Switch::Suspend { "served" } else { "suspended" };
+        return Err(Trouble::missing(format!("{pattern} is not {state}.")));
+    }
+    let name = pattern.to_string();
+    let attempt = Record { name: Some(&name), ..Record::new(Event::Decision) };
+    let decider = decider(visit, visit.person.may_suspend(&pattern, visit.catalog()), attempt)?;
+    match switch {
+        Switch::Suspend => visit.wait(visit.store().suspend(&pattern, decider))?,
+        Switch::Resume => visit.wait(visit.store().resume(&pattern, decider))?,
+    };
+    Ok(redirect(&item_page(&pattern)))
+}
+
+/// The only way to a [`Decider`]: it is the signed-in person, who has the right and has given a reason.
+fn decider(visit: &Visit, right: Result<(), Bar>, attempt: Record<'_>) -> Result<Decider, Trouble> {
+    if let Err(bar) = right {
+        visit.record(Record { outcome: Some("not_allowed"), reason: Some(&bar), ..attempt })?;
+        return Err(Trouble::forbidden(bar));
+    }
+    let reason = visit.arrival.form.typed("reason").map(|reason| reason.replace("\r\n", "\n"));
+    match reason.filter(|reason| reason.chars().count() <= LONGEST_REASON) {
+        None => Err(Trouble::field("reason", format!("give one, of at most {LONGEST_REASON} characters"))),
+        reason => Ok(Decider { name: visit.person.name.clone(), reason }),
+    }
+}
+
+fn too_late(message: String) -> Trouble {
+    Trouble::new(StatusCode::CONFLICT, "Nothing was changed", message)
+}

@@ -1,0 +1,110 @@
+//! The web console: what reviewers, approvers and auditors see, and what they may decide.
+//!
+//! Every page is a plain function of a [`Visit`], which only a signed-in [`Person`](person::Person) can
+//! make. It runs on a thread of its own, so that it may block and calls never wait for it.
+
+mod decide;
+mod lane;
+mod log;
+mod pages;
+mod person;
+mod request;
+mod response;
+mod session;
+mod sign_in;
+mod survey;
+mod visit;
+mod widgets;
+
+use std::{net::IpAddr, sync::Arc};
+
+use http::{Method, Request, StatusCode};
+use hyper::body::Incoming;
+use lane::Lane;
+use request::Arrival;
+pub use response::Inert;
+use response::{Answer, Reply, Trouble};
+use session::Session;
+pub use session::{LINK_LIFETIME, make_link};
+use tokio::sync::Semaphore;
+use visit::Visit;
+
+use crate::{call::Gateway, config::Folder};
+
+pub struct Console {
+    gateway: Arc<Gateway>,
+    folder: Folder,
+    pages: Lane,
+    /// Apart from the pages, so that no search of the log keeps an approver waiting.
+    searches: Lane,
+    exports: Lane,
+    /// Anyone can make the gateway ask the provider, so only this many at a time.
+    provider_requests: Semaphore,
+    log: log::Findings,
+}
+
+type Handler = fn(&Visit) -> Answer;
+
+impl Console {
+    pub fn new(gateway: Arc<Gateway>, folder: Folder) -> Arc<Self> {
+        Arc::new(Self {
+            gateway,
+            folder,
+            pages: Lane::new(4),
+            searches: Lane::new(2),
+            exports: Lane::new(2),
+            provider_requests: Semaphore::new(16),
+            log: log::Findings::default(),
+        })
+    }
+
+    /// The listener has checked `Host`.
+    pub async fn answer(self: &Arc<Self>, request: Request<Incoming>, source: IpAddr) -> Reply {
+        let answer = self.route(request, source).await;
+        response::guarded(answer.unwrap_or_else(|trouble| trouble.page(None)))
+    }
+
+    async fn route(self: &Arc<Self>, request: Request<Incoming>, source: IpAddr) -> Answer {
+        if let Some(asset) = response::asset(request.uri().path()) {
+            return Ok(asset);
+        }
+        let catalog = Arc::clone(&self.gateway.catalog());
+        let arrival = Arrival::read(request, source, catalog).await?;
+        let (section, rest) = arrival.segments();
+        let (lane, handler): (_, Handler) = match (&arrival.method, section, rest) {
+            (&Method::GET, "sign-in", "") => return self.offer_sign_in(&arrival).await,
+            (&Method::POST, "sign-in", "") => return self.follow_link(&arrival).await,
+            (&Method::GET, "sign-in", "provider") => return self.send_to_provider(&arrival).await,
+            (&Method::GET, "sign-in", "callback") => return self.receive_from_provider(&arrival).await,
+            (&Method::POST, "sign-out", "") => return self.sign_out(&arrival).await,
+            (&Method::GET, "", "") => (&self.pages, pages::overview),
+            (&Method::GET, "catalog", "") => (&self.pages, pages::catalog),
+            (&Method::GET, "catalog", "item") => (&self.pages, pages::item),
+            (&Method::GET, "catalog", "matrix") => (&self.pages, pages::matrix),
+            (&Method::GET, "catalog", "view") => (&self.pages, pages::view_as),
+            (&Method::GET, "drift", "") => (&self.pages, pages::drift),
+            (&Method::GET, "approvals", "") => (&self.pages, pages::inbox),
+            (&Method::GET, "approvals", _) => (&self.pages, pages::approval),
+            (&Method::GET, "calls", _) => (&self.pages, pages::call),
+            (&Method::GET, "audit", "") => (&self.searches, pages::audit),
+            (&Method::GET, "audit", "export") => (&self.searches, pages::export),
+            (&Method::GET, "audit", "chains") => (&self.searches, pages::chains),
+            (&Method::POST, "approvals", _) => (&self.pages, decide::approval),
+            (&Method::POST, "calls", _) => (&self.pages, decide::call),
+            (&Method::POST, "suspensions", "") => (&self.pages, decide::suspension),
+            _ => return Err(Trouble::missing("Nothing is served at this path.")),
+        };
+        let session = Session::of(&arrival, &self.gateway.store).await?;
+        let Some((person, session)) = session.and_then(|it| Some((it.person(arrival.settings())?, it)))
+        else {
+            return Ok(sign_in::demand(&arrival));
+        };
+        if arrival.method == Method::POST && !session.is_confirmed_by(&arrival) {
+            let help = "This browser did not send the key that it was given at sign-in. Allow the console's \
+                        script and storage, sign out, and sign in again.";
+            return Ok(Trouble::new(StatusCode::FORBIDDEN, "Nothing was decided", help).page(Some(&person)));
+        }
+        let visit = Visit::new(Arc::clone(self), arrival, person);
+        lane.run(move || handler(&visit).unwrap_or_else(|trouble| trouble.page(Some(&visit.person)))).await
+    }
+}

@@ -1,0 +1,152 @@
+//! The newest records that match a search.
+
+use std::time::{Duration, Instant};
+
+use askama::Template;
+
+use super::inbox::behalf;
+use crate::{
+    audit::{
+        Event,
+        read::{Entry, Filter, Search, parse_time},
+    },
+    console::{
+        Answer, Trouble, Visit,
+        request::{Fields, link},
+        widgets::{Cell, Facts, Filters, Tab, Tabs, grouped},
+    },
+    model::text,
+    review::page::Tone,
+};
+
+const PAGE_SIZE: usize = 50;
+const PATIENCE: Duration = Duration::from_secs(15);
+/// An export has bodies whole.
+const BODY_BYTES: usize = 2000;
+const PAGES: [(&str, &str); 2] = [("Records", "/audit"), ("Chains", "/audit/chains")];
+
+#[derive(Template)]
+#[template(path = "audit.htm")]
+struct Audit {
+    tabs: Tabs,
+    filters: Filters,
+    notice: Option<String>,
+    rows: Vec<Row>,
+    newest: Option<String>,
+    older: Option<String>,
+    exports: Vec<(&'static str, String)>,
+}
+
+struct Row {
+    time: String,
+    event: String,
+    who: Cell,
+    what: Cell,
+    outcome: Cell,
+    facts: Facts,
+}
+
+pub fn audit(visit: &Visit) -> Answer {
+    let query = visit.query();
+    let filters = Filters::new(visit, "Search")
+        .choice(("event", "Event", "any"), Event::WORDS)
+        .text("caller", "Caller", "")
+        .text("subject", "Person", "")
+        .text("tenant", "Tenant", "")
+        .text("item", "Item", "pay/release or pay/*")
+        .text("pin", "Pin", "its first digits")
+        .text("id", "Call or approval", "")
+        .text("since", "Since", "2h or 2026-03-01")
+        .text("until", "Until", "");
+    let export = |(label, format)| (label, query.link("/audit/export", "format", format));
+    let mut page = Audit {
+        tabs: tabs(visit, "/audit"),
+        filters,
+        notice: None,
+        rows: Vec::new(),
+        newest: query.get("before").map(|_| query.link("/audit", "before", "")),
+        older: None,
+        exports: [("CSV", "csv"), ("JSON lines", "jsonl"), ("OCSF", "ocsf")].map(export).into(),
+    };
+    let filter = match filter(query) {
+        Ok(filter) => filter,
+        Err(mistake) => {
+            page.notice = Some(mistake.message.clone());
+            return Ok(mistake.colours(visit.show("/audit", "Audit", &page)?));
+        }
+    };
+    let is_shown = |entry: &Entry| visit.person.sees_tenant(entry.tenant.as_deref());
+    let (before, deadline) = (query.parse("before")?, Instant::now() + PATIENCE);
+    let latest = Search::new(&filter).latest(&visit.records()?, before, PAGE_SIZE, deadline, is_shown)?;
+    page.notice = latest.cut_short.then(|| {
+        "The search ran out of time, so records may be missing. Narrow it with “Since”, or export it.".into()
+    });
+    page.rows = latest.entries.iter().map(Row::of).collect();
+    page.older = latest.more.map(|mark| query.link("/audit", "before", &mark.to_string()));
+    visit.show("/audit", "Audit", &page)
+}
+
+pub(super) fn tabs(visit: &Visit, current: &str) -> Tabs {
+    let pages = if visit.person.sees_everything() { &PAGES[..] } else { &PAGES[..1] };
+    Tabs { title: "Audit", tabs: Tab::row(pages, current) }
+}
+
+pub(super) fn filter(query: &Fields) -> Result<Filter, Trouble> {
+    let text = |name| query.typed(name).map(str::to_owned);
+    let time =
+        |name| query.typed(name).map(parse_time).transpose().map_err(|error| Trouble::field(name, error));
+    Ok(Filter {
+        caller: text("caller"),
+        subject: text("subject"),
+        tenant: text("tenant"),
+        item: query.parse("item")?,
+        pin: query.parse("pin")?,
+        view: None,
+        id: text("id"),
+        events: query.parse::<Event>("event")?.into_iter().collect(),
+        since: time("since")?,
+        until: time("until")?,
+    })
+}
+
+impl Row {
+    fn of(entry: &Entry) -> Self {
+        let text = |(name, value): (&&'static str, Option<&str>)| {
+            let search = |field| value.map(|value| link("/audit", &[(field, value)]));
+            let href = match *name {
+                "caller" | "subject" | "tenant" | "item" | "pin" => search(*name),
+                "approval_id" | "call_id" => search("id"),
+                _ => None,
+            };
+            (*name, Cell::code(value.unwrap_or_default()).link(href))
+        };
+        let numbers = [("seq", entry.seq), ("count", entry.count)].map(|(name, it)| (name, Cell::maybe(it)));
+        let bodies = [("arguments", &entry.arguments), ("result", &entry.result)].map(|(name, body)| {
+            (name, Cell::code(text::clip(body.as_ref().map_or("", |body| body.get()), BODY_BYTES)))
+        });
+        let texts = Entry::TEXT_NAMES.iter().zip(entry.texts()).map(text);
+        let is = |event: Event| entry.event == event.as_str();
+        let who = if is(Event::Decision) { &entry.approver } else { &entry.caller };
+        let tone = match entry.outcome.as_deref() {
+            Some("ok" | "granted" | "restored" | "resumed") => Tone::Fresh,
+            Some("denied" | "failed" | "not_allowed" | "drifted" | "unknown" | "outcome_unknown") => {
+                Tone::Danger
+            }
+            _ if is(Event::Refusal) => Tone::Caution,
+            _ => Tone::Plain,
+        };
+        let items = entry.count.filter(|_| is(Event::View)).map(|count| format!("{} items", grouped(count)));
+        let behalf =
+            behalf(entry.subject.as_deref(), entry.tenant.as_deref()).filter(|_| !is(Event::Decision));
+        Self {
+            time: entry.time.strftime("%F %T").to_string(),
+            event: entry.event.clone(),
+            who: Cell::maybe(who.as_ref().or(entry.source.as_ref())).detail(behalf),
+            what: Cell::list(entry.item.as_ref().or(entry.name.as_ref()).or(items.as_ref()), ""),
+            outcome: entry.outcome.as_ref().map(|outcome| Cell::tag(outcome, tone)).unwrap_or_default(),
+            facts: Facts::new(
+                [("time", Cell::code(entry.time))].into_iter().chain(texts).chain(numbers).chain(bodies),
+            ),
+        }
+    }
+}

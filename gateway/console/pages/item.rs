@@ -1,0 +1,161 @@
+//! One item: what a model reads, its versions and its policy, who can see it and who calls it.
+
+use std::collections::BTreeMap;
+
+use askama::Template;
+
+use super::catalog::{self, Breaker};
+use crate::{
+    catalog::Item,
+    config::Approval,
+    console::{
+        Answer, Trouble, Visit,
+        request::link,
+        widgets::{Cell, Facts, Pager, Table},
+    },
+    model::{ItemId, ItemPattern, text},
+    pins::Pin,
+    review::page::{Card, Tone},
+    store::Usage,
+};
+
+#[derive(Template)]
+#[template(path = "item.htm")]
+struct Page {
+    id: String,
+    state: Cell,
+    records: String,
+    facts: Facts,
+    served: Card,
+    versions: Table,
+    callers: Table,
+    pager: Pager,
+    switch: Option<Breaker>,
+}
+
+pub fn item(visit: &Visit) -> Answer {
+    let id: ItemId = visit.query().require("id")?;
+    let pinned = catalog::pinned(visit).find(|pinned| pinned.id == id);
+    let (pinned, pin) = (pinned.zip(pinned.and_then(catalog::latest)))
+        .ok_or_else(|| Trouble::missing(format!("{id} is not pinned.")))?;
+    let (item, suspensions) = (visit.catalog().item(&id).ok(), visit.suspensions()?);
+    let prefix = item.map_or("", |item| &item.upstream.settings.prefix);
+    let callers = callers(visit, item, &visit.usage([id.clone()])?);
+    let (shown, pager) = Pager::over(visit, ("page", "Callers"), &callers, catalog::PAGE_SIZE)?;
+    let own = [
+        ("Served as", Cell::code(pin.contract().served_name(prefix))),
+        ("Class", Cell::class(pin.side_effect)),
+        ("Reviewer", Cell::text(&pin.sign_off.reviewer)),
+    ];
+    let page = Page {
+        id: id.to_string(),
+        state: catalog::state(visit, &id, &suspensions),
+        records: link("/audit", &[("item", &id.to_string())]),
+        facts: Facts::new(own.into_iter().chain(item.into_iter().flat_map(|item| policy(visit, item)))),
+        served: Card::served(&pin.contract().served(prefix, pin.contract())),
+        versions: Table::new(
+            ["Version", "Class", "Reviewer", "Terms", "Pin"],
+            pinned.versions.iter().rev().map(|pin| version(pin)),
+            "",
+        ),
+        callers: Table::new(
+            ["Caller", "Sees it", "Calls", "Last call"],
+            shown.iter().map(Audience::row),
+            "No caller is declared, and none has called it.",
+        ),
+        pager,
+        switch: item.map(|_| Breaker::new(visit, &ItemPattern::Item(id.clone()), &suspensions)),
+    };
+    visit.show("/catalog", &page.id, &page)
+}
+
+fn policy(visit: &Visit, item: &Item) -> [(&'static str, Cell); 8] {
+    let access = &item.access;
+    let team = visit.catalog().config.policies.teams.get(&access.owner);
+    let tenants = access.tenants.iter().flatten().filter(|tenant| visit.person.sees_tenant(Some(tenant)));
+    let approval = match &access.approval {
+        Approval::Never => Cell::faint("never"),
+        Approval::Always => Cell::text("always"),
+        Approval::When(schema) => Cell::text("when the arguments match").detail(schema.to_string()),
+    };
+    [
+        (
+            "Owner",
+            Cell::text(&access.owner).detail(team.filter(|it| it.retired).map(|_| "retired".to_owned())),
+        ),
+        ("On call", Cell::maybe(team.map(|team| &team.on_call))),
+        ("Scopes", Cell::list(&access.scopes, "none needed")),
+        ("Tenants", Cell::list(tenants, if access.tenants.is_some() { "none" } else { "all" })),
+        ("Classification", Cell::text(access.classification)),
+        ("Rate", Cell::maybe(access.rate.map(|rate| format!("{} per {:?}", rate.count, rate.period)))),
+        ("Approval", approval),
+        ("Approvers", Cell::list(&access.approvers, "operators only")),
+    ]
+}
+
+fn version(pin: &Pin) -> [Cell; 5] {
+    let (review, terms) = (&pin.sign_off, pin.terms.to_json());
+    let accepted = review.accepted.iter().map(|finding| format!("accepted {}", finding.rule));
+    let broken = review.broken_callers.iter().map(|caller| format!("broke {caller}"));
+    let remarks: Vec<_> = [review.date.to_string()]
+        .into_iter()
+        .chain(review.reference.clone())
+        .chain(accepted)
+        .chain(broken)
+        .collect();
+    let has_terms = terms.as_object().is_some_and(|terms| !terms.is_empty());
+    [
+        Cell::text(&pin.version)
+            .detail(pin.retired.as_ref().map(|it| format!("retired by {}, {}", it.by, it.date))),
+        Cell::class(pin.side_effect),
+        Cell::text(&review.reviewer).detail(remarks.join(" · ")),
+        if has_terms { Cell::code(text::clip(&terms.to_string(), 400)) } else { Cell::faint("none") },
+        Cell::code(pin.hash.short()).link(link("/audit", &[("pin", &pin.hash.to_string())])),
+    ]
+}
+
+/// A caller that is declared or has called.
+#[derive(Default)]
+struct Audience {
+    name: String,
+    /// The version that it gets, or why it gets none. `None` if it is known only by its tokens.
+    gets: Option<Result<String, String>>,
+    calls: u64,
+    last: Option<jiff::Timestamp>,
+}
+
+/// Those that call it most come first, and then those that could.
+fn callers(visit: &Visit, item: Option<&Item>, usage: &[Usage]) -> Vec<Audience> {
+    let mut callers = BTreeMap::<&str, Audience>::new();
+    for (name, caller) in visit.callers() {
+        let offer = item
+            .ok_or_else(|| "it is not served".to_owned())
+            .and_then(|item| visit.catalog().best_offer(item.id(), caller).map_err(|why| why.to_string()));
+        callers.entry(name).or_default().gets = Some(offer.map(|offer| offer.pin().version.to_string()));
+    }
+    for used in usage {
+        let caller = callers.entry(&used.caller).or_default();
+        (caller.calls, caller.last) = (caller.calls + used.count, caller.last.max(Some(used.last)));
+    }
+    let mut callers: Vec<_> =
+        callers.into_iter().map(|(name, it)| Audience { name: name.into(), ..it }).collect();
+    callers.sort_by_key(|it| (std::cmp::Reverse(it.calls), !matches!(it.gets, Some(Ok(_)))));
+    callers
+}
+
+impl Audience {
+    fn row(&self) -> [Cell; 4] {
+        let gets = match &self.gets {
+            Some(Ok(version)) => Cell::tag(version, Tone::Fresh),
+            Some(Err(why)) => Cell::tag("no", Tone::Plain).detail(why.clone()),
+            None => Cell::faint("as its token allows"),
+        };
+        let view = self.gets.is_some().then(|| link("/catalog/view", &[("caller", &self.name)]));
+        [
+            Cell::code(&self.name).link(view),
+            gets,
+            Cell::number(self.calls),
+            self.last.map(Cell::time).unwrap_or_default(),
+        ]
+    }
+}

@@ -1,0 +1,25 @@
+//! One function for each page.
+
+mod audit;
+mod catalog;
+mod chains;
+mod drift;
+mod export;
+mod inbox;
+mod item;
+mod matrix;
+mod overview;
+mod request;
+mod view_as;
+
+pub use audit::audit;
+pub use catalog::catalog;
+pub use chains::chains;
+pub use drift::drift;
+pub use export::export;
+pub use inbox::inbox;
+pub use item::item;
+pub use matrix::matrix;
+pub use overview::overview;
+pub use request::{approval, call};
+pub use view_as::view_as;

@@ -1,0 +1,178 @@
+//! What needs a person now, the last day's calls, and how each upstream is.
+
+use std::collections::BTreeMap;
+
+use askama::Template;
+
+use crate::{
+    audit::read::Hour,
+    console::{
+        Answer, Visit,
+        request::link,
+        response::unfinished,
+        survey::{self, Change, Survey},
+        widgets::{Cell, Table, grouped},
+    },
+    model::ItemPattern,
+    review::{Status, page::Tone},
+    store::Suspension,
+    upstream::Health,
+};
+
+/// Of approvals, and of unknown calls.
+const MOST_COUNTED: usize = 1000;
+
+#[derive(Template)]
+#[template(path = "overview.htm")]
+struct Overview {
+    tiles: Vec<Tile>,
+    is_calm: bool,
+    chart: Result<Chart, String>,
+    upstreams: Table,
+}
+
+struct Tile {
+    number: String,
+    label: &'static str,
+    href: &'static str,
+    tone: Tone,
+}
+
+struct Chart {
+    bars: Vec<Bar>,
+    ticks: Vec<String>,
+    peak: String,
+    calls: String,
+    refusals: String,
+    figures: Table,
+    is_whole: bool,
+}
+
+/// In hundredths of the chart.
+struct Bar {
+    left: f64,
+    calls: f64,
+    refusals: f64,
+    label: String,
+}
+
+pub fn overview(visit: &Visit) -> Answer {
+    let sees_drift = visit.person.sees_everything();
+    let changes = if sees_drift { Survey::take(visit.catalog(), |_| true).changes() } else { Vec::new() };
+    let (suspensions, health) = (visit.suspensions()?, health(visit));
+    let down = health.values().filter(|(_, health)| matches!(health, Some(Health::Down(_)))).count();
+    let drifted = changes.iter().filter(|change| change.status != Status::New).count();
+    let counts = [
+        (visit.approvals(false, MOST_COUNTED)?.len(), "Waiting for approval", "/approvals", Tone::Caution),
+        (visit.unknown_calls(MOST_COUNTED)?.len(), "Outcome unknown", "/approvals#unknown", Tone::Danger),
+        (drifted, "Drifted from their pins", "/drift", Tone::Danger),
+        (suspensions.len(), "Suspended", "/approvals#suspended", Tone::Caution),
+        (down, "Upstreams down", "#upstreams", Tone::Danger),
+    ];
+    let tile = |(number, label, href, tone): (usize, _, &'static str, _)| Tile {
+        number: grouped(number)
+            + if number == MOST_COUNTED && href.starts_with("/approvals") { "+" } else { "" },
+        label,
+        href,
+        tone: if number == 0 { Tone::Plain } else { tone },
+    };
+    let row = |(name, state): (&&str, &(usize, Option<Health>))| {
+        upstream(visit, name, state, &changes, &suspensions)
+    };
+    let page = Overview {
+        is_calm: counts.iter().all(|(number, ..)| *number == 0),
+        tiles: counts
+            .into_iter()
+            .filter(|(_, _, href, _)| sees_drift || *href != "/drift")
+            .map(tile)
+            .collect(),
+        chart: visit.activity().map(|(hours, is_whole)| Chart::of(&hours, is_whole)).map_err(|it| it.message),
+        upstreams: Table::new(
+            ["Upstream", "State", "Items served", "Drift"],
+            health.iter().map(row),
+            "There are no upstreams yet. Add one to pinwall.toml.",
+        ),
+    };
+    let reply = visit.show("/", "Overview", &page)?;
+    Ok(if page.chart.is_ok_and(|chart| !chart.is_whole) { unfinished(reply) } else { reply })
+}
+
+/// Each upstream that this person sees, with how many items it serves. One with none is never started.
+fn health(visit: &Visit) -> BTreeMap<&str, (usize, Option<Health>)> {
+    let configured = visit.arrival.settings().upstreams.keys().filter(|_| visit.person.sees_everything());
+    let mut served: BTreeMap<&str, usize> = configured.map(|name| (&**name, 0)).collect();
+    visit.items().for_each(|item| *served.entry(&item.upstream.name).or_default() += 1);
+    let started = survey::upstreams(visit.catalog());
+    served.into_iter().map(|(name, items)| (name, (items, started.get(name).map(|it| it.health())))).collect()
+}
+
+fn upstream(
+    visit: &Visit,
+    name: &str,
+    (items, health): &(usize, Option<Health>),
+    changes: &[Change],
+    suspensions: &[Suspension],
+) -> [Cell; 4] {
+    let whole = ItemPattern::Upstream(name.to_owned());
+    let state = match health {
+        Some(Health::Down(cause)) => {
+            Cell::tag("down", Tone::Danger).detail(visit.person.sees_everything().then(|| cause.to_string()))
+        }
+        _ if suspensions.iter().any(|it| it.pattern == whole) => Cell::tag("suspended", Tone::Caution),
+        Some(Health::Up) => Cell::tag("up", Tone::Fresh),
+        Some(Health::Idle) => Cell::tag("idle", Tone::Plain),
+        None => Cell::tag("nothing pinned", Tone::Plain),
+    };
+    let tally = |status| {
+        let number = changes.iter().filter(|it| it.status == status && it.id.upstream == name).count();
+        (number > 0).then(|| format!("{} {status}", grouped(number)))
+    };
+    let tallies: Vec<_> =
+        [Status::Changed, Status::Removed, Status::New].into_iter().filter_map(tally).collect();
+    let drift = match tallies.is_empty() {
+        true => Cell::default(),
+        false => Cell::text(tallies.join(", ")).link(link("/drift", &[("upstream", name)])),
+    };
+    [Cell::code(name).link(link("/catalog", &[("upstream", name)])), state, Cell::number(*items), drift]
+}
+
+impl Chart {
+    fn of(hours: &[Hour], is_whole: bool) -> Self {
+        let peak = hours.iter().map(|hour| hour.calls + hour.refusals).max().unwrap_or(0);
+        // The smallest count is still seen.
+        let share = |count: u64| if count == 0 { 0.0 } else { (count as f64 * 97.0 / peak as f64).max(1.5) };
+        let clock = |hour: &Hour| hour.start.strftime("%R").to_string();
+        let bar = |(index, hour): (usize, &Hour)| Bar {
+            left: (index as f64 + 0.12) * 100.0 / hours.len() as f64,
+            calls: share(hour.calls),
+            refusals: share(hour.refusals),
+            label: format!(
+                "{} UTC: {} calls, {} refusals",
+                clock(hour),
+                grouped(hour.calls),
+                grouped(hour.refusals)
+            ),
+        };
+        let figure =
+            |hour: &Hour| [Cell::text(clock(hour)), Cell::number(hour.calls), Cell::number(hour.refusals)];
+        Self {
+            bars: hours.iter().enumerate().map(bar).collect(),
+            ticks: hours.iter().step_by(4).map(clock).collect(),
+            peak: grouped(peak),
+            calls: grouped(hours.iter().map(|hour| hour.calls).sum::<u64>()),
+            refusals: grouped(hours.iter().map(|hour| hour.refusals).sum::<u64>()),
+            figures: Table::new(["Hour (UTC)", "Calls", "Refusals"], hours.iter().rev().map(figure), ""),
+            is_whole,
+        }
+    }
+}
+
+impl Bar {
+    fn calls_top(&self) -> f64 {
+        100.0 - self.calls
+    }
+
+    fn refusals_top(&self) -> f64 {
+        self.calls_top() - self.refusals
+    }
+}

@@ -1,0 +1,154 @@
+//! One call that waits for approval, or whose outcome is unknown, with all that a decider needs.
+
+use askama::Template;
+use bytes::Bytes;
+
+use super::{
+    catalog::description,
+    inbox::{approval_state, call_state},
+};
+use crate::{
+    console::{
+        Answer, Trouble, Visit,
+        request::link,
+        widgets::{Cell, Facts, Prompt, Table, utc},
+    },
+    json,
+    model::{ItemId, text},
+    review::page::Tone,
+    store::{ApprovalState, Call, CallState, Decision, Origin, Resolution},
+};
+
+const IDENTICAL_CALLS: usize = 10;
+const GRANT: (&str, &str, Tone) = (Decision::Grant.as_str(), "Grant once", Tone::Fresh);
+const DENY: (&str, &str, Tone) = (Decision::Deny.as_str(), "Deny", Tone::Danger);
+const WITHDRAW: (&str, &str, Tone) = (Decision::Deny.as_str(), "Withdraw the grant", Tone::Danger);
+const RAN: (&str, &str, Tone) = (Resolution::Done.as_str(), "It ran", Tone::Fresh);
+const DID_NOT_RUN: (&str, &str, Tone) = (Resolution::NotDone.as_str(), "It did not run", Tone::Danger);
+
+#[derive(Template)]
+#[template(path = "request.htm")]
+struct Request<'a> {
+    origin: &'a Origin,
+    state: Cell,
+    meaning: &'static str,
+    arguments: Option<String>,
+    description: Option<&'a str>,
+    facts: Facts,
+    identical: Table,
+    prompt: Option<Prompt>,
+    records: String,
+}
+
+pub fn approval(visit: &Visit) -> Answer {
+    let (approval, arguments) = visit.approval()?;
+    let (meaning, choices): (_, &[_]) = match approval.state {
+        ApprovalState::Pending => {
+            ("A grant lets this caller run exactly these arguments, once.", &[GRANT, DENY])
+        }
+        ApprovalState::Granted => ("The call runs once, when its caller repeats it.", &[WITHDRAW]),
+        ApprovalState::Spent => ("The grant has been used. Another run needs another approval.", &[]),
+        ApprovalState::Denied => ("The call was not sent, and its caller is told so.", &[]),
+        ApprovalState::Expired => {
+            ("It ran out unused. If the caller asks again, that is a new approval.", &[])
+        }
+    };
+    let facts = [
+        ("Asked", Cell::time(approval.opened).detail(utc(approval.opened))),
+        ("Expires", if choices.is_empty() { Cell::default() } else { Cell::time(approval.expires) }),
+        ("Decided by", Cell::maybe(approval.decided_by.as_ref()).detail(approval.reason.clone())),
+    ];
+    let identical = match choices {
+        [] => Vec::new(),
+        _ => visit.wait(visit.store().calls_like(approval.origin.clone(), IDENTICAL_CALLS))?,
+    };
+    let page = Request {
+        arguments: Some(pretty(arguments)?),
+        identical: calls(&identical),
+        ..Request::new(visit, &approval.origin, (approval_state(approval.state), meaning), facts, choices)
+    };
+    visit.show("/approvals", &format!("Approval for {}", approval.origin.item), &page)
+}
+
+pub fn call(visit: &Visit) -> Answer {
+    let (call, arguments) = visit.call()?;
+    let (meaning, choices): (_, &[_]) = match call.state {
+        CallState::Unknown => (
+            "It was sent, and no answer came. Ask the vendor whether it ran. If it did, repeats hear so; if it \
+             did not, one repeat may run.",
+            &[RAN, DID_NOT_RUN],
+        ),
+        CallState::Running => ("It has been sent, and its answer is awaited.", &[]),
+        CallState::Done => ("It ran, and repeats hear so.", &[]),
+        CallState::NotDone => ("It did not run, so one repeat may.", &[]),
+        CallState::Unsent => ("It never left the gateway.", &[]),
+    };
+    let facts = [
+        ("Sent", Cell::time(call.started).detail(utc(call.started))),
+        ("Idempotency key", Cell::list(&call.key, "none")),
+        ("Call", Cell::code(call.id)),
+    ];
+    let page = Request {
+        arguments: arguments.map(pretty).transpose()?,
+        ..Request::new(visit, &call.origin, (call_state(call.state), meaning), facts, choices)
+    };
+    visit.show("/approvals", &format!("Call to {}", call.origin.item), &page)
+}
+
+impl<'a> Request<'a> {
+    fn new(
+        visit: &'a Visit,
+        origin: &'a Origin,
+        (state, meaning): (Cell, &'static str),
+        own_facts: [(&'static str, Cell); 3],
+        choices: &[(&'static str, &'static str, Tone)],
+    ) -> Self {
+        let catalog = visit.catalog();
+        let item = origin.item.parse::<ItemId>().ok().and_then(|id| catalog.item(&id).ok());
+        let pin = item.and_then(|item| item.pinned().versions.iter().find(|pin| pin.hash == origin.pin));
+        let on_call =
+            |owner: &String| catalog.config.policies.teams.get(owner).map(|team| team.on_call.clone());
+        let owner = item.map(|item| Cell::text(&item.access.owner).detail(on_call(&item.access.owner)));
+        let who = [
+            ("Caller", Cell::text(&origin.caller)),
+            ("On behalf of", Cell::maybe(origin.subject.as_ref())),
+            ("Tenant", Cell::maybe(origin.tenant.as_ref())),
+        ];
+        let what = [
+            ("Tool", Cell::item(&origin.item).detail(format!("version {}", origin.version))),
+            ("Class", item.map(|item| Cell::class(item.newest().side_effect)).unwrap_or_default()),
+            ("Owner", owner.unwrap_or_default()),
+        ];
+        let (action, right) = (visit.arrival.uri.path().to_owned(), visit.person.may_decide(origin, catalog));
+        Self {
+            origin,
+            state,
+            meaning,
+            arguments: None,
+            description: pin.and_then(|pin| description(pin)),
+            facts: Facts::new(who.into_iter().chain(own_facts).chain(what)),
+            identical: calls(&[]),
+            prompt: (!choices.is_empty()).then(|| Prompt::new(action, right, choices)),
+            records: link("/audit", &[("id", visit.arrival.segments().1)]),
+        }
+    }
+}
+
+fn calls(calls: &[Call]) -> Table {
+    let row = |call: &Call| {
+        [
+            Cell::time(call.started).link(format!("/calls/{}", call.id)),
+            call_state(call.state),
+            Cell::list(&call.key, "none"),
+        ]
+    };
+    Table::new(["Sent", "State", "Key"], calls.iter().map(row), "")
+}
+
+/// Whole, however long: a decision covers every byte.
+fn pretty(arguments: Bytes) -> Result<String, Trouble> {
+    let value =
+        json::Text::parse(arguments, 1024).ok().and_then(|text| json::Value::from_raw(text.raw()).ok());
+    let value = value.ok_or_else(|| Trouble::unavailable("The stored arguments are damaged."))?;
+    Ok(value.pretty(text::is_hidden).trim_end().to_owned())
+}

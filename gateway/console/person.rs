@@ -1,0 +1,188 @@
+//! Who is signed in, what they may see, and what they may decide. The network they come from counts for nothing.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    auth::PersonClaims,
+    catalog::{Catalog, Item},
+    config::{Access, Caller, Config, Settings},
+    model::{ItemId, ItemPattern},
+    store::Origin,
+};
+
+/// What was established at sign-in.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Credential {
+    /// Whoever can run `pinwall console` can write the store, and could decide from the shell.
+    Operator {
+        name: String,
+        decides: bool,
+    },
+    Provider {
+        issuer: String,
+        claims: PersonClaims,
+    },
+}
+
+/// A credential under today's settings.
+#[derive(Clone)]
+pub struct Person {
+    /// As decisions are signed.
+    pub name: String,
+    pub shown_as: String,
+    /// The names that a request of their own could bear, in lower case.
+    aliases: BTreeSet<String>,
+    /// `None` is the whole installation.
+    tenants: Option<BTreeSet<String>>,
+    power: Power,
+}
+
+#[derive(Clone)]
+enum Power {
+    Operator,
+    ReadOnly,
+    Scopes(BTreeSet<String>),
+}
+
+/// Why someone may not come in, or may not decide.
+pub type Bar = String;
+
+impl Credential {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Operator { name, .. } => name,
+            Self::Provider { claims, .. } => &claims.subject,
+        }
+    }
+
+    pub fn origin(&self) -> String {
+        match self {
+            Self::Operator { decides: true, .. } => "an operator's link".into(),
+            Self::Operator { decides: false, .. } => "an operator's read-only link".into(),
+            Self::Provider { issuer, .. } => format!("vouched for by {issuer}"),
+        }
+    }
+}
+
+impl Person {
+    pub fn admit(credential: &Credential, settings: &Settings) -> Result<Self, Bar> {
+        let name = credential.name().to_owned();
+        let own = BTreeSet::from([fold(&name)]);
+        let (issuer, claims) = match credential {
+            Credential::Provider { issuer, claims } => (issuer, claims),
+            Credential::Operator { decides, .. } => {
+                let power = if *decides { Power::Operator } else { Power::ReadOnly };
+                return Ok(Self { shown_as: name.clone(), name, aliases: own, tenants: None, power });
+            }
+        };
+        let rules = (settings.console_sign_in().filter(|(_, trusted)| trusted.issuer == *issuer))
+            .ok_or("The console no longer trusts that provider.")?
+            .0;
+        if !rules.readers.is_subset(&claims.scopes) {
+            return Err(format!(
+                "To read the console, {name} needs: {}.",
+                lacking(&rules.readers, &claims.scopes)
+            ));
+        }
+        let sees_all = !rules.all_tenants.is_empty() && rules.all_tenants.is_subset(&claims.scopes);
+        if !sees_all && claims.tenants.is_empty() {
+            return Err(format!("{name} belongs to no tenant, and lacks the scopes in `all_tenants`."));
+        }
+        Ok(Self {
+            shown_as: claims.display_name.clone().unwrap_or_else(|| name.clone()),
+            name,
+            aliases: claims.aliases.iter().map(|alias| fold(alias)).chain(own).collect(),
+            tenants: (!sees_all).then(|| claims.tenants.clone()),
+            power: Power::Scopes(claims.scopes.clone()),
+        })
+    }
+
+    pub fn role(&self) -> String {
+        match (&self.power, &self.tenants) {
+            (Power::Operator, _) => "operator".into(),
+            (Power::ReadOnly, _) => "read-only".into(),
+            (_, None) => "all tenants".into(),
+            (_, Some(tenants)) => Vec::from_iter(tenants.iter().map(String::as_str)).join(", "),
+        }
+    }
+
+    pub fn sees_everything(&self) -> bool {
+        self.tenants.is_none()
+    }
+
+    /// As the store takes them: `None` is all.
+    pub fn tenants(&self) -> Vec<Option<String>> {
+        self.tenants.as_ref().map_or(vec![None], |own| own.iter().cloned().map(Some).collect())
+    }
+
+    /// What belongs to no tenant is for those who see everything.
+    pub fn sees_tenant(&self, tenant: Option<&str>) -> bool {
+        self.tenants.as_ref().is_none_or(|own| tenant.is_some_and(|tenant| own.contains(tenant)))
+    }
+
+    pub fn sees_item(&self, item: &Item) -> bool {
+        item.access
+            .tenants
+            .as_ref()
+            .zip(self.tenants.as_ref())
+            .is_none_or(|(open, own)| !open.is_disjoint(own))
+    }
+
+    pub fn sees_caller(&self, caller: &Caller, config: &Config) -> bool {
+        let issuers = || config.settings.issuers.get(caller.issuer.as_ref()?)?.tenant.as_deref();
+        self.sees_tenant(caller.grants.tenant.as_deref().or_else(issuers))
+    }
+
+    /// For an approval or an unknown call that they can see.
+    pub fn may_decide(&self, request: &Origin, catalog: &Catalog) -> Result<(), Bar> {
+        if request.subject.iter().chain([&request.caller]).any(|name| self.aliases.contains(&fold(name))) {
+            return Err("This is your own request, so someone else must decide it.".into());
+        }
+        let item = request.item.parse::<ItemId>().ok().and_then(|id| catalog.item(&id).ok());
+        self.is_approver(item.map(|item| &item.access))
+    }
+
+    /// A suspension reaches everyone who is served any of its items.
+    pub fn may_suspend(&self, pattern: &ItemPattern, catalog: &Catalog) -> Result<(), Bar> {
+        let items: Vec<_> = catalog.items().filter(|item| pattern.matches(item.id())).collect();
+        if items.is_empty() {
+            return self.is_approver(None);
+        }
+        let is_theirs = |access: &Access| {
+            self.tenants
+                .as_ref()
+                .is_none_or(|own| access.tenants.as_ref().is_some_and(|open| open.is_subset(own)))
+        };
+        if !items.iter().all(|item| is_theirs(&item.access)) {
+            return Err(
+                "It also serves tenants that are not yours, so you cannot suspend or resume it.".into()
+            );
+        }
+        items.iter().try_for_each(|item| self.is_approver(Some(&item.access)))
+    }
+
+    fn is_approver(&self, access: Option<&Access>) -> Result<(), Bar> {
+        match (&self.power, access.map(|access| &access.approvers).filter(|needed| !needed.is_empty())) {
+            (Power::Operator, _) => Ok(()),
+            (Power::ReadOnly, _) => Err("You signed in with a read-only link.".into()),
+            (Power::Scopes(_), None) => {
+                Err("No rule names its `approvers`, so only operators decide.".into())
+            }
+            (Power::Scopes(held), Some(needed)) if needed.is_subset(held) => Ok(()),
+            (Power::Scopes(held), Some(needed)) => {
+                Err(format!("To decide, you need: {}.", lacking(needed, held)))
+            }
+        }
+    }
+}
+
+fn fold(name: &str) -> String {
+    name.trim().to_lowercase()
+}
+
+fn lacking(needed: &BTreeSet<String>, held: &BTreeSet<String>) -> String {
+    Vec::from_iter(needed.difference(held).map(String::as_str)).join(", ")
+}

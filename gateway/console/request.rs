@@ -1,0 +1,162 @@
+//! A browser's request, once it is known to come over a safe connection and from the console's own pages.
+
+use std::{collections::BTreeMap, fmt::Display, net::IpAddr, str::FromStr, sync::Arc, time::Duration};
+
+use cookie::{Cookie, SameSite};
+use http::{
+    HeaderMap, HeaderValue, Method, Request, StatusCode, Uri,
+    header::{COOKIE, HOST, ORIGIN, SET_COOKIE},
+};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use url::{Url, form_urlencoded};
+
+use super::{Reply, Trouble};
+use crate::{
+    catalog::Catalog,
+    config::{Settings, is_tamper_proof},
+    wire::headers,
+};
+
+const LONGEST_FORM: usize = 16 << 10;
+
+pub struct Arrival {
+    pub method: Method,
+    pub uri: Uri,
+    pub query: Fields,
+    pub form: Fields,
+    pub source: IpAddr,
+    /// The console's address, as browsers know it.
+    pub base: Url,
+    /// One for the whole request.
+    pub catalog: Arc<Catalog>,
+    headers: HeaderMap,
+}
+
+/// A query or a form. A field that was left empty is absent.
+#[derive(Clone, Default)]
+pub struct Fields(BTreeMap<String, String>);
+
+impl Arrival {
+    pub async fn read(
+        request: Request<Incoming>,
+        source: IpAddr,
+        catalog: Arc<Catalog>,
+    ) -> Result<Self, Trouble> {
+        let (head, body) = request.into_parts();
+        let settings = &catalog.config.settings;
+        let header = |name| headers::only(&head.headers, &name).and_then(|value| value.to_str().ok());
+        let direct =
+            header(HOST).and_then(|host| Url::parse(&format!("{}://{host}/", settings.scheme())).ok());
+        let public = settings.admin.as_ref().and_then(|admin| admin.public_url.as_ref()?.join("/").ok());
+        let base = public.or_else(|| direct.clone()).filter(is_tamper_proof).ok_or_else(|| {
+            Trouble::forbidden(
+                "This address is neither HTTPS nor loopback, so a session could be overheard. The operator \
+                 adds [tls], or puts a proxy's HTTPS address in `public_url` under [admin].",
+            )
+        })?;
+        let mut form = Fields::default();
+        if head.method == Method::POST {
+            let is_origin = |url: &Url| header(ORIGIN) == Some(url.origin().ascii_serialization().as_str());
+            if !is_origin(&base) && !direct.filter(is_tamper_proof).as_ref().is_some_and(is_origin) {
+                return Err(Trouble::forbidden(
+                    "This form was not sent from one of the console's own pages.",
+                ));
+            }
+            let body = Limited::new(body, LONGEST_FORM).collect().await.map_err(|_| {
+                let help = format!("The form broke off, or is longer than {LONGEST_FORM} bytes.");
+                Trouble::new(StatusCode::PAYLOAD_TOO_LARGE, "That cannot be read", help)
+            })?;
+            form = Fields::read(&body.to_bytes());
+        }
+        let query = Fields::read(head.uri.query().unwrap_or_default().as_bytes());
+        Ok(Self {
+            method: head.method,
+            uri: head.uri,
+            query,
+            form,
+            source,
+            base,
+            catalog,
+            headers: head.headers,
+        })
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.catalog.config.settings
+    }
+
+    /// The path's first segment, and the rest.
+    pub fn segments(&self) -> (&str, &str) {
+        let path = self.uri.path().trim_matches('/');
+        path.split_once('/').unwrap_or((path, ""))
+    }
+
+    pub fn cookie(&self, purpose: &str) -> Option<String> {
+        let name = self.cookie_name(purpose);
+        let headers = self.headers.get_all(COOKIE).iter().filter_map(|header| header.to_str().ok());
+        let found = headers.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == name);
+        found.map(|cookie| cookie.value().to_owned())
+    }
+
+    /// `Lax`, so that a link in a chat message opens signed in.
+    pub fn set_cookie(&self, reply: &mut Reply, purpose: &str, value: &str, age: Duration) {
+        let cookie = Cookie::build((self.cookie_name(purpose), value))
+            .path("/")
+            .max_age(age.try_into().unwrap_or_default())
+            .http_only(true)
+            .same_site(SameSite::Lax)
+            .secure(self.base.scheme() == "https");
+        if let Ok(header) = HeaderValue::try_from(cookie.to_string()) {
+            reply.headers_mut().append(SET_COOKIE, header);
+        }
+    }
+
+    /// The prefix keeps a neighbouring host from planting one, and the port keeps installations apart.
+    fn cookie_name(&self, purpose: &str) -> String {
+        let prefix = if self.base.scheme() == "https" { "__Host-" } else { "" };
+        format!("{prefix}pinwall-{purpose}-{}", self.base.port_or_known_default().unwrap_or_default())
+    }
+}
+
+impl Fields {
+    fn read(encoded: &[u8]) -> Self {
+        Self(
+            form_urlencoded::parse(encoded)
+                .into_owned()
+                .filter(|(_, value)| !value.trim().is_empty())
+                .collect(),
+        )
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    /// Without the spaces that come with pasting.
+    pub fn typed(&self, name: &str) -> Option<&str> {
+        self.get(name).map(str::trim)
+    }
+
+    pub fn parse<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, Trouble> {
+        self.get(name).map(str::parse).transpose().map_err(|error| Trouble::field(name, error))
+    }
+
+    pub fn require<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T, Trouble> {
+        self.parse(name)?.ok_or_else(|| Trouble::field(name, "it is missing"))
+    }
+
+    /// The address of `path` with these fields, of which one is changed or, if empty, left out.
+    pub fn link(&self, path: &str, name: &str, value: &str) -> String {
+        let kept = self.0.iter().filter(|(key, _)| *key != name).map(|(key, value)| (&**key, &**value));
+        link(path, &Vec::from_iter(kept.chain([(name, value)])))
+    }
+}
+
+pub fn link(path: &str, fields: &[(&str, &str)]) -> String {
+    let given = fields.iter().filter(|(_, value)| !value.is_empty());
+    match form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish() {
+        query if query.is_empty() => path.to_owned(),
+        query => format!("{path}?{query}"),
+    }
+}

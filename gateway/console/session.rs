@@ -1,0 +1,114 @@
+//! One-time links and sessions. They live in the store, so any replica honours them.
+//!
+//! A session has two secrets. The cookie is enough to read. To decide, a form must also carry the key, which
+//! is sent once, at sign-in, and kept in the origin's storage. Browsers hand a host's cookies to every port
+//! of it, so an agent's own server on this machine can get the cookie, but never the key.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use oauth2::CsrfToken;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::{
+    Arrival,
+    person::{Credential, Person},
+};
+use crate::{
+    config::Settings,
+    model::Digest,
+    store::{Decider, Pass, PassKind, Store, StoreError},
+};
+
+pub const LINK_LIFETIME: Duration = Duration::from_mins(10);
+pub(super) const COOKIE: &str = "session";
+const FORMAT: u32 = 1;
+
+/// As the store keeps it. A link is one whose key nobody has.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Session {
+    format: u32,
+    credential: Credential,
+    key_hash: Option<Digest>,
+}
+
+pub(super) struct Secrets {
+    pub cookie: String,
+    pub key: String,
+}
+
+pub async fn make_link(
+    store: &Store,
+    mut console: Url,
+    name: &str,
+    decides: bool,
+) -> Result<Url, StoreError> {
+    let (secret, credential) = (new_secret(), Credential::Operator { name: name.to_owned(), decides });
+    let link = Session { format: FORMAT, credential, key_hash: None };
+    store.issue_pass(link.pass(PassKind::Link, &secret, LINK_LIFETIME), None).await?;
+    console.set_path("/sign-in");
+    console.query_pairs_mut().append_pair("link", &secret);
+    Ok(console)
+}
+
+impl Session {
+    /// `None` if it was to be in exchange for a link that is no longer good.
+    pub async fn open(
+        store: &Store,
+        credential: Credential,
+        lifetime: Duration,
+        link: Option<&str>,
+    ) -> Result<Option<Secrets>, StoreError> {
+        let secrets = Secrets { cookie: new_secret(), key: new_secret() };
+        let session = Self { format: FORMAT, credential, key_hash: Some(hash(&secrets.key)) };
+        let pass = session.pass(PassKind::Session, &secrets.cookie, lifetime);
+        Ok(store.issue_pass(pass, link.map(hash)).await?.then_some(secrets))
+    }
+
+    pub async fn of(arrival: &Arrival, store: &Store) -> Result<Option<Self>, StoreError> {
+        let Some(cookie) = arrival.cookie(COOKIE) else { return Ok(None) };
+        Self::find(store, PassKind::Session, &cookie).await
+    }
+
+    /// Whom a link would sign in. Asking does not spend it.
+    pub async fn behind_link(store: &Store, link: &str) -> Result<Option<Credential>, StoreError> {
+        Ok(Self::find(store, PassKind::Link, link).await?.map(|link| link.credential))
+    }
+
+    pub async fn end(arrival: &Arrival, store: &Store) -> Result<(), StoreError> {
+        let Some(cookie) = arrival.cookie(COOKIE) else { return Ok(()) };
+        store.end_session(hash(&cookie)).await
+    }
+
+    /// `None` if the settings no longer let its holder in.
+    pub fn person(&self, settings: &Settings) -> Option<Person> {
+        Person::admit(&self.credential, settings).ok()
+    }
+
+    pub fn is_confirmed_by(&self, arrival: &Arrival) -> bool {
+        arrival.form.get("key").is_some_and(|key| Some(hash(key)) == self.key_hash)
+    }
+
+    async fn find(store: &Store, kind: PassKind, secret: &str) -> Result<Option<Self>, StoreError> {
+        let stored = store.pass_holder(kind, hash(secret)).await?;
+        Ok(stored
+            .and_then(|json| serde_json::from_slice::<Self>(&json).ok())
+            .filter(|it| it.format == FORMAT))
+    }
+
+    fn pass(&self, kind: PassKind, secret: &str, lifetime: Duration) -> Pass {
+        let holder =
+            Decider { name: self.credential.name().to_owned(), reason: Some(self.credential.origin()) };
+        let person = Bytes::from(serde_json::to_vec(self).unwrap_or_default());
+        Pass { kind, secret_hash: hash(secret), holder, person, lifetime }
+    }
+}
+
+fn new_secret() -> String {
+    CsrfToken::new_random_len(32).into_secret()
+}
+
+fn hash(secret: &str) -> Digest {
+    Digest::of(secret.as_bytes())
+}

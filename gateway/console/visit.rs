@@ -1,0 +1,138 @@
+//! A signed-in person's request, and the world as far as they may see it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use askama::Template;
+use bytes::Bytes;
+use tokio::runtime::Handle;
+
+use super::{Answer, Arrival, Console, Trouble, person::Person, request::Fields, response};
+use crate::{
+    audit::{Event, Record},
+    catalog::{Catalog, Item},
+    config::Caller,
+    model::ItemId,
+    store::{Approval, Call, Store, StoreError, Suspension, Usage},
+};
+
+/// Its methods block.
+pub struct Visit {
+    pub console: Arc<Console>,
+    pub arrival: Arrival,
+    pub person: Person,
+    pub runtime: Handle,
+}
+
+impl Visit {
+    pub fn new(console: Arc<Console>, arrival: Arrival, person: Person) -> Self {
+        Self { console, arrival, person, runtime: Handle::current() }
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.arrival.catalog
+    }
+
+    pub fn query(&self) -> &Fields {
+        &self.arrival.query
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.console.gateway.store
+    }
+
+    pub fn wait<T>(&self, work: impl Future<Output = T>) -> T {
+        self.runtime.block_on(work)
+    }
+
+    pub fn show(&self, section: &str, title: &str, content: &impl Template) -> Answer {
+        Ok(response::page(Some(&self.person), section, title, content))
+    }
+
+    /// For what the store does not record by itself. Nothing is done that cannot be recorded.
+    pub fn record(&self, record: Record<'_>) -> Result<(), Trouble> {
+        let audit = &self.console.gateway.audit;
+        self.wait(audit.admit())
+            .map_err(|error| Trouble::unavailable(format!("Nothing was done: {error}.")))?;
+        let (approver, source) = (Some(&*self.person.name), Some(self.arrival.source));
+        audit.record(&Record { event: Event::Decision, approver, source, ..record });
+        Ok(())
+    }
+
+    pub fn require_everything(&self) -> Result<(), Trouble> {
+        let bar = "This page is about the whole installation, and you see only your own tenants.";
+        if self.person.sees_everything() { Ok(()) } else { Err(Trouble::forbidden(bar)) }
+    }
+
+    pub fn items(&self) -> impl Iterator<Item = &Item> {
+        self.catalog().items().map(|item| &**item).filter(|item| self.person.sees_item(item))
+    }
+
+    /// Whether a pinned item exists for this person, served or not.
+    pub fn sees(&self, id: &ItemId) -> bool {
+        self.person.sees_everything() || self.catalog().item(id).is_ok_and(|item| self.person.sees_item(item))
+    }
+
+    pub fn callers(&self) -> BTreeMap<&str, &Caller> {
+        let config = &self.catalog().config;
+        let seen =
+            config.policies.callers.iter().filter(|(_, caller)| self.person.sees_caller(caller, config));
+        seen.map(|(name, caller)| (&**name, caller)).collect()
+    }
+
+    pub fn usage(&self, items: impl IntoIterator<Item = ItemId>) -> Result<Vec<Usage>, StoreError> {
+        let (mut usage, callers) =
+            (self.wait(self.store().usage_of(items.into_iter().collect()))?, self.callers());
+        usage.retain(|used| self.person.sees_everything() || callers.contains_key(&*used.caller));
+        Ok(usage)
+    }
+
+    pub fn suspensions(&self) -> Result<Vec<Suspension>, StoreError> {
+        let mut suspensions = self.wait(self.store().suspensions())?;
+        let is_seen = |it: &Suspension| self.items().any(|item| it.pattern.matches(item.id()));
+        suspensions.retain(|suspension| self.person.sees_everything() || is_seen(suspension));
+        Ok(suspensions)
+    }
+
+    /// Newest first: those that wait, or with `all` those of any state.
+    pub fn approvals(&self, all: bool, limit: usize) -> Result<Vec<Approval>, StoreError> {
+        self.newest(
+            limit,
+            |tenant| self.store().approvals_of(tenant, all, limit),
+            |it: &Approval| it.id.into(),
+        )
+    }
+
+    pub fn unknown_calls(&self, limit: usize) -> Result<Vec<Call>, StoreError> {
+        self.newest(limit, |tenant| self.store().unknown_calls(tenant, limit), |it: &Call| it.id.into())
+    }
+
+    /// The one that the path names, with its arguments. Another tenant's is missing like any other.
+    pub fn approval(&self) -> Result<(Approval, Bytes), Trouble> {
+        let missing = || Trouble::missing("There is no such approval. Closed ones are forgotten in time.");
+        let id = self.arrival.segments().1.parse().map_err(|_| missing())?;
+        let found = self.wait(self.store().approval(id))?;
+        found.filter(|(it, _)| self.person.sees_tenant(it.origin.tenant.as_deref())).ok_or_else(missing)
+    }
+
+    pub fn call(&self) -> Result<(Call, Option<Bytes>), Trouble> {
+        let missing = || Trouble::missing("There is no such call. Settled ones are forgotten in time.");
+        let id = self.arrival.segments().1.parse().map_err(|_| missing())?;
+        let found = self.wait(self.store().call(id))?;
+        found.filter(|(it, _)| self.person.sees_tenant(it.origin.tenant.as_deref())).ok_or_else(missing)
+    }
+
+    fn newest<T, F: Future<Output = Result<Vec<T>, StoreError>>>(
+        &self,
+        limit: usize,
+        of_tenant: impl Fn(Option<String>) -> F,
+        id: impl Fn(&T) -> i64,
+    ) -> Result<Vec<T>, StoreError> {
+        let mut rows = Vec::new();
+        for tenant in self.person.tenants() {
+            rows.extend(self.wait(of_tenant(tenant))?);
+        }
+        rows.sort_by_key(|row| std::cmp::Reverse(id(row)));
+        rows.truncate(limit);
+        Ok(rows)
+    }
+}

@@ -1,0 +1,10 @@
+-- The console's one-time links and sessions.
+CREATE TABLE passes (
+    -- A hash of the secret that the browser holds.
+    secret_hash BLOB PRIMARY KEY,
+    kind TEXT NOT NULL,
+    holder TEXT NOT NULL,
+    -- Who the holder is, as JSON.
+    person BLOB NOT NULL,
+    expires INTEGER NOT NULL
+);

@@ -1,0 +1,63 @@
+//! Searching, exporting and verifying the log.
+
+use std::{collections::BTreeSet, fs};
+
+use super::*;
+
+#[test]
+fn pages_of_a_search_hold_each_record_once_and_an_export_holds_them_all() {
+    for sink in ["files", "store"] {
+        let scene = Scene::arranged(|site, _| site.configure(json!({"audit": {"sinks": [sink]}})));
+        let (olga, alice) = (scene.operator(&["--by", "olga"]), scene.gateway.client("alice"));
+        for amount in 0..120 {
+            alice.call("bank_balance", json!({"amount": amount})).ran();
+        }
+        scene.gateway.client("bob").call("bank_balance", json!({})).ran();
+        olga.await_words("/audit?event=call", "call bob");
+
+        let (mut next, mut pages) = (Some("/audit?caller=alice&event=call&since=1h".to_owned()), Vec::new());
+        while let Some(path) = next {
+            let html = olga.get(&path).body;
+            let older = "rel=\"next\" href=\"";
+            next = html.contains(older).then(|| between(&html, older, "\"").replace("&#38;", "&"));
+            pages.push(Vec::from_iter(
+                words(&html).split("args_hash ").skip(1).map(|rest| rest[..71].to_owned()),
+            ));
+        }
+        assert_eq!(Vec::from_iter(pages.iter().map(Vec::len)), [50, 50, 20]);
+        assert_eq!(BTreeSet::from_iter(pages.concat()).len(), 120);
+
+        let shown =
+            scene.site.run(&["audit", "show", "--tenant", "retail", "--event", "call", "--format", "csv"]);
+        assert_eq!(shown.stdout.lines().count(), 122);
+        assert_eq!(olga.get("/audit/export?format=csv&tenant=retail&event=call").body, shown.stdout);
+        olga.await_words("/audit?event=decision", "decision olga exported");
+        olga.await_words("/audit/chains", "No sign of tampering");
+    }
+}
+
+#[test]
+fn a_search_that_cannot_be_read_names_its_field() {
+    let scene = Scene::new();
+    let olga = scene.operator(&[]);
+    for (field, value) in [("since", "yesterday"), ("item", "balance"), ("pin", "xyz"), ("before", "7")] {
+        let page = olga.get(&format!("/audit?{field}={value}"));
+        assert!(page.status == 400 && page.body.contains(&format!("Check “{field}”")), "{}", page.body);
+    }
+    assert_eq!(olga.get("/audit/export?format=pdf").status, 400);
+}
+
+#[test]
+fn an_altered_chain_is_shown_as_broken() {
+    let scene = Scene::new();
+    scene.gateway.client("alice").call("bank_balance", json!({})).ran();
+    scene.gateway.stop();
+    for (path, text) in
+        scene.site.files(".pinwall/audit").into_iter().filter(|(_, text)| text.contains("alice"))
+    {
+        fs::write(path, text.replace("alice", "carol")).unwrap();
+    }
+    let _restarted = scene.site.serve();
+    let page = words(&scene.operator(&[]).await_words("/audit/chains", "Not intact"));
+    [" broken ", " open ", "was altered"].iter().for_each(|part| assert_contains(&page, part));
+}

@@ -1,0 +1,86 @@
+//! The overview, items, the matrix and callers' views.
+
+use super::*;
+
+#[test]
+fn an_items_page_says_who_owns_it_who_sees_it_and_who_calls_it() {
+    let scene = Scene::arranged(|site, bank| {
+        bank.redefine("balance", json!({"description": "Gives a balance."}));
+        site.pin("bank/balance", "read", &[]);
+        site.caller("alice", json!({"uses": {"bank/balance": "=1.0.0"}}));
+        site.caller("bob", json!({"scopes": []}));
+    });
+    scene.gateway.client("alice").call("bank_balance", json!({})).ran();
+    scene.gateway.stop();
+    let _restarted = scene.site.serve();
+    let olga = scene.operator(&[]);
+    let page = olga.read("/catalog/item?id=bank/balance");
+    let parts = [
+        "Gives a balance.",
+        "1.0.1 read reviewer",
+        "1.0.0 read reviewer",
+        "On call treasury-oncall@example.com",
+    ];
+    for part in parts.into_iter().chain(["alice 1.0.0 1 ", "bob no the caller lacks these scopes"]) {
+        assert_contains(&page, part);
+    }
+    assert_contains(
+        &olga.read("/catalog/matrix"),
+        "Item alice bob bank/balance ● 1.0.0 – bank/close 1.0.0 –",
+    );
+    assert_eq!(olga.get("/catalog/item?id=bank/nothing").status, 404);
+}
+
+#[test]
+fn viewing_as_a_caller_agrees_with_the_tools_command() {
+    let scene = Scene::arranged(|site, _| {
+        site.caller("bob", json!({"scopes": [READ_SCOPE]}));
+        site.policy(json!({"callers": {"ide": {"issuer": "corp"}}, "toolsets": {"closing": {"tools": ["bank/close"]}}}));
+    });
+    let olga = scene.operator(&[]);
+    for (query, flags) in [
+        ("alice", "alice"),
+        ("bob", "bob"),
+        ("alice&toolset=closing", "alice --toolset closing"),
+        ("ide&tenant=retail&scopes=accounts.write", "ide --tenant retail --scopes accounts.write"),
+    ] {
+        let command = Vec::from_iter("tools --format json --caller".split(' ').chain(flags.split(' ')));
+        let report = scene.site.run(&command).json();
+        let (tokens, tools) = (&report["tokens"], report["tools"].as_array().unwrap().len());
+        let page = olga.read(&format!("/catalog/view?caller={query}"));
+        assert_contains(&page, &format!(" {tokens} tokens on every turn, roughly {tools} tools"));
+    }
+    assert_contains(&olga.read("/catalog/view?caller=ide"), "whatever scopes its token claims");
+}
+
+#[test]
+fn a_long_catalog_is_searched_and_paged() {
+    let scene = Scene::arranged(|site, bank| {
+        let names: Vec<_> = (0..60).map(|number| format!("ledger_{number:02}")).collect();
+        site.pin_tools(bank, &Vec::from_iter(names.iter().map(String::as_str)));
+    });
+    let olga = scene.operator(&[]);
+    let listed =
+        |query: &str| olga.get(&format!("/catalog?{query}")).body.matches("/catalog/item?id=").count();
+    let queries = ["", "page=2", "page=99", "q=LEDGER_0+account", "class=irreversible", "upstream=other"];
+    assert_eq!(queries.map(listed), [50, 13, 13, 10, 1, 0]);
+    assert_eq!(
+        ["page=-1", "class=odd"].map(|query| olga.get(&format!("/catalog?{query}")).status),
+        [400, 400]
+    );
+}
+
+#[test]
+fn the_overview_counts_each_call_once_and_shows_an_upstream_that_is_down() {
+    let scene = Scene::new();
+    let (olga, alice) = (scene.operator(&[]), scene.gateway.client("alice"));
+    for round in 1..=2 {
+        alice.call("bank_balance", json!({})).ran();
+        alice.call("bank_transfer", json!({"amount": round})).ran();
+        alice.call("bank_balance", json!({"amount": true})).refused("invalid_arguments");
+        olga.await_words("/", &format!(" {} calls {round} refusals busiest", 2 * round));
+    }
+    assert_contains(&olga.read("/"), "Nothing needs a person now");
+    scene.bank.go_down();
+    olga.await_words("/", "1 Upstreams down");
+}
