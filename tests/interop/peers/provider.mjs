@@ -11,6 +11,7 @@ import Provider, { errors } from "oidc-provider";
 
 const [clients = "[]", lifetime = "3600"] = process.argv.slice(2);
 const SCOPES = ["accounts.read", "accounts.write"];
+const ROLES = { dana: ["console.read", "accounts.approve"] };
 const EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange";
 
 const server = createServer().listen(0, "127.0.0.1");
@@ -33,7 +34,11 @@ const provider = new Provider(issuer, {
     },
   },
   ttl: { AccessToken: Number(lifetime), ClientCredentials: Number(lifetime) },
-  findAccount: (_, accountId) => ({ accountId, claims: () => ({ sub: accountId }) }),
+  claims: { openid: ["sub", "tenant", "roles"] },
+  findAccount: (_, accountId) => ({
+    accountId,
+    claims: () => ({ sub: accountId, tenant: "retail", roles: ROLES[accountId] }),
+  }),
   extraTokenClaims: () => ({ tenant: "retail" }),
   issueRefreshToken: (_, client) => client.grantTypeAllowed("refresh_token"),
   // A refresh token that is used twice then revokes the whole grant.

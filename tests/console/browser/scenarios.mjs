@@ -1,0 +1,112 @@
+// What people do in the console, in headless Chromium: node scenarios.mjs SCENARIO FACTS_AS_JSON
+//
+// CHROMIUM names the browser's program. With SCREENSHOTS set to a folder, `review` saves every page there.
+
+import assert from "node:assert/strict";
+import { chromium } from "playwright-core";
+
+const [scenario, facts] = process.argv.slice(2);
+const { url, link, markup, pages } = JSON.parse(facts);
+const PAGES = [
+  "/",
+  "/approvals",
+  "/drift",
+  "/catalog",
+  "/catalog/item?id=bank/close",
+  "/catalog/matrix",
+  "/catalog/view?caller=alice",
+  "/audit",
+  "/audit/chains",
+];
+const LOOKS = {
+  light: { colorScheme: "light", width: 1280 },
+  dark: { colorScheme: "dark", width: 1280 },
+  phone: { colorScheme: "light", width: 360 },
+};
+
+const browser = await chromium.launch({ executablePath: process.env.CHROMIUM });
+const context = await browser.newContext({ baseURL: url });
+const page = await context.newPage();
+// The policy reports here whatever it had to block.
+const complaints = [];
+page.on("console", (message) => message.type() === "error" && complaints.push(message.text()));
+page.on("pageerror", (error) => complaints.push(error.message));
+try {
+  await { approve, review }[scenario]();
+  assert.deepEqual(complaints, []);
+} finally {
+  await browser.close();
+}
+
+/** By keyboard alone, from an address such as a webhook message gives. */
+async function approve() {
+  await context.addCookies([{ name: "user", value: "dana", url }]);
+  await page.goto("/approvals");
+  await press(page.getByRole("link", { name: "Sign in with corp" }));
+  await page.waitForURL("/approvals");
+  const request = page.getByRole("link", { name: "Review" });
+  for (let tries = 0; tries < 100 && !(await request.count()); tries++) {
+    await page.waitForTimeout(200);
+    await page.reload();
+  }
+  await press(request);
+
+  assert.deepEqual(JSON.parse(await page.locator(".arguments").textContent()), { account: markup });
+  assert.equal(await page.locator(".prose").textContent(), markup);
+  await assertInert();
+  await tabTo(page.getByLabel("Reason"));
+  await page.keyboard.type("The customer asked in writing.\n");
+  await press(page.getByRole("button", { name: "Grant once" }));
+  await page.getByRole("status").getByText(/granted|spent/).waitFor();
+}
+
+async function review() {
+  await page.goto(link);
+  await press(page.getByRole("button", { name: "Continue as olga" }));
+  await page.waitForURL("/");
+  await page.getByRole("link", { name: "1 Drifted" }).click();
+  const [pinned, listed] = [0, 1].map((side) =>
+    page.locator(".sides tbody", { hasText: "/description" }).locator("td").nth(side),
+  );
+  assert.equal(await pinned.textContent(), "Runs balance on one account.");
+  assert.equal(await listed.locator("ins").textContent(), ` ${markup}`);
+  const [left, right] = [await pinned.boundingBox(), await listed.boundingBox()];
+  assert.ok(left.y === right.y && left.x < right.x, "the two are side by side");
+  assert.match(await page.locator(".review").innerText(), /major.*witness.*--expect blake3:/s);
+
+  const backgrounds = new Set();
+  for (const [look, { colorScheme, width }] of Object.entries(LOOKS)) {
+    await page.emulateMedia({ colorScheme });
+    await page.setViewportSize({ width, height: 800 });
+    for (const [index, path] of [...PAGES, ...pages].entries()) {
+      assert.equal((await page.goto(path)).status(), 200, path);
+      await assertInert();
+      assert.ok((await page.evaluate(() => document.documentElement.scrollWidth)) <= width, `${path} fits`);
+      if (process.env.SCREENSHOTS) {
+        await page.screenshot({ path: `${process.env.SCREENSHOTS}/${index}-${look}.png`, fullPage: true });
+      }
+    }
+    backgrounds.add(await page.evaluate(() => getComputedStyle(document.body).backgroundColor));
+  }
+  assert.equal(backgrounds.size, 2);
+
+  await press(page.getByRole("button", { name: "Sign out" }));
+  await page.waitForURL("/sign-in");
+}
+
+async function assertInert() {
+  assert.equal(await page.locator("main img, main script").count(), 0);
+  assert.match(await page.title(), /pinwall$/);
+}
+
+async function press(control) {
+  await tabTo(control);
+  await page.keyboard.press("Enter");
+}
+
+async function tabTo(control) {
+  for (let presses = 0; !(await control.evaluate((it) => it === document.activeElement)); presses++) {
+    assert.ok(presses < 40, `the keyboard reaches ${control}`);
+    await page.keyboard.press("Tab");
+  }
+}
