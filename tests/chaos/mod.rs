@@ -1,8 +1,10 @@
-//! The ledger under faults: a store that is down, full or damaged, and gateways that are killed.
+//! The ledger under faults: a store that is down, full or damaged, and gateways that are killed or restarted.
 
 mod commands;
+mod nginx;
 mod payments;
 mod postgres;
+mod rolling;
 mod store;
 
 use postgres::Postgres;

@@ -240,6 +240,12 @@ pub fn binary() -> PathBuf {
     std::path::absolute(chosen).unwrap()
 }
 
+/// The text of one of the project's own files.
+#[track_caller]
+pub fn shipped(path: &str) -> String {
+    fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
+}
+
 pub fn files_under(folder: &Path) -> BTreeMap<PathBuf, String> {
     let mut files = BTreeMap::new();
     for path in fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()) {
