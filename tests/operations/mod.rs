@@ -1,5 +1,6 @@
 //! Probes, shutdown, telemetry and overload.
 
+mod alerts;
 mod metrics;
 mod probes;
 mod shutdown;
