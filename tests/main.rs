@@ -15,6 +15,7 @@ mod gateway;
 mod identity;
 mod interop;
 mod layering;
+mod manual;
 mod operations;
 mod protocol;
 mod registry;

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use crate::support::*;
 
-fn copy_of_the_example() -> Site {
+pub fn copy_of_the_example() -> Site {
     let (site, root) = (Site::empty(), Path::new(env!("CARGO_MANIFEST_DIR")));
     for (path, text) in
         ["policies", "pins", "skills"].iter().flat_map(|folder| files_under(&root.join(folder)))

@@ -5,3 +5,4 @@ mod import;
 mod keys;
 mod mistakes;
 mod notes;
+mod readme;

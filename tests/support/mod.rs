@@ -15,6 +15,7 @@ mod http;
 mod mock;
 mod process;
 mod site;
+mod terminal;
 mod wait;
 
 pub use client::*;
@@ -23,6 +24,7 @@ pub use mock::*;
 pub use process::*;
 pub use serde_json::{Value, json};
 pub use site::*;
+pub use terminal::*;
 pub use wait::*;
 
 pub const MODERN: &str = "2026-07-28";
