@@ -112,6 +112,28 @@ fn a_change_to_any_file_withholds_the_skill_until_it_is_published() {
 }
 
 #[test]
+fn a_rule_that_asks_for_approval_withholds_the_skill() {
+    let site = handbook();
+    site.access("book/skill:packing", json!({"approval": "always"}));
+    let gateway = site.serve();
+    load(&gateway.client("alice"), "book_packing", "").refused("withheld");
+}
+
+#[test]
+fn a_toolset_has_only_its_own_skills() {
+    let site = handbook();
+    site.access("book/skill:closing", json!({"scopes": [READ_SCOPE]}));
+    site.policy(json!({"toolsets": {"till": {"tools": ["book/skill:closing"]}}}));
+    let gateway = site.serve();
+    let client = gateway.client("alice").at("/mcp/till");
+    assert_lacks(&Value::from(client.list(List::Tools)).to_string(), "packing");
+    assert_eq!(listed(&client).len(), 1);
+    assert_contains(&load(&client, "book_closing", "").text(), "Count the till.");
+    assert_eq!(load(&client, "book_packing", "").rpc_error(), Some(-32602));
+    assert_eq!(read(&client, "skill://book_packing/packing/SKILL.md").rpc_error(), Some(-32602));
+}
+
+#[test]
 fn every_file_is_linted() {
     let site = handbook();
     site.write("skills/packing/run.py", "print('a\u{202e}b')\n");

@@ -1,3 +1,4 @@
+use base64::{Engine, engine::general_purpose::STANDARD};
 use rmcp::model::SkillResource;
 
 use super::{listed, load, read, skill_text};
@@ -97,4 +98,36 @@ fn a_skill_that_is_not_as_listed_cannot_be_pinned() {
         .says("dynamic skill")
         .says("outside its folder")
         .says("front matter that is listed");
+}
+
+#[test]
+fn files_that_repeat_escape_overflow_or_hold_a_credential_are_refused() {
+    const LEAK: &[u8] = b"\0key-4f9a7c21e8b3d605a1c4";
+    let site = Site::new();
+    let mock = vendor(&site);
+    site.tune(
+        "shop",
+        json!({"headers": {"Authorization": format!("Bearer {}", str::from_utf8(&LEAK[1..]).unwrap())}}),
+    );
+    let with = |name: &str, path: &str, bytes: &[u8]| {
+        let mut entry = entry(name, "Text.");
+        let file = SkillResource::from_bytes(format!("docs://skills/{name}/{path}"), bytes);
+        entry["resources"].as_array_mut().unwrap().push(json!(file));
+        entry
+    };
+    let entries = json!([
+        with("twice", "SKILL%2Emd", skill_text("twice", "Text.").as_bytes()),
+        with("slanted", "a%5Cb", skill_text("slanted", "Text.").as_bytes()),
+        with("large", "a.txt", &vec![0; 2 << 20]),
+        with("leaky", "a.bin", LEAK),
+    ]);
+    offer(&mock, "Text.", entries);
+    mock.on("resources/read", |call| {
+        let uri = call.request.params()["uri"].as_str().unwrap();
+        let text = skill_text(uri.rsplit('/').nth(1).unwrap(), "Text.");
+        let blob = STANDARD.encode(if uri.ends_with(".bin") { LEAK } else { text.as_bytes() });
+        call.reply(json!({"contents": [{"uri": uri, "blob": blob}]}));
+    });
+    let fetch = site.run(&["fetch"]).exits(1).says("listed twice").says("not a plain path");
+    fetch.says("definition_bytes").says("holds a credential");
 }
