@@ -9,7 +9,8 @@ use std::{
 
 use url::Url;
 
-use super::{Access, Caller, Config, Grants, Settings, read::is_loopback};
+use super::{Access, Caller, Config, Grants, Settings};
+use crate::model::is_loopback;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct IssuerSettings {

@@ -7,7 +7,7 @@ use rmcp::transport::auth::{AuthError, AuthorizationManager, AuthorizationMetada
 use url::Url;
 
 use super::{agent::Agent, client::Client};
-use crate::{config::is_tamper_proof, net::is_loopback, upstream::Cause};
+use crate::{config::is_tamper_proof, model::is_loopback, upstream::Cause};
 
 const NAME: &str = "pinwall";
 

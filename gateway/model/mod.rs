@@ -2,6 +2,7 @@
 
 mod class;
 mod digest;
+mod host;
 mod item;
 mod principal;
 mod revision;
@@ -10,6 +11,7 @@ mod words;
 
 pub use class::{ChangeClass, Clearance, SideEffect};
 pub use digest::Digest;
+pub use host::is_loopback;
 pub use item::{ItemId, ItemKind, ItemPattern, is_upstream_name};
 pub use principal::Principal;
 pub use revision::Revision;

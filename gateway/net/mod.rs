@@ -7,7 +7,7 @@ mod pool;
 mod proxy;
 mod tls;
 
-pub use dial::{Route, is_loopback};
+pub use dial::Route;
 pub use pool::{Body, Pool, Reuse, SendError};
 pub use proxy::Proxies;
 pub use tls::{Trust, trusted_roots};

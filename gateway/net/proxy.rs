@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use url::Url;
 
-use super::is_loopback;
+use crate::model::is_loopback;
 
 /// By default, those in `HTTPS_PROXY`, `HTTP_PROXY` and `ALL_PROXY`, less the hosts in `NO_PROXY`.
 #[derive(Clone)]

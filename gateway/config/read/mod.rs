@@ -18,7 +18,6 @@ mod vendor;
 
 use std::{collections::BTreeSet, path::Path};
 
-pub(super) use settings::is_loopback;
 use source::Source;
 pub(super) use values::web_url;
 

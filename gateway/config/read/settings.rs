@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use url::{Host, Url};
+use url::Url;
 
 use super::{
     Names,
@@ -19,6 +19,7 @@ use super::{
     values::{count, size, url_template, web_url},
 };
 use crate::config::{AuditSettings, AuditSink, Limits, NotifySettings, Settings, StoreSettings};
+use crate::model::is_loopback;
 
 const DAY: Duration = Duration::from_hours(24);
 
@@ -61,14 +62,6 @@ pub(super) fn public_url(field: Field<'_>) -> Option<Url> {
     field.parse("the address that clients use, such as \"https://mcp.example.com/mcp\"", |text| {
         web_url(text).filter(|url| url.username().is_empty() && url.password().is_none())
     })
-}
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    }
 }
 
 /// In the form that browsers send.
