@@ -25,7 +25,7 @@ use crate::{
     config::Share,
     json::{Members, Rope, Text},
     model::Revision,
-    wire::{self, Capabilities, Message, Notification, Request, RpcError, names::method},
+    wire::{self, Capabilities, Message, Notification, Request, Response, RpcError, names::method},
 };
 
 /// For messages that get no answer.
@@ -132,6 +132,7 @@ impl Channel {
 
     /// Sends a notification or a response.
     pub async fn post(&self, message: Rope) -> Result<(), Failure> {
+        self.router.posting_before(self.next_id.load(SeqCst));
         let posting = async {
             self.authorize().await.map_err(Failure::NeverSent)?;
             match &self.transport {
@@ -150,6 +151,11 @@ impl Channel {
         match self.router.deliver(inbound, private) {
             Some(Inbound::Message(Message::Request(request))) => self.answer_alone(&request).await,
             Some(Inbound::Message(Message::Notification(notification))) => self.notice(&notification),
+            Some(Inbound::Message(Message::Response(Response { id: None, outcome: Err(error) }))) => {
+                let RpcError { message, code, .. } = error;
+                self.router
+                    .blame(self.quoting(format_args!("it sent an error with no id: {message} ({code})")));
+            }
             _ => {}
         }
     }

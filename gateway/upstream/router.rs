@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::{
-    Audience,
+    Audience, Cause, Failure,
     inbound::{Inbound, id_of},
 };
 use crate::{
@@ -26,6 +26,9 @@ const BACKLOG: usize = 256;
 /// For how long a server may still be working on a call that was given up.
 const ABANDONED_FOR: Duration = Duration::from_secs(60);
 
+/// How long a request may still be answered after an error that is taken to be about it.
+const LAST_CHANCE: Duration = Duration::from_secs(1);
+
 #[derive(Default)]
 pub(super) struct Router(Mutex<Routes>);
 
@@ -34,18 +37,22 @@ struct Routes {
     waiting: BTreeMap<u64, Waiting>,
     /// Principals whose calls were given up unanswered, and until when that counts.
     abandoned: BTreeMap<Digest, Instant>,
+    /// Until a request from this id on is answered, an error may be about a message that needs no answer.
+    posted_before: Option<u64>,
 }
 
 struct Waiting {
     inbox: mpsc::Sender<Inbound>,
     audience: Audience,
     questions: usize,
+    /// An error without an id cannot be news of it: it is an acknowledged subscription, or has had one.
+    accounted_for: bool,
 }
 
 impl Router {
     pub fn expect(&self, id: u64, audience: Audience) -> mpsc::Receiver<Inbound> {
         let (inbox, receiver) = mpsc::channel(BACKLOG);
-        self.0.lock().waiting.insert(id, Waiting { inbox, audience, questions: 0 });
+        self.0.lock().waiting.insert(id, Waiting { inbox, audience, questions: 0, accounted_for: false });
         receiver
     }
 
@@ -59,6 +66,26 @@ impl Router {
         }
     }
 
+    /// Notes that a notification or a response goes out ahead of the request with this id.
+    pub fn posting_before(&self, next_id: u64) {
+        self.0.lock().posted_before = Some(next_id);
+    }
+
+    /// Takes an error with `id: null`. It ends the wait of a request only if nothing else can be meant,
+    /// and never as proof that the request did not run.
+    pub fn blame(&self, cause: Cause) {
+        let mut routes = self.0.lock();
+        let is_clear = routes.posted_before.is_none();
+        let mut suspects = routes.waiting.values_mut().filter(|call| !call.accounted_for);
+        let (Some(call), None, true) = (suspects.next(), suspects.next(), is_clear) else { return };
+        call.accounted_for = true;
+        let inbox = call.inbox.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(LAST_CHANCE).await;
+            let _ = inbox.try_send(Inbound::Unreadable(None, Failure::MaybeSent(cause)));
+        });
+    }
+
     /// Hands the message to its request, or back if it has none. An id is answered once; repeats find nobody.
     pub fn deliver(&self, inbound: Inbound, private: bool) -> Option<Inbound> {
         let mut routes = self.0.lock();
@@ -70,6 +97,7 @@ impl Router {
             _ => None,
         };
         if let Some(id) = answered {
+            routes.posted_before.take_if(|first| id >= *first);
             let _ = routes.waiting.remove(&id)?.inbox.try_send(inbound);
             return None;
         }
@@ -84,7 +112,9 @@ impl Router {
                 routes.likely_parent().filter(|_| private)
             }
             Inbound::Message(Message::Notification(tagged)) => {
-                tag_of(tagged).and_then(|id| routes.waiting.get_mut(&id))
+                let mut parent = tag_of(tagged).and_then(|id| routes.waiting.get_mut(&id));
+                parent.iter_mut().for_each(|it| it.accounted_for |= tagged.method == method::LISTENING);
+                parent
             }
             _ => None,
         };

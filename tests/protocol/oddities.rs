@@ -151,3 +151,58 @@ fn an_app_embedded_in_a_result_is_dropped() {
         json!([text])
     );
 }
+
+fn error_without_an_id() -> Value {
+    json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32600, "message": "Invalid Request"}})
+}
+
+#[test]
+fn an_error_without_an_id_ends_the_only_call_and_proves_nothing() {
+    for era in ERAS {
+        let site = Site::new();
+        let bank = site.bank(Transport::Stdio, era, &["transfer", "deposit"]);
+        site.tune("bank", json!({"timeout": "1h"}));
+        bank.on("transfer", |call| call.send(&error_without_an_id()));
+        bank.on("deposit", |call| {
+            call.send(&error_without_an_id());
+            call.usual();
+        });
+        let gateway = site.serve();
+        let client = gateway.client("alice");
+        client.call("bank_deposit", json!({})).ran();
+        client.call("bank_transfer", json!({})).refused("outcome_unknown");
+        client.call("bank_transfer", json!({})).refused("outcome_unknown");
+        assert_eq!(bank.count("transfer"), 1);
+    }
+}
+
+#[test]
+fn an_error_without_an_id_is_passed_over_when_it_could_be_about_another_message() {
+    let site = Site::new();
+    let bank = site.bank(Transport::Stdio, LEGACY, &["transfer", "deposit", "balance"]);
+    let complain_then_answer = |call: &Exchange| {
+        call.send(&error_without_an_id());
+        std::thread::sleep(std::time::Duration::from_millis(1500));
+        call.usual();
+    };
+    bank.on("transfer", move |call| {
+        call.ask("ping", json!({}));
+        complain_then_answer(call);
+    });
+    let gateway = site.serve();
+    let client = gateway.client("alice");
+    client.call("bank_transfer", json!({})).ran();
+
+    client.call("bank_balance", json!({})).ran();
+    let seen = bank.clone();
+    bank.on("deposit", move |call| {
+        call.wait(|| seen.count("deposit") == 2);
+        complain_then_answer(call);
+    });
+    std::thread::scope(|threads| {
+        for amount in [1, 2] {
+            let client = gateway.client("alice");
+            threads.spawn(move || client.call("bank_deposit", json!({"amount": amount})).ran());
+        }
+    });
+}
