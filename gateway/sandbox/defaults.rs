@@ -41,12 +41,14 @@ pub(super) fn certificates(env: &BTreeMap<String, String>) -> Vec<PathBuf> {
     named.filter(|path| path.is_absolute()).collect()
 }
 
-/// The program, and the installation that it is part of: a virtual environment and its Python, or a Node.
-pub(super) fn program(program: &Path) -> Vec<PathBuf> {
+/// The program, and the installation that it is part of: a virtual environment and its Python, a Node, or
+/// a `node_modules` and the `node` that would run it.
+pub(super) fn program(program: &Path, node: Option<PathBuf>) -> Vec<PathBuf> {
     let python = prefix(program).filter(|prefix| prefix.join("pyvenv.cfg").exists());
     let python = python.map(|prefix| prefix.join("bin/python"));
-    let mut paths = vec![program.to_owned()];
-    for path in std::iter::once(program.to_owned()).chain(python) {
+    let packages = program.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
+    let mut paths = Vec::from_iter([program].into_iter().chain(packages).map(Path::to_owned));
+    for path in std::iter::once(program.to_owned()).chain(python).chain(packages.and(node)) {
         let prefixes = [prefix(&path), path.canonicalize().ok().and_then(|real| prefix(&real))];
         paths.extend(prefixes.iter().flatten().flat_map(|prefix| BESIDE_BIN.map(|part| prefix.join(part))));
     }

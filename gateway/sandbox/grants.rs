@@ -8,7 +8,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, defaults, paths::Place};
+use super::{Error, defaults, find_program, paths::Place};
 use crate::config::{Folder, Referent, SandboxSettings};
 
 /// Every path exists and has no links in it.
@@ -73,7 +73,7 @@ impl Grants {
             let places = paths.into_iter().map(Place::new).filter(|place| !is_steered(place, &writable));
             places.for_each(|place| grants.read_around(&place, hidden));
         };
-        add(defaults::program(program), &hidden);
+        add(defaults::program(program, find_program("node".as_ref(), env, &folder.root).ok()), &hidden);
         add(defaults::certificates(env), &hidden);
         // In a container, the installation is often somewhere under /usr.
         hidden.push(Place::new(folder.root.clone()));

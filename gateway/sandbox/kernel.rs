@@ -1,13 +1,13 @@
 //! Linux: Landlock for files and signals, seccomp for the rest, no capabilities, and resource limits.
 
-use std::path::Path;
+use std::{fs, io, os::fd::AsRawFd, path::Path};
 
 use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr, Scope,
 };
 use rustix::{
-    fs::{CWD, FileType, Mode, OFlags, ResolveFlags, fstat, openat2},
+    fs::{FileType, Mode, OFlags, fstat, open},
     process::{Resource, Rlimit, getrlimit, getuid, setrlimit},
     thread::{CapabilitySet, CapabilitySets, set_capabilities},
 };
@@ -65,8 +65,11 @@ fn ruleset(signals: bool) -> Result<RulesetCreated, Error> {
 /// The gateway checked a path with no links in it, so one that has appeared since is refused.
 fn allow(rules: RulesetCreated, path: &Path, access: BitFlags<AccessFs>) -> Result<RulesetCreated, Error> {
     let step = || format!("grant {}", path.display());
-    let file = openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)
-        .map_err(failed(step()))?;
+    let file = open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).map_err(failed(step()))?;
+    // Not by `openat2`, which systemd's `RestrictSUIDSGID` takes away.
+    if fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).map_err(failed(step()))? != path {
+        return Err(failed(step())(io::Error::other("it has just been replaced by a link")));
+    }
     let is_folder = FileType::from_raw_mode(fstat(&file).map_err(failed(step()))?.st_mode).is_dir();
     let access = if is_folder { access } else { access & AccessFs::from_file(FILES) };
     rules.add_rule(PathBeneath::new(file, access)).map_err(failed(step()))

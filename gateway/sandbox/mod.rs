@@ -79,6 +79,12 @@ impl Sandbox {
         self.own.join("tmp")
     }
 
+    /// Whether the kernel can enforce it, and its grants expose nothing.
+    pub fn check(&self) -> Result<(), Error> {
+        kernel::check(self.settings.signals, &self.settings.limits)?;
+        Grants::written(&self.settings, &self.folder).map(drop)
+    }
+
     /// A command that runs `plain`'s program, with its arguments and variables, confined.
     pub fn wrap(&self, plain: &Command) -> Result<Command, Error> {
         let SandboxSettings { network, signals, limits, .. } = self.settings;

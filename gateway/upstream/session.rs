@@ -54,7 +54,8 @@ impl Session {
         let limit = spec.settings.start_timeout;
         let late = |_| {
             Cause::new(format_args!(
-                "it did not start and list its tools within {limit:?}; see `start_timeout`"
+                "it did not start and list its tools within {limit:?}; see `start_timeout`{}",
+                spec.starting_advice()
             ))
         };
         timeout(limit, opening).await.map_err(late)?

@@ -125,6 +125,15 @@ impl Spec {
         self.connection.oauth().is_some_and(|oauth| oauth.grant.is_personal())
     }
 
+    /// To follow the reason why a server did not start.
+    pub fn starting_advice(&self) -> &'static str {
+        match &self.settings.sandbox {
+            Some(sandbox) if sandbox.network => "; its sandbox may lack a path in `read` or `write`",
+            Some(_) => "; its sandbox may lack a path in `read` or `write`, or `network`",
+            None => "",
+        }
+    }
+
     pub fn is_http(&self) -> bool {
         matches!(self.connection, Connection::Http { .. })
     }

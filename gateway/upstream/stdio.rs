@@ -108,7 +108,8 @@ impl Process {
         draining.abort();
         let words = Vec::from(std::mem::take(&mut *last_words.lock())).join(" | ");
         let quote = if words.is_empty() { words } else { format!(", saying: {words}") };
-        channel.close(Cause::new(format_args!("its process ended{status}{quote}")));
+        let advice = if channel.revision.get().is_none() { channel.spec.starting_advice() } else { "" };
+        channel.close(Cause::new(format_args!("its process ended{status}{quote}{advice}")));
     }
 }
 

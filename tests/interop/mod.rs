@@ -4,6 +4,8 @@
 
 mod clients;
 mod pairings;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod sign_in;
 mod upgrade;
 

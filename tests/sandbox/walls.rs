@@ -22,6 +22,7 @@ fn assert_walled(site: &Site, table: Value, allowed: &[String], denied: &[String
 
 #[test]
 fn only_granted_paths_can_be_read_or_written() {
+    needs_a_sandbox!();
     let site = attempts::site();
     let [docs, data, other] = ["docs", "data", "other"].map(|name| folder(&site, name));
     std::os::unix::fs::symlink(&other, format!("{data}/way-out")).unwrap();
@@ -46,6 +47,7 @@ fn only_granted_paths_can_be_read_or_written() {
 
 #[test]
 fn the_state_the_installation_and_secret_files_are_out_of_reach() {
+    needs_a_sandbox!();
     let site = attempts::site();
     site.write("token", "s3cret-of-the-vendor");
     site.tune("vendor", json!({"env": {"TOKEN": "${file:token}"}}));
@@ -65,6 +67,7 @@ fn the_state_the_installation_and_secret_files_are_out_of_reach() {
 
 #[test]
 fn a_secret_among_the_programs_own_files_stays_out_of_reach() {
+    needs_a_sandbox!();
     let site = attempts::site();
     let (bin, lib) = (folder(&site, "vendor/bin"), folder(&site, "vendor/lib"));
     let share = folder(&site, "vendor/share");
@@ -79,7 +82,19 @@ fn a_secret_among_the_programs_own_files_stays_out_of_reach() {
 }
 
 #[test]
+fn a_program_from_npm_gets_its_packages_and_not_the_project_around_them() {
+    needs_a_sandbox!();
+    let site = attempts::site();
+    let [bin, package, sources] = ["node_modules/.bin", "node_modules/package", "sources"]
+        .map(|name| folder(&site, &format!("project/{name}")));
+    std::os::unix::fs::symlink("/bin/sh", format!("{bin}/server")).unwrap();
+    site.tune("vendor", json!({"command": format!("{bin}/server")}));
+    assert_walled(&site, json!({}), &[format!("read {package}/file")], &[format!("read {sources}/file")]);
+}
+
+#[test]
 fn the_gateways_process_is_out_of_reach() {
+    needs_a_sandbox!();
     let site = attempts::site();
     let denied = ["read /proc/GATEWAY/environ", "signal GATEWAY"].map(String::from);
     let arguments = ["read /proc/GATEWAY/cmdline".to_owned()];
@@ -92,6 +107,7 @@ fn the_gateways_process_is_out_of_reach() {
 
 #[test]
 fn dangerous_system_calls_are_refused() {
+    needs_a_sandbox!();
     let site = attempts::site();
     let call = |number: libc::c_long, arguments: &str| format!("call {number}{arguments}");
     let allowed = [call(libc::SYS_prlimit64, " 0")];
@@ -112,6 +128,7 @@ fn dangerous_system_calls_are_refused() {
 
 #[test]
 fn without_the_network_there_is_neither_tcp_nor_udp() {
+    needs_a_sandbox!();
     let site = attempts::site();
     let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
     let (tcp, udp) = (tcp.local_addr().unwrap(), udp.local_addr().unwrap());
@@ -122,6 +139,7 @@ fn without_the_network_there_is_neither_tcp_nor_udp() {
 
 #[test]
 fn unix_sockets_are_closed_even_with_the_network() {
+    needs_a_sandbox!();
     let site = attempts::site();
     let out = folder(&site, "out");
     let _listening = (
@@ -138,6 +156,7 @@ fn unix_sockets_are_closed_even_with_the_network() {
 
 #[test]
 fn a_descriptor_that_the_gateway_inherited_is_not_passed_on() {
+    needs_a_sandbox!();
     let site = site_running("(cat <&7) >\"$OUT/report\"");
     let secret = site.write("secret", "s3cret");
     let leaked = || {
