@@ -13,7 +13,7 @@ use rustls::pki_types::{PrivatePkcs8KeyDer, SubjectPublicKeyInfoDer, pem::PemObj
 use secrecy::ExposeSecret;
 
 use super::Error;
-use crate::config::{self, AuditSettings, Folder};
+use crate::config::{self, AuditSettings, Folder, Template};
 
 /// What precedes the 32 bytes of an Ed25519 key in a SubjectPublicKeyInfo (RFC 8410).
 const PUBLIC_KEY_HEADER: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
@@ -28,8 +28,7 @@ impl SigningKey {
     /// that verifying needs no secret and outlives a change of key.
     pub fn load(settings: &AuditSettings, folder: &Folder) -> Result<Self, Error> {
         let key = match &settings.signing_key {
-            Some(template) => Self::from_pem(template.resolve(&folder.root)?.text.expose_secret().as_bytes())
-                .ok_or_else(|| Error::SigningKey("`signing_key` under [audit]".into()))?,
+            Some(template) => Self::configured(template, folder)?,
             None => Self::kept_at(&folder.state.join("audit-signing-key.pem"))?,
         };
         let public = key.public();
@@ -37,6 +36,11 @@ impl SigningKey {
         let der = [PUBLIC_KEY_HEADER, &public.0].concat();
         create_once(&path, 0o644, || Ok(pem("PUBLIC KEY", &der)))?;
         Ok(key)
+    }
+
+    fn configured(template: &Template, folder: &Folder) -> Result<Self, Error> {
+        Self::from_pem(template.resolve(&folder.root)?.text.expose_secret().as_bytes())
+            .ok_or_else(|| Error::SigningKey("`signing_key` under [audit]".into()))
     }
 
     fn kept_at(path: &Path) -> Result<Self, Error> {
@@ -84,6 +88,10 @@ impl PublicKey {
         let key = UnparsedPublicKey::new(&ED25519, &self.0);
         BASE64_STANDARD.decode(signature).is_ok_and(|signature| key.verify(message, &signature).is_ok())
     }
+}
+
+pub fn check_signing_key(template: &Template, folder: &Folder) -> Result<(), Error> {
+    SigningKey::configured(template, folder).map(drop)
 }
 
 pub fn public_keys(folder: &Folder) -> PathBuf {

@@ -23,6 +23,7 @@ mod writer;
 use std::path::PathBuf;
 
 pub use error::{Error, Unwritable};
+pub use keys::check_signing_key;
 pub use log::{Audit, spare_stdout};
 pub use record::{Event, Record, Shown};
 

@@ -110,6 +110,10 @@ pub(super) async fn fetch(source: &KeySource) -> Result<Vec<SigningKey>, KeyErro
     timeout(PATIENCE, fetching).await.unwrap_or(Err(KeyError::Timeout))
 }
 
+pub async fn count_keys(source: &KeySource) -> Result<usize, KeyError> {
+    fetch(source).await.map(|keys| keys.len())
+}
+
 /// Reads the keys that come from files, so that a mistake there is heard before any token is refused.
 pub fn check_key_files(settings: &Settings) -> Result<(), KeyError> {
     for issuer in settings.issuers.values() {

@@ -11,6 +11,6 @@ mod tokens;
 
 pub use claims::{Claims, PersonClaims};
 pub use identity::Identity;
-pub use jwks::{KeyError, check_key_files};
+pub use jwks::{KeyError, check_key_files, count_keys};
 pub use keyring::Keyring;
 pub use rejection::{Flaw, Rejection};

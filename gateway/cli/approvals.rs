@@ -19,6 +19,9 @@ use crate::{
 const IDENTICAL_CALLS: usize = 10;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pinwall approvals list
+  pinwall approvals grant 32e7a41c9b05d6f8 --by $USER")]
 pub struct Args {
     #[command(subcommand)]
     action: Action,
@@ -27,21 +30,29 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// List the approvals that wait for a decision
+    #[command(after_help = "Example:\n  pinwall approvals list --all --limit 20")]
     List(Listing),
     /// Show an approval's exact arguments, and any identical recent call
+    #[command(after_help = "Example:\n  pinwall approvals show 32e7a41c9b05d6f8")]
     Show {
+        /// As `approvals list` shows it
         id: ApprovalId,
         #[arg(long, value_enum, default_value_t)]
         format: Format,
     },
     /// Allow one execution of exactly these arguments
+    #[command(after_help = "Example:\n  pinwall approvals grant 32e7a41c9b05d6f8 --by $USER")]
     Grant(Ruling),
     /// Refuse the call, or withdraw a grant that has not been used
+    #[command(
+        after_help = "Example:\n  pinwall approvals deny 32e7a41c9b05d6f8 --by $USER --reason 'wrong payee'"
+    )]
     Deny(Ruling),
 }
 
 #[derive(clap::Args)]
 struct Ruling {
+    /// As `approvals list` shows it
     id: ApprovalId,
     /// Who decides; never the principal that asked
     #[arg(long, value_name = "NAME", value_parser = operator::name)]

@@ -10,6 +10,9 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pinwall calls list
+  pinwall calls resolve 32e7a41c9b05d6f8 --outcome done")]
 pub struct Args {
     #[command(subcommand)]
     action: Action,
@@ -18,9 +21,12 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// List calls that are running or whose outcome is unknown; exits 1 if any is unknown
+    #[command(after_help = "Example:\n  pinwall calls list --format json")]
     List(Listing),
     /// Record what the vendor says became of an unknown call
+    #[command(after_help = "Example:\n  pinwall calls resolve 32e7a41c9b05d6f8 --outcome not-done")]
     Resolve {
+        /// As `calls list` shows it
         id: CallId,
         /// `done`: repeats hear that it ran. `not-done`: one repeat may run
         #[arg(long, value_name = "done|not-done")]

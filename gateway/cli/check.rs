@@ -17,6 +17,11 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(after_help = "Exits 1 if a rule is broken. Warnings alone exit 0.
+
+Examples:
+  pinwall check
+  pinwall check --base origin/main --format json")]
 pub struct Args {
     /// Also require every version published in this commit to be still there, unaltered
     #[arg(long, value_name = "GITREF")]

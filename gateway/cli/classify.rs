@@ -14,6 +14,8 @@ use crate::{
 const MAX_WITNESS_SHOWN: usize = 2_000;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  pinwall classify old.json new.json")]
 pub struct Args {
     /// The definition that callers know: one entry of a `tools/list` result
     #[arg(value_name = "OLD.json")]

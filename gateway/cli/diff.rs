@@ -19,6 +19,12 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(after_help = "Exits 1 if there are differences.
+
+Examples:
+  pinwall diff
+  pinwall diff 'pay/*' --format json
+  pinwall diff --base origin/main --format markdown > review.md")]
 pub struct Args {
     /// Only these: UPSTREAM/TOOL, or UPSTREAM/* for all of an upstream's items
     #[arg(value_name = "ITEM")]

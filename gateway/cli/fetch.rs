@@ -6,7 +6,10 @@ use futures_util::{StreamExt, stream};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::outcome::{Failure, Format, Outcome, Verdict, block_on, note, say, say_json};
+use super::{
+    outcome::{Failure, Format, Outcome, Verdict, block_on, note, say, say_json},
+    progress::Progress,
+};
 use crate::{
     config::{Config, Folder, UpstreamSettings},
     credentials::Vault,
@@ -15,7 +18,7 @@ use crate::{
     upstream::{self, Context, Listing},
 };
 
-const AT_ONCE: usize = 16;
+pub(super) const AT_ONCE: usize = 16;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  pinwall fetch\n  pinwall fetch pay --tenant retail")]
@@ -53,10 +56,17 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
     let chosen = choose(&args, &settings.upstreams)?;
     let context = Context::new(folder, settings.limits, Vault::new(folder, &settings));
     let reports = block_on(async {
+        let mut awaited = Vec::from_iter(chosen.iter().map(|&(name, _)| name));
+        let progress = Progress::start(&format!("fetching {}", awaited.join(", ")));
         let fetching = stream::iter(chosen)
             .map(|(name, tenant)| fetch(name, tenant, &settings.upstreams[name], &context));
-        let reporting = fetching.buffer_unordered(AT_ONCE).inspect(|report| print(report, args.format));
+        let reporting = fetching.buffer_unordered(AT_ONCE).inspect(|report| {
+            print(report, args.format);
+            awaited.retain(|name| *name != report.upstream);
+            progress.describe(&format!("fetching {}", awaited.join(", ")));
+        });
         let reports = super::outcome::until_interrupted(reporting.collect::<Vec<_>>()).await;
+        drop(progress);
         context.shut_down().await;
         reports
     });

@@ -12,7 +12,10 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  pinwall impact pay/refund")]
 pub struct Args {
+    /// UPSTREAM/TOOL, or any other item
     item: ItemId,
     #[arg(long, value_enum, default_value_t)]
     format: Format,

@@ -13,6 +13,9 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pinwall init
+  pinwall -C gateway init --from ~/.cursor/mcp.json")]
 pub struct Args {
     /// A config file of Claude Desktop, Claude Code, Cursor or VS Code [default: start with the notes server]
     #[arg(long, value_name = "FILE")]

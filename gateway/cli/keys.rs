@@ -11,6 +11,8 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  pinwall keys new support-bot")]
 pub struct Args {
     #[command(subcommand)]
     action: Action,
@@ -19,6 +21,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Print a new API key, once, and add its hash to the caller's policy
+    #[command(after_help = "Example:\n  pinwall keys new support-bot")]
     New {
         /// A caller that policies/*.toml defines
         caller: String,

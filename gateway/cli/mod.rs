@@ -7,8 +7,10 @@ mod caller;
 mod calls;
 mod check;
 mod classify;
+mod completions;
 mod console;
 mod diff;
+mod doctor;
 mod eval;
 mod explain;
 mod fetch;
@@ -18,11 +20,13 @@ mod keys;
 mod login;
 mod operator;
 mod outcome;
+mod progress;
 mod publish;
 mod report;
 mod resume;
 mod retire;
 mod review;
+mod schema;
 mod serve;
 mod servers;
 mod suspend;
@@ -38,6 +42,15 @@ use crate::config::Folder;
 /// An MCP gateway that serves only reviewed, pinned definitions and never sends a write twice.
 #[derive(Parser)]
 #[command(name = "pinwall", version, max_term_width = 100)]
+#[command(
+    after_help = "Exit 0: fine. Exit 1: differences, findings or a refusal. Exit 2: the command could not do its job.
+
+Examples:
+  pinwall init --from ~/.cursor/mcp.json
+  pinwall fetch
+  pinwall review
+  pinwall serve"
+)]
 struct Cli {
     /// The installation's folder
     #[arg(
@@ -46,11 +59,18 @@ struct Cli {
         value_name = "DIR",
         env = "PINWALL_DIR",
         default_value = ".",
-        global = true
+        global = true,
+        help_heading = "Global options"
     )]
     root: PathBuf,
     /// Where state is kept [default: DIR/.pinwall]
-    #[arg(long, value_name = "PATH", env = "PINWALL_STATE_DIR", global = true)]
+    #[arg(
+        long,
+        value_name = "PATH",
+        env = "PINWALL_STATE_DIR",
+        global = true,
+        help_heading = "Global options"
+    )]
     state_dir: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,
@@ -106,6 +126,12 @@ enum Command {
     Report(report::Args),
     /// Run one of the bundled MCP servers on standard input and output
     Servers(servers::Args),
+    /// Check the files, secrets, permissions, store, sandboxes and upstreams, and say what to fix
+    Doctor(doctor::Args),
+    /// Print the JSON Schema of pinwall.toml or of a policy file, for editors
+    Schema(schema::Args),
+    /// Print a script with which a shell completes pinwall's commands
+    Completions(completions::Args),
     /// Become a sandboxed upstream; only the gateway runs this
     #[command(hide = true)]
     Confine,
@@ -144,6 +170,9 @@ fn run(cli: Cli) -> Outcome {
         Command::Audit(args) => audit::run(args, folder),
         Command::Report(args) => report::run(args, folder),
         Command::Servers(args) => servers::run(args, folder),
+        Command::Doctor(args) => doctor::run(args, folder),
+        Command::Schema(args) => schema::run(args),
+        Command::Completions(args) => completions::run(args),
         Command::Confine => match crate::sandbox::enter()? {},
     }
 }

@@ -4,6 +4,7 @@ use std::{fmt, io::Write, process::ExitCode};
 
 use serde::Serialize;
 
+use super::progress::make_way;
 use crate::{json, model::text};
 
 pub type Outcome = Result<Verdict, Failure>;
@@ -61,12 +62,12 @@ pub fn exit_code(outcome: Outcome) -> ExitCode {
 
 /// Prints a line to standard output, in colour only on a terminal. A closed pipe is not an error.
 pub fn say(line: impl fmt::Display) {
-    let _ = writeln!(anstream::stdout().lock(), "{line}");
+    make_way(|| _ = writeln!(anstream::stdout().lock(), "{line}"));
 }
 
 /// Prints a line to standard error.
 pub fn note(line: impl fmt::Display) {
-    let _ = writeln!(anstream::stderr().lock(), "{line}");
+    make_way(|| _ = writeln!(anstream::stderr().lock(), "{line}"));
 }
 
 /// Prints a report as indented JSON, with hidden characters escaped.

@@ -11,6 +11,8 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  pinwall resume pay/release")]
 pub struct Args {
     /// The item or upstream, as it was suspended
     #[arg(value_parser = suspend::pattern)]

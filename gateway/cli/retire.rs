@@ -18,6 +18,9 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pinwall retire pay/refund
+  pinwall retire pay/refund@1.2.0")]
 pub struct Args {
     /// An item, one version of it, or UPSTREAM/* for all of an upstream's items
     #[arg(value_name = "ITEM[@VERSION]")]

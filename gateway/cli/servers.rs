@@ -7,6 +7,8 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:
+  pinwall servers notes")]
 pub struct Args {
     #[command(subcommand)]
     server: Server,
@@ -15,6 +17,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Server {
     /// A notebook, with a tool of each side-effect class
+    #[command(after_help = "Example:\n  pinwall servers notes --file notes.sqlite")]
     Notes {
         /// Where the notes are kept [default: notes.sqlite in the state folder]
         #[arg(long, value_name = "PATH")]
@@ -22,6 +25,7 @@ enum Server {
     },
     /// Search over a source tree: a map of it, ranked hits, and single definitions
     #[cfg(feature = "code")]
+    #[command(after_help = "Example:\n  pinwall servers code --root src")]
     Code {
         /// The folder to serve; nothing outside it is read
         #[arg(long = "root", value_name = "DIR")]

@@ -12,6 +12,10 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pinwall suspend pay/release --reason 'paid twice on Monday'
+  pinwall suspend pay
+  pinwall suspend")]
 pub struct Args {
     /// An item, or an upstream as NAME or NAME/*. Without one, lists what is suspended
     #[arg(value_parser = pattern)]

@@ -14,6 +14,7 @@ mod problems;
 mod read;
 mod references;
 mod sandbox;
+pub mod schemas;
 mod search;
 pub mod secrets;
 mod settings;

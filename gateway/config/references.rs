@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use toml_edit::{Item, TableLike, Value};
 
-use super::Template;
+use super::{Folder, Problems, Template, load::SETTINGS_FILE, read, read_files};
 
 const PRIVATE_KEY_FILES: [&str; 2] = ["key", "client_key"];
 const TRUSTED_FILES: [&str; 8] =
@@ -29,6 +29,11 @@ pub enum Referent {
 }
 
 impl Reference {
+    pub fn load(folder: &Folder) -> Result<Vec<Self>, Problems> {
+        let settings = read_files(folder)?.into_iter().find(|(name, _)| name == SETTINGS_FILE);
+        Ok(settings.map(|file| read::references(&file)).unwrap_or_default())
+    }
+
     /// Goes by the text and not by the settings, so that a placeholder is found under any key.
     pub(super) fn all(document: &dyn TableLike) -> Vec<Self> {
         let mut found = Vec::new();

@@ -39,6 +39,10 @@ impl Vault {
     /// Shares a connection that is open anyway, and checks the configured keys before anyone needs them.
     pub fn attach(&self, store: &Store) -> Result<(), Cause> {
         self.0.store.get_or_init(|| store.clone());
+        self.check_keys()
+    }
+
+    pub fn check_keys(&self) -> Result<(), Cause> {
         if self.0.settings.store.token_keys.is_empty() { Ok(()) } else { self.cipher().map(drop) }
     }
 

@@ -11,7 +11,7 @@ use url::Url;
 pub use webhook::Error;
 use webhook::{Message, Webhook};
 
-use crate::config::{Folder, Settings};
+use crate::config::{Folder, NotifySettings, Settings};
 
 const MAX_QUEUED: usize = 1000;
 const CLOSING_PATIENCE: Duration = Duration::from_secs(2);
@@ -43,6 +43,11 @@ impl Notifier {
             }
         });
         Ok(Self { queue: Some(queue), console })
+    }
+
+    /// Posts nothing.
+    pub fn check(settings: &NotifySettings, folder: &Folder) -> Result<(), Error> {
+        Webhook::new(settings, &folder.root).map(drop)
     }
 
     /// Never waits: a message that finds the queue full is dropped. The audit log is the record.

@@ -13,8 +13,8 @@ fn real_servers_work_within_their_grants_and_no_further() {
     let scratch = fs::canonicalize(site.scratch()).unwrap();
     let (work, note) = (scratch.join("work"), scratch.join("work/note.txt"));
     Process::spawn(Command::new("git").arg("init").arg(&work)).finish().exits(0);
-    // The server itself would allow all of `scratch`, and so the installation.
-    let args = json!([node_server("filesystem-after"), scratch]);
+    // The server itself would allow the installation too.
+    let args = json!([node_server("filesystem-after"), work, scratch.join("site")]);
     let sandbox = json!({"read": [peer("node_modules")], "write": [work], "memory": "1 GiB"});
     site.upstream("files", json!({"command": "node", "args": args, "sandbox": sandbox}));
     let (git, args) = (peer("venv/bin/mcp-server-git"), json!(["--repository", work]));

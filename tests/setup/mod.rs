@@ -1,8 +1,12 @@
 //! Starting and configuring an installation.
 
+mod doctor;
 mod example;
+mod help;
 mod import;
 mod keys;
 mod mistakes;
 mod notes;
 mod readme;
+mod schemas;
+mod terminal;

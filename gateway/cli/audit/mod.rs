@@ -13,6 +13,9 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pinwall audit verify
+  pinwall audit show --since 2h")]
 pub struct Args {
     #[command(subcommand)]
     command: Command,

@@ -6,7 +6,10 @@ use serde::Serialize;
 use super::{Location, parse_time};
 use crate::{
     audit::read::{ChainReport, Report, Trust, verify},
-    cli::outcome::{Failure, Format, Outcome, Verdict, say, say_json, say_table},
+    cli::{
+        outcome::{Failure, Format, Outcome, Verdict, say, say_json, say_table},
+        progress::Progress,
+    },
     config::{Config, Folder},
     model::text::one_line,
 };
@@ -15,6 +18,11 @@ use crate::{
 const MAX_LISTED: usize = 20;
 
 #[derive(clap::Args)]
+#[command(after_help = "Exits 1 if a record is missing or altered.
+
+Examples:
+  pinwall audit verify
+  pinwall audit verify --checkpoint vault/checkpoints.ndjson --key vault/pinwall.pem")]
 pub struct Args {
     /// Checkpoints kept where the gateway's host cannot change them [default: the installation's own]
     #[arg(long, value_name = "FILE")]
@@ -61,9 +69,11 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
         is_copy,
         pruned_before: args.pruned_before,
     };
+    let progress = Progress::start("verifying the audit log");
     let (report, pending) = args.location.read(folder, move |log| {
         Ok((verify(&log.chains, &trust)?, log.pending.map_or(0, |(_, count)| count)))
     })?;
+    drop(progress);
     if report.chains.is_empty() && report.finding_count == 0 {
         return Err(Failure::new(
             "there is no audit log here to verify; `pinwall serve` starts one, and --log PATH reads a copy",

@@ -21,6 +21,11 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pinwall publish pay/lookup --side-effect read
+  pinwall publish pay/refund --side-effect write_non_idempotent --bind account=tenant
+  pinwall publish --changed --max-class patch
+  pinwall publish --plan plan.toml")]
 pub struct Args {
     /// UPSTREAM/TOOL, UPSTREAM/prompt:NAME, UPSTREAM/resource:URI, UPSTREAM/instructions: or UPSTREAM/*
     #[arg(value_name = "ITEM", required_unless_present_any = ["plan", "changed"])]

@@ -17,6 +17,7 @@ use super::{
     audit::{Location, Log},
     operator,
     outcome::{Failure, Format, Outcome, Verdict, note, say_json},
+    progress::Progress,
 };
 use crate::{
     app::Loaded,
@@ -80,7 +81,9 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
     let has_records = !usage.is_empty();
     usage.retain(|used| args.since.is_none_or(|since| used.last >= since));
     let filter = Filter { events: vec![Event::Call], since: args.since, ..Filter::default() };
+    let progress = Progress::start("reading the audit log");
     let sequences = args.location.read(folder, move |log| find_sequences(log, &filter))?;
+    drop(progress);
 
     let catalog = &loaded.catalog;
     let view = |name: &str| Some(catalog.view(&*catalog.keyring.named(name)?, None));

@@ -2,6 +2,7 @@
 
 use std::{
     io::{Seek, Write},
+    path::Path,
     process::{Command, Stdio},
 };
 
@@ -10,6 +11,13 @@ use crate::{cli::outcome::Failure, config::Folder, model::text};
 pub fn user(folder: &Folder) -> Option<String> {
     let setting = |key| String::from_utf8(run(folder, &["config", key], Stdio::null()).ok()?).ok();
     setting("user.name").or_else(|| setting("user.email")).map(|name| name.trim().to_owned())
+}
+
+/// Whether this is in the folder's repository, or `git add` would put it there.
+pub fn would_take(folder: &Folder, path: &Path) -> bool {
+    let listing = ["--literal-pathspecs", "ls-files", "--cached", "--others", "--exclude-standard", "--"];
+    let path = path.to_string_lossy();
+    run(folder, &[&listing[..], &[&path]].concat(), Stdio::null()).is_ok_and(|names| !names.is_empty())
 }
 
 /// `pinwall.toml`, the policies and the pins as of `revision`, by their paths from the folder.

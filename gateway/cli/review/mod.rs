@@ -18,6 +18,9 @@ use super::outcome::{Failure, Outcome};
 use crate::{config::Folder, model::ItemPattern, pins::Pins, review::Selection};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pinwall review
+  pinwall review 'pay/*' --plan plan.toml")]
 pub struct Args {
     /// Only these: UPSTREAM/TOOL, or UPSTREAM/* for all of an upstream's items
     #[arg(value_name = "ITEM")]

@@ -1,6 +1,7 @@
 //! From TOML to settings and policies, going on past each mistake so that one run finds them all.
 //!
 //! To add a key, ask its [`Table`](table::Table) for it. Keys that nobody asks for are reported as unknown.
+//! Then give it a line in `../schemas`.
 
 mod admin;
 mod console;
@@ -21,7 +22,7 @@ use std::{collections::BTreeSet, path::Path};
 use source::Source;
 pub(super) use values::web_url;
 
-use super::{Config, Problems, load::NamedFile};
+use super::{Config, Problems, Reference, load::NamedFile};
 use crate::model::text;
 
 pub(super) fn config<'a>(
@@ -40,6 +41,10 @@ pub(super) fn config<'a>(
     };
     let problems = std::iter::once(&main).chain(&others).flat_map(Source::take_problems);
     Problems::report(problems).map_or(Ok(config), Err)
+}
+
+pub(super) fn references(settings: &NamedFile) -> Vec<Reference> {
+    Reference::all(Source::parse(settings).root())
 }
 
 /// What other files define, mistakes and all. `None` if a syntax error hides some of it.

@@ -1,0 +1,110 @@
+//! `pinwall doctor`: whether this installation would work on this host, and what to fix.
+
+mod permissions;
+mod report;
+mod secrets;
+mod services;
+mod upstreams;
+
+use report::{Area, Report};
+
+use super::{
+    outcome::{Format, Outcome, Verdict, block_on, say_json, until_interrupted},
+    progress::Progress,
+};
+use crate::{
+    app::{self, Loaded},
+    config::{Config, Folder, Reference, Settings},
+    credentials::Vault,
+    pins::Pins,
+    review::{Fetches, Records, Registry, page::count},
+    upstream::Context,
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Exits 1 if there is an error. Run it as the gateway's account, with its variables.
+
+Examples:
+  pinwall doctor
+  pinwall doctor --offline --format json")]
+pub struct Args {
+    /// Start no upstream, and contact no database or identity provider
+    #[arg(long)]
+    offline: bool,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+}
+
+pub fn run(args: Args, folder: &Folder) -> Outcome {
+    app::start_logging("off");
+    let mut report = Report::default();
+    let progress = Progress::start("checking the files");
+    match Config::load(folder).and_then(|config| Ok((config, Reference::load(folder)?))) {
+        Err(problems) => report.on(Area::Config, "files").error(problems, "the other checks wait for these"),
+        Ok((config, references)) => {
+            let settings = &config.settings;
+            listener(settings, &mut report);
+            let pins = pins(&config, folder, &mut report);
+            let unfilled = secrets::check(settings, &references, folder, &mut report);
+            permissions::check(&references, folder, &mut report);
+            let unfit = upstreams::check_sandboxes(settings, folder, &mut report);
+            let context = Context::new(folder, settings.limits, Vault::new(folder, settings));
+            let visit = upstreams::Visit { config: &config, pins: &pins, context: &context };
+            let obstacle = |name: &str| match name {
+                _ if args.offline => Some("`--offline` was given"),
+                _ if unfilled.under(&format!("upstreams.{name}")) => Some("a secret is missing"),
+                _ => unfit.contains(&name).then_some("its sandbox is refused"),
+            };
+            block_on(async {
+                let checked = until_interrupted(async {
+                    progress.describe("checking the store and the issuers");
+                    services::check(settings, folder, &unfilled, args.offline, &mut report).await;
+                    progress.describe("trying the upstreams");
+                    visit.check(obstacle, &mut report).await;
+                });
+                let checked = checked.await;
+                context.shut_down().await;
+                checked
+            })?;
+        }
+    }
+    drop(progress);
+    report.sort();
+    match args.format {
+        Format::Json => say_json(&report)?,
+        Format::Text => report.print(),
+    }
+    Ok(Verdict::fine_if(report.errors == 0))
+}
+
+fn listener(settings: &Settings, report: &mut Report) {
+    let upstreams = count(settings.upstreams.len(), "upstream");
+    report.on(Area::Config, "files").ok(format_args!("valid, with {upstreams}"));
+    let is_fronted = settings.public_url.as_ref().is_some_and(|url| url.scheme() == "https");
+    if !settings.listen.ip().to_canonical().is_loopback() && settings.tls.is_none() && !is_fronted {
+        report.on(Area::Config, "listen").warning(
+            "keys and tokens cross the network in the clear",
+            "add [tls], or put a proxy in front and give its HTTPS address as `public_url`",
+        );
+    }
+}
+
+/// Returns no pins if they are unsound.
+fn pins(config: &Config, folder: &Folder, report: &mut Report) -> Pins {
+    let (check, help) = (report.on(Area::Config, "pins"), "`pinwall check` says more");
+    let pins = match Loaded::read(folder).and_then(|_| Ok(Pins::load(folder)?)) {
+        Ok(pins) => pins,
+        Err(error) => {
+            check.error(error, help);
+            return Pins::default();
+        }
+    };
+    let problems = Registry::new(config, &pins, &Fetches::new(), Box::new(|| Records::Absent)).check();
+    match (pins.items().count(), problems.iter().filter(|problem| problem.is_error()).count()) {
+        (0, 0) => check
+            .warning("there are none, so nothing is served", "run `pinwall fetch`, then `pinwall review`"),
+        (items, 0) => check.ok(format_args!("{}, true to the hashes and the rules", count(items, "item"))),
+        (_, errors) => check.error(count(errors, "broken rule"), help),
+    }
+    pins
+}
