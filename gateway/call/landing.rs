@@ -71,7 +71,7 @@ impl Call {
         if has_content && let Ok(rules) = live.rules() {
             rules.check_result(result.raw()).map_err(Refusal::InvalidResult)?;
         }
-        let has_schema = live.pin().definition.get("outputSchema").is_some();
+        let has_schema = live.has_output_schema();
         let mut members =
             self.police(secrets).result(result, has_schema).map_or(members, |policed| Members::of(&policed));
         members.retain(|key| {

@@ -258,7 +258,7 @@ impl Call {
             ),
         };
         // Clients reject a success that lacks the data which the tool promises, and then try again.
-        if result.is_empty() && self.offer.pin().definition.get("outputSchema").is_some() {
+        if result.is_empty() && self.offer.has_output_schema() {
             result.set("isError", Text::TRUE);
         }
         if result.get("resultType").is_none() {

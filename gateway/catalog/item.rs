@@ -11,6 +11,7 @@ use super::{
 use crate::{
     config::{Access, Approval, Config, Grants, OnDrift},
     contract::{Selector, ValidArguments, rides_out},
+    json::Value,
     model::{Digest, ItemId, ItemKind},
     pins::{Pin, PinnedItem},
     upstream::{Listing, Live, Upstream},
@@ -73,9 +74,8 @@ impl Item {
         let access = config
             .access(&pinned.id, newest.side_effect)
             .map_err(|rule| Exclusion::BrokenPolicy(rule.to_string()))?;
-        if newest.definition.pointer("/execution/taskSupport").and_then(|support| support.as_str())
-            == Some("required")
-        {
+        let is_required = |support: &Value| support.as_str() == Some("required");
+        if newest.definition.part(&["execution"]).pointer("/execution/taskSupport").is_some_and(is_required) {
             return Err(Exclusion::NeedsOldTasks);
         }
         let approval_selector = match &access.approval {

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use super::{Item, Standing};
 use crate::{
     config::Grants,
-    contract::{SchemaError, ToolRules, UriTemplate},
+    contract::{Contract, SchemaError, ToolRules, UriTemplate},
     json::Text,
     model::{ItemId, ItemKind, SideEffect},
     pins::Pin,
@@ -24,6 +24,7 @@ pub struct Offer {
 pub(super) struct Version {
     pub pin: Arc<Pin>,
     pub name: Arc<str>,
+    has_output_schema: bool,
     served: OnceLock<Text>,
     vendors_name: OnceLock<Text>,
     rules: OnceLock<Result<Box<ToolRules>, SchemaError>>,
@@ -33,9 +34,10 @@ pub(super) struct Version {
 
 impl Version {
     pub fn new(pin: &Arc<Pin>, prefix: &str) -> Self {
-        let name = pin.contract().served_name(prefix).into();
+        let name = pin.served_name(prefix).into();
+        let has_output_schema = pin.definition.part(&["outputSchema"]).get("outputSchema").is_some();
         let (served, vendors_name, rules, templates, series) = Default::default();
-        Self { pin: Arc::clone(pin), name, served, vendors_name, rules, templates, series }
+        Self { pin: Arc::clone(pin), name, has_output_schema, served, vendors_name, rules, templates, series }
     }
 }
 
@@ -73,14 +75,19 @@ impl Offer {
 
     /// Exactly what a model is shown.
     pub fn served(&self) -> &Text {
-        let serve =
-            || self.pin().contract().served(&self.item.upstream.settings.prefix, self.item.newest.contract());
-        self.version().served.get_or_init(|| serve().to_text())
+        let prefix = &self.item.upstream.settings.prefix;
+        let serve = || self.with_contracts(|own, newest| own.served(prefix, newest)).to_text();
+        // Copied, as a writer leaves room to spare.
+        self.version().served.get_or_init(|| serve().raw().to_text())
     }
 
     pub fn rules(&self) -> Result<&ToolRules, &SchemaError> {
-        let compile = || ToolRules::compile(self.pin().contract(), self.item.newest.contract()).map(Box::new);
+        let compile = || self.with_contracts(ToolRules::compile).map(|rules| Box::new(rules.packed()));
         self.version().rules.get_or_init(compile).as_deref()
+    }
+
+    pub fn has_output_schema(&self) -> bool {
+        self.version().has_output_schema
     }
 
     /// What a request for it is counted under.
@@ -97,7 +104,7 @@ impl Offer {
     }
 
     pub fn is_template(&self) -> bool {
-        self.pin().definition.get("uriTemplate").is_some()
+        self.pin().definition.part(&["uriTemplate"]).get("uriTemplate").is_some()
     }
 
     /// The upstream's URI for one that this template covers.
@@ -128,6 +135,14 @@ impl Offer {
     /// The same item, in the version that fits what its upstream lists now.
     pub fn chosen_again(&self, grants: &Grants) -> Self {
         self.item.offer_to(grants).unwrap_or_else(|_| self.clone())
+    }
+
+    /// Hands `work` this version's contract and the newest one's, and leaves their definitions packed.
+    fn with_contracts<T>(&self, work: impl FnOnce(Contract<'_>, Contract<'_>) -> T) -> T {
+        let (own, newest) = (self.pin(), self.item.newest());
+        let definition = own.definition.unpacked();
+        let other = (own.hash != newest.hash).then(|| newest.definition.unpacked());
+        work(own.contract_for(&definition), newest.contract_for(other.as_ref().unwrap_or(&definition)))
     }
 
     fn version(&self) -> &Version {

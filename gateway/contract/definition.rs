@@ -23,6 +23,9 @@ pub fn definition_hash(definition: &Value) -> Digest {
 }
 
 impl<'a> Contract<'a> {
+    /// All of a definition that its served name depends on.
+    pub const NAME_FIELDS: [&'static str; 3] = ["name", "uri", "uriTemplate"];
+
     /// Whether the upstream still publishes this definition, apart from its ignored parts.
     pub fn matches(self, live: &Value) -> bool {
         self.terms.pattern || *self.definition == *with_parts_of(self.definition, &self.terms.ignore, live)

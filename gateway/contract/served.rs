@@ -124,7 +124,8 @@ fn keep_raster_icons(fields: &mut Object) {
 /// Edits the object under `key`, which is made if it is missing or something else.
 fn object_at(parent: &mut Object, key: &str, edit: impl FnOnce(&mut Object)) {
     let slot = parent.entry(key.into()).or_default();
-    let mut members = if let Value::Object(members) = std::mem::take(slot) { members } else { Object::new() };
+    let mut members =
+        if let Value::Object(members) = std::mem::take(slot) { members } else { Object::default() };
     edit(&mut members);
     *slot = Value::Object(members);
 }

@@ -4,12 +4,14 @@
 //! [`Value`] is a tree that keeps key order and every digit, for hashing and editing.
 
 mod members;
+mod packed;
 mod raw;
 mod scan;
 mod value;
 mod write;
 
 pub use members::{Members, Rope};
+pub use packed::Packed;
 pub use raw::{Damaged, Kind, Raw, Text};
 pub use scan::{DEFAULT_DEPTH, Error, Fault};
 pub use value::{Object, Value, pointer_token};

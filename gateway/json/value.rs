@@ -17,7 +17,7 @@ pub enum Value {
     Object(Object),
 }
 
-pub type Object = IndexMap<String, Value>;
+pub type Object = IndexMap<String, Value, foldhash::fast::RandomState>;
 
 /// A number as it was written.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -48,7 +48,7 @@ impl Value {
             return Ok(Self::Array(items));
         }
         if tokens.take_bracket(b'{') {
-            let mut members = Object::new();
+            let mut members = Object::default();
             while !tokens.take_bracket(b'}') {
                 members.insert(decode(tokens.take_scalar(), whole)?, Self::build(tokens, whole)?);
             }

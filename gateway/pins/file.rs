@@ -50,7 +50,7 @@ struct StoredPin<'a> {
 
 pub(super) fn render(item: &PinnedItem) -> String {
     let entry = |pin: &Arc<Pin>| {
-        let definition = ("definition", pin.definition.clone());
+        let definition = ("definition", pin.definition.unpacked().into_owned());
         Value::object(pin.record().into_iter().chain(standing(pin)).chain([definition]))
     };
     let file = Value::object([

@@ -47,7 +47,10 @@ impl PinnedItem {
         self.versions
             .iter()
             .filter(|later| later.version.major == pin.version.major && later.version >= pin.version)
-            .any(|later| later.matches(live.definition_hash, &live.definition))
+            .any(|later| {
+                later.definition_hash == live.definition_hash
+                    || later.matches(live.definition_hash, &live.definition.unpacked())
+            })
     }
 
     /// The newest version within the constraint that `live` can honour. Failing that, the newest within the

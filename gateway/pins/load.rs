@@ -6,12 +6,13 @@ use std::{
     io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use super::{Error, Fault, PinnedItem, file, in_parallel, pin_path, writer::Places};
 use crate::{
     config::Folder,
-    model::{Digest, ItemId},
+    model::{Digest, ItemId, ItemKind},
 };
 
 /// The files of an earlier read by the hash of their bytes, so that only changed ones are parsed again.
@@ -36,22 +37,13 @@ impl Pins {
     /// It takes no lock, so a stalled publish cannot hold up a gateway. A publish swaps the whole
     /// folder, so a read is whole if the folder is the same one before and after.
     pub fn load(folder: &Folder) -> Result<Self, Error> {
-        Self::reload(folder, &Verified::default()).map(|(pins, _)| pins)
+        Self::read(folder, None).map(|(pins, _)| pins)
     }
 
-    /// The same. The pins of unchanged files are shared with the earlier read.
+    /// The same, for a gateway: the definitions of tools are packed, and the pins of unchanged files are
+    /// shared with the earlier read.
     pub fn reload(folder: &Folder, earlier: &Verified) -> Result<(Self, Verified), Error> {
-        let places = Places::of(folder);
-        for _ in 0..ATTEMPTS {
-            let Some((path, held)) = open_tree(&places)? else { return Ok(Default::default()) };
-            let pins = Self::read_tree(&path, earlier);
-            // Holding the folder open keeps its inode number from being used again.
-            let inode = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|it| it.ino());
-            if inode(held.metadata()) == inode(fs::metadata(&path)) {
-                return pins;
-            }
-        }
-        Err(Error::Busy)
+        Self::read(folder, Some(earlier))
     }
 
     /// From files such as `pins/pay/release.json` and their contents, as a git revision holds them.
@@ -73,7 +65,21 @@ impl Pins {
         self.0.get(id)
     }
 
-    fn read_tree(root: &Path, earlier: &Verified) -> Result<(Self, Verified), Error> {
+    fn read(folder: &Folder, earlier: Option<&Verified>) -> Result<(Self, Verified), Error> {
+        let places = Places::of(folder);
+        for _ in 0..ATTEMPTS {
+            let Some((path, held)) = open_tree(&places)? else { return Ok(Default::default()) };
+            let pins = Self::read_tree(&path, earlier);
+            // Holding the folder open keeps its inode number from being used again.
+            let inode = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|it| it.ino());
+            if inode(held.metadata()) == inode(fs::metadata(&path)) {
+                return pins;
+            }
+        }
+        Err(Error::Busy)
+    }
+
+    fn read_tree(root: &Path, earlier: Option<&Verified>) -> Result<(Self, Verified), Error> {
         let mut files = Vec::new();
         for (name, path) in entries(root)? {
             if path.is_dir() {
@@ -83,7 +89,7 @@ impl Pins {
             }
         }
         files.sort_unstable();
-        let read = in_parallel(&files, |(name, path)| earlier.read(name, path));
+        let read = in_parallel(&files, |(name, path)| read_file(name, path, earlier));
         let verified = Verified(read.iter().flatten().cloned().collect());
         let (pins, faults) = Self::gather(read.into_iter().map(|file| file.map(|(_, item)| item)));
         if faults.is_empty() { Ok((pins, verified)) } else { Err(Error::Faults(faults)) }
@@ -101,14 +107,22 @@ impl Pins {
     }
 }
 
-impl Verified {
-    fn read(&self, name: &str, path: &Path) -> Result<(Digest, PinnedItem), Fault> {
-        let unreadable = |error| Fault { path: name.to_owned(), problem: format!("cannot read it: {error}") };
-        let bytes = file::read(path).map_err(unreadable)?;
-        let digest = Digest::of(&bytes);
-        let item = self.0.get(&digest).cloned().map_or_else(|| file::parse(&bytes), Ok);
-        Ok((digest, at_home(name, item)?))
-    }
+fn read_file(name: &str, path: &Path, earlier: Option<&Verified>) -> Result<(Digest, PinnedItem), Fault> {
+    let unreadable = |error| Fault { path: name.to_owned(), problem: format!("cannot read it: {error}") };
+    let bytes = file::read(path).map_err(unreadable)?;
+    let digest = Digest::of(&bytes);
+    let item = match earlier.map(|earlier| earlier.0.get(&digest)) {
+        Some(Some(known)) => Ok(known.clone()),
+        Some(None) => file::parse(&bytes).map(packed),
+        None => file::parse(&bytes),
+    };
+    Ok((digest, at_home(name, item)?))
+}
+
+fn packed(mut item: PinnedItem) -> PinnedItem {
+    let tools = item.versions.iter_mut().filter_map(Arc::get_mut).filter(|pin| pin.kind == ItemKind::Tool);
+    tools.for_each(|pin| pin.definition.pack());
+    item
 }
 
 /// Opens `pins/`, or where it waits while a swap in two steps is under way.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     contract::{Contract, Terms, definition_hash},
-    json::Value,
+    json::{Packed, Value},
     model::{Digest, ItemId, ItemKind, SideEffect},
 };
 
@@ -18,8 +18,8 @@ pub struct Pin {
     pub version: Version,
     /// Covers the item's id and every other field but `retired`.
     pub hash: Digest,
-    /// As the vendor sent it.
-    pub definition: Value,
+    /// As the vendor sent it. A running gateway has those of tools packed, and should leave them so.
+    pub definition: Packed,
     pub definition_hash: Digest,
     pub side_effect: SideEffect,
     pub terms: Terms,
@@ -71,7 +71,7 @@ impl Pin {
             kind: id.kind,
             version,
             hash: definition_hash,
-            definition,
+            definition: definition.into(),
             definition_hash,
             side_effect,
             terms,
@@ -84,12 +84,16 @@ impl Pin {
     }
 
     pub fn contract(&self) -> Contract<'_> {
-        Contract {
-            kind: self.kind,
-            definition: &self.definition,
-            side_effect: self.side_effect,
-            terms: &self.terms,
-        }
+        self.contract_for(&self.definition)
+    }
+
+    /// Its class and terms, for another definition or another copy of its own.
+    pub fn contract_for<'a>(&'a self, definition: &'a Value) -> Contract<'a> {
+        Contract { kind: self.kind, definition, side_effect: self.side_effect, terms: &self.terms }
+    }
+
+    pub fn served_name(&self, prefix: &str) -> String {
+        self.contract_for(&self.definition.part(&Contract::NAME_FIELDS)).served_name(prefix)
     }
 
     /// Whether `live`, whose definition hash is `hash`, is what was reviewed.

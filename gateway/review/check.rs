@@ -81,7 +81,7 @@ impl Registry<'_> {
             // A retired neighbour may not be the version that this one was compared with.
             let replaced =
                 item.versions[..index].last().filter(|pin| pin.retired.is_none()).map(AsRef::as_ref);
-            let findings = self.lint(id, pin.contract(), replaced.map(|pin: &Pin| &pin.definition));
+            let findings = self.lint(id, pin.contract(), replaced.map(|pin: &Pin| &*pin.definition));
             let mut found = rules::problems(id, pin, &findings, replaced);
             found.extend(replaced.and_then(|replaced| understated(id, replaced, pin)));
             if item.newest().is_some_and(|newest| newest.version != pin.version) {

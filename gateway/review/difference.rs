@@ -206,7 +206,7 @@ impl<'a> Registry<'a> {
         let terms = retired.map_or(&no_terms, |pin| &pin.terms);
         let side_effect = retired.map(|pin| pin.side_effect);
         let draft =
-            Draft { id, definition, terms, side_effect, previous: retired.map(|pin| &pin.definition) };
+            Draft { id, definition, terms, side_effect, previous: retired.map(|pin| &*pin.definition) };
         let contract = Contract { kind: id.kind, definition, side_effect: SideEffect::Read, terms };
         Difference {
             side_effect,

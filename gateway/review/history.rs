@@ -54,7 +54,7 @@ impl<'a> Registry<'a> {
             (Some((item, old)), None) => self.removed(item, old),
             (None, Some((_, new))) => {
                 let added =
-                    Difference { definition: Some(&new.definition), ..Difference::blank(id, Status::New) };
+                    Difference { definition: Some(&*new.definition), ..Difference::blank(id, Status::New) };
                 let edits = edits("/terms", &Value::object([]), &new.terms.to_json());
                 self.arriving_at(Difference { edits, ..added }, new, None)
             }
@@ -78,7 +78,7 @@ impl<'a> Registry<'a> {
             tokens_after: tokens(new.contract(), self.prefix(id)),
             ..difference
         }
-        .with_findings(self.lint(id, new.contract(), old.map(|pin| &pin.definition)), Some(new))
+        .with_findings(self.lint(id, new.contract(), old.map(|pin| &*pin.definition)), Some(new))
     }
 
     /// For tokens, it compares the most that one could see.

@@ -23,7 +23,7 @@ impl Registry<'_> {
         {
             // A caller held on an older version still uses that version's name.
             for pin in item.active() {
-                let name = pin.contract().served_name(self.prefix(&item.id));
+                let name = pin.served_name(self.prefix(&item.id));
                 claims.entry((item.id.kind, shape(item.id.kind, &name))).or_default().insert(&item.id, name);
             }
         }

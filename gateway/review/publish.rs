@@ -161,7 +161,7 @@ impl Registry<'_> {
         let side_effect = side_effect(id, decisions, baseline)?;
 
         let contract = Contract { kind: id.kind, definition: &definition, side_effect, terms: &terms };
-        let findings = self.lint(id, contract, baseline.map(|pin| &pin.definition));
+        let findings = self.lint(id, contract, baseline.map(|pin| &*pin.definition));
         let accepted = decisions.acceptances(&findings, side_effect, baseline);
         if baseline.is_some_and(|pin| is_unchanged(pin, contract, &accepted, decisions)) {
             return Ok(Verdict::Unchanged);
@@ -204,7 +204,7 @@ impl Registry<'_> {
     ) -> Result<Cow<'d, Value>, Box<Problem>> {
         let refuse = |rule, message: &str, help: &str| Err(Problem::error(rule, id, message, help).into());
         match (self.fetched(id), baseline) {
-            (_, Some(pin)) if pin.terms.pattern => Ok(Cow::Borrowed(&pin.definition)),
+            (_, Some(pin)) if pin.terms.pattern => Ok(Cow::Borrowed(&*pin.definition)),
             (None, None) if terms.pattern && id.kind == ItemKind::Resource => {
                 let template = || Value::from(id.name.as_str());
                 Ok(Cow::Owned(Value::object([("uriTemplate", template()), ("name", template())])))
@@ -216,7 +216,7 @@ impl Registry<'_> {
             ),
             // `diff` is silent on ignored parts, so nobody has read what the fetch has there now.
             (Some(fetched), Some(pin)) if pin.contract().matches(fetched) => {
-                Ok(Cow::Borrowed(&pin.definition))
+                Ok(Cow::Borrowed(&*pin.definition))
             }
             (Some(fetched), _) => Ok(Cow::Borrowed(fetched)),
             (None, _) => {
@@ -276,7 +276,7 @@ fn side_effect(
 
 fn is_unchanged(pin: &Pin, new: Contract, accepted: &BTreeSet<Acceptance>, decisions: &Decisions) -> bool {
     pin.retired.is_none()
-        && (&pin.definition, pin.side_effect, &pin.terms) == (new.definition, new.side_effect, new.terms)
+        && (&*pin.definition, pin.side_effect, &pin.terms) == (new.definition, new.side_effect, new.terms)
         && accepted.iter().all(|acceptance| rules::is_accepted(pin, acceptance))
         && decisions.version.as_ref().is_none_or(|version| *version == pin.version)
 }

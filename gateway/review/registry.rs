@@ -117,14 +117,15 @@ impl<'a> Registry<'a> {
 
     pub(super) fn neighbours(&self) -> &Neighbours {
         self.neighbours.get_or_init(|| {
-            let pinned = self.pins.items().filter_map(|item| Some((&item.id, item.newest()?.contract())));
+            let named =
+                |item: &'a PinnedItem| Some((&item.id, item.newest()?.served_name(self.prefix(&item.id))));
             let terms = Terms::default();
             let unpinned = self.fetched_items().filter(|(id, _)| self.pins.get(id).is_none());
             let unpinned = unpinned.map(|(id, definition)| {
                 (id, Contract { kind: id.kind, definition, side_effect: SideEffect::Read, terms: &terms })
             });
             let served = |(id, contract): (_, Contract)| (id, contract.served_name(self.prefix(id)));
-            Neighbours::new(pinned.map(served).chain(unpinned.map(served)))
+            Neighbours::new(self.pins.items().filter_map(named).chain(unpinned.map(served)))
         })
     }
 

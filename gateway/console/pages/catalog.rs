@@ -49,7 +49,7 @@ pub fn catalog(visit: &Visit) -> Answer {
     let usage = visit.usage(shown.iter().map(|pinned| pinned.id.clone()))?;
     let row = |pinned: &&PinnedItem| {
         let (item, pin) = (visit.catalog().item(&pinned.id), latest(pinned));
-        let summary = pin.and_then(description).map(|text| text::clip(text, SUMMARY_BYTES).into_owned());
+        let summary = pin.and_then(description).map(|text| text::clip(&text, SUMMARY_BYTES).into_owned());
         [
             Cell::item(&pinned.id).detail(summary),
             Cell::maybe(pin.map(|pin| &pin.version)),
@@ -117,10 +117,11 @@ pub(super) fn latest(pinned: &PinnedItem) -> Option<&Pin> {
     pinned.newest().or(pinned.versions.last()).map(|pin| &**pin)
 }
 
-pub(super) fn description(pin: &Pin) -> Option<&str> {
-    let vendors =
-        || pin.definition.get("description").or_else(|| pin.definition.get("instructions"))?.as_str();
-    pin.terms.description.as_deref().or_else(vendors)
+pub(super) fn description(pin: &Pin) -> Option<String> {
+    let fields = ["description", "instructions"];
+    let definition = pin.definition.part(&fields);
+    let vendors = || fields.iter().find_map(|field| definition.get(field))?.as_str();
+    pin.terms.description.as_deref().or_else(vendors).map(str::to_owned)
 }
 
 pub(super) fn state(visit: &Visit, id: &ItemId, suspensions: &[Suspension]) -> Cell {

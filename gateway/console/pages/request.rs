@@ -33,7 +33,7 @@ struct Request<'a> {
     state: Cell,
     meaning: &'static str,
     arguments: Option<String>,
-    description: Option<&'a str>,
+    description: Option<String>,
     facts: Facts,
     identical: Table,
     prompt: Option<Prompt>,

@@ -96,6 +96,11 @@ impl ToolRules {
         })
     }
 
+    /// For rules that are kept: see [`Schema::packed`].
+    pub fn packed(self) -> Self {
+        Self { input: self.input.packed(), output: self.output.map(Schema::packed), ..self }
+    }
+
     /// Checks a call's arguments, repairing them if need be. Valid ones are passed on byte for byte,
     /// unless the terms add or remove a member. `key` is the call's idempotency key, from wherever it came.
     pub fn validate(
@@ -106,7 +111,7 @@ impl ToolRules {
     ) -> Result<ValidArguments, Vec<Violation>> {
         let refuse = |mismatches| violation::list(mismatches, &self.admission);
         let (mut arguments, mut faults) = self.admit(arguments, key).map_err(|fault| refuse(vec![fault]))?;
-        let mut repair = Repair::new(self.input.normal());
+        let mut repair = Repair::new(&self.input);
         loop {
             let filled = self.fill(&arguments, principal, true).map_err(|fault| refuse(vec![fault]))?;
             let mut mismatches = self.input.mismatches(filled.raw());

@@ -1,7 +1,7 @@
 //! Lossless, unambiguous fixes for the slips that models make. Only a value that is invalid as sent is touched.
 
 use crate::{
-    contract::schema::{Mismatch, Normal, Place, Problem, Step, required},
+    contract::schema::{Mismatch, Place, Problem, Schema, Step, required},
     json::{Text, Value},
 };
 
@@ -9,14 +9,14 @@ use crate::{
 const MAX_ROUNDS: usize = 4;
 
 pub struct Repair<'a> {
-    schema: &'a Normal,
+    schema: &'a Schema,
     rounds: usize,
     /// Where a default was filled in.
     defaulted: Vec<String>,
 }
 
 impl<'a> Repair<'a> {
-    pub fn new(schema: &'a Normal) -> Self {
+    pub fn new(schema: &'a Schema) -> Self {
         Self { schema, rounds: 0, defaulted: Vec::new() }
     }
 
@@ -78,7 +78,7 @@ impl<'a> Repair<'a> {
     }
 
     fn place(&self, tree: &Value, pointer: &str) -> Option<Place<'a>> {
-        let (mut place, mut value) = (self.schema.top(), tree);
+        let (mut place, mut value) = (self.schema.normal().top(), tree);
         for name in pointer.split('/').skip(1).map(unescape) {
             (place, value) = match value {
                 Value::Array(items) => {

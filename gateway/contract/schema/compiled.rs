@@ -1,15 +1,19 @@
 //! A schema that values can be checked against, in place.
 
-use std::sync::OnceLock;
+use std::{
+    collections::BTreeSet,
+    sync::{LazyLock, OnceLock},
+};
 
-use jsonschema::{Draft, PatternOptions, Validator, json::JsonText};
+use jsonschema::{Draft, PatternCache, PatternOptions, Validator, json::JsonText};
+use parking_lot::Mutex;
 
 use super::{
     Mismatch, Normal, Problem, SchemaError,
     bounds::{self, Survey},
     dialect, entries, is_exact, mismatch, numbers, quoted,
 };
-use crate::json::{Raw, Value};
+use crate::json::{Raw, Text, Value};
 
 /// How many schemas the validator may be inside at once on the caller's own stack.
 const MAX_NESTING_IN_PLACE: usize = 64;
@@ -17,11 +21,16 @@ const MAX_BACKTRACKS: usize = 20_000;
 /// Each string may use up the backtrack limit, so their number is bounded too.
 const MAX_VALUES_WITH_BACKTRACKING: usize = 10_000;
 const MAX_VALUES_TO_EXPLAIN: usize = 100_000;
+const MAX_SHARED_PATTERNS: usize = 128;
 
 /// The validator is built on first use, so a catalog of tools that nobody calls costs little.
 #[derive(Debug)]
 pub struct Schema {
-    normal: Normal,
+    /// Empty from [`Self::packed`] until a value has to be explained or repaired.
+    normal: OnceLock<Normal>,
+    /// The body, then the targets.
+    packed: Option<Text>,
+    chain: usize,
     formats: Formats,
     engine: OnceLock<Result<Engine, SchemaError>>,
 }
@@ -48,7 +57,7 @@ impl Schema {
     }
 
     pub fn from_normal(normal: Normal, formats: Formats) -> Self {
-        Self { normal, formats, engine: OnceLock::new() }
+        Self { chain: normal.chain, normal: normal.into(), packed: None, formats, engine: OnceLock::new() }
     }
 
     /// Like [`Self::new`], but finds every fault now.
@@ -57,7 +66,7 @@ impl Schema {
         let schema = Self::new(written, formats)?;
         // Compiling is dear, and finds nothing in what the meta-schema has fully covered.
         if formats == Formats::Asserted
-            || !schema.normal.targets.is_empty()
+            || !schema.normal().targets.is_empty()
             || schema.patterns().next().is_some()
         {
             schema.engine()?;
@@ -65,8 +74,27 @@ impl Schema {
         Ok(schema)
     }
 
+    /// Builds the validator and puts the tree away, which is as large and which valid values do not need.
+    pub fn packed(mut self) -> Self {
+        let _ = self.engine();
+        if let Some(Normal { body, targets, .. }) = self.normal.take() {
+            let all = Value::Array([body].into_iter().chain(targets).collect());
+            self.packed = Some(all.to_text());
+        }
+        self
+    }
+
     pub fn normal(&self) -> &Normal {
-        &self.normal
+        self.normal.get_or_init(|| {
+            let all = self.packed.iter().flat_map(|text| text.raw().elements());
+            // They were written from trees, so they read as trees.
+            let mut all = all.map(|schema| Value::from_raw(schema).unwrap_or(Value::Bool(false)));
+            Normal {
+                body: all.next().unwrap_or(Value::Bool(false)),
+                targets: all.collect(),
+                chain: self.chain,
+            }
+        })
     }
 
     /// True only if the value is certain to be valid.
@@ -98,7 +126,7 @@ impl Schema {
         let survey = Survey::of(value);
         if survey.values > MAX_VALUES_TO_EXPLAIN
             || survey.has_serde_marker
-            || !bounds::can_explain(&self.normal, value)
+            || !bounds::can_explain(self.normal(), value)
         {
             return None;
         }
@@ -121,7 +149,7 @@ impl Schema {
             Mismatch::whole("holds a number out of range, half of a surrogate pair, or too deep a nesting")
         })?;
         let may_round = exactly && (survey.has_long_number || engine.has_long_number);
-        if may_round && let Some(path) = numbers::first_undecidable(&self.normal.top(), value) {
+        if may_round && let Some(path) = numbers::first_undecidable(&self.normal().top(), value) {
             let problem = Problem::Other("has too many digits to be compared exactly with its limits".into());
             return Err(Mismatch { path, problem });
         }
@@ -129,12 +157,12 @@ impl Schema {
     }
 
     fn with_room<T: Send>(&self, survey: &Survey, work: impl FnOnce() -> T + Send) -> Option<T> {
-        let nesting = (survey.depth + 1) * self.normal.chain;
+        let nesting = (survey.depth + 1) * self.chain;
         if nesting <= MAX_NESTING_IN_PLACE { Some(work()) } else { bounds::on_large_stack(work) }
     }
 
     fn patterns(&self) -> impl Iterator<Item = &str> {
-        self.normal.schemas().flat_map(|schema| {
+        self.normal().schemas().flat_map(|schema| {
             let keys = entries(schema, "patternProperties").map(|(pattern, _)| pattern);
             keys.chain(schema.get("pattern").and_then(Value::as_str))
         })
@@ -143,26 +171,39 @@ impl Schema {
     fn engine(&self) -> Result<&Engine, SchemaError> {
         let failed = || Err(SchemaError::Invalid("it does not compile".into()));
         self.engine
-            .get_or_init(|| bounds::with_room_for(&self.normal.body, || self.build()).unwrap_or_else(failed))
+            .get_or_init(|| {
+                bounds::with_room_for(&self.normal().body, || self.build()).unwrap_or_else(failed)
+            })
             .as_ref()
             .map_err(Clone::clone)
     }
 
     fn build(&self) -> Result<Engine, SchemaError> {
-        let document = self.normal.to_value();
+        let document = self.normal().to_value();
         let validator = jsonschema::options_for::<JsonText>()
             .offline()
             .with_draft(Draft::Draft202012)
             .should_validate_formats(self.formats == Formats::Asserted)
             .should_ignore_unknown_formats(self.formats == Formats::Ignored)
             .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(MAX_BACKTRACKS))
+            .with_pattern_cache(shared_patterns(self.patterns()))
             .build(&document.to_serde())
             .map_err(|error| SchemaError::Invalid(format!("it does not compile: {}", quoted(error))))?;
         let backtracks = self.patterns().any(needs_backtracking);
         let has_long_number = !is_exact(&document);
-        let compares_items = self.normal.schemas().any(|schema| schema.get("uniqueItems").is_some());
+        let compares_items = self.normal().schemas().any(|schema| schema.get("uniqueItems").is_some());
         Ok(Engine { validator, backtracks, compares_items, has_long_number })
     }
+}
+
+/// Vendors use a few patterns across many tools, and a compiled one is larger than the rest of a validator.
+fn shared_patterns<'a>(wanted: impl Iterator<Item = &'a str>) -> PatternCache {
+    static SHARED: LazyLock<Mutex<(PatternCache, BTreeSet<String>)>> = LazyLock::new(Mutex::default);
+    let wanted = Vec::from_iter(wanted.map(str::to_owned));
+    let mut shared = SHARED.lock();
+    shared.1.extend(wanted);
+    // It never forgets, so a full one is left to the builds that have it.
+    if shared.1.len() > MAX_SHARED_PATTERNS { std::mem::take(&mut *shared).0 } else { shared.0.clone() }
 }
 
 /// Look-around and back-references are what no automaton can run.

@@ -55,7 +55,7 @@ fn merge(schema: &mut Value, narrowing: &Value, is_root: bool) {
         }
         return;
     };
-    let mut rest = Object::new();
+    let mut rest = Object::default();
     for (keyword, limit) in limits {
         let merged = match (keyword.as_str(), keywords.get_mut(keyword), limit) {
             ("$schema" | "$id" | "$comment", ..) => true,

@@ -146,7 +146,7 @@ impl<'a> Rewriter<'a> {
             return Err(SchemaError::Unsupported(keyword));
         }
         let overrides_siblings = self.draft <= Draft::Draft7 && keywords.contains_key("$ref");
-        let mut out = Object::new();
+        let mut out = Object::default();
         for (keyword, value) in keywords {
             if keyword == "$ref" {
                 out.insert(keyword.clone(), self.reference(schema, value)?);
