@@ -73,6 +73,11 @@ impl Keyring {
             Proof::Key(hash) => self.keys.get(hash).cloned(),
             Proof::Token { text, .. } => self.holder(text.expose_secret()).ok(),
             Proof::Anonymous => self.anonymous.clone(),
+            // A stand-in has no entry to look up, and lasts for one command.
+            Proof::Named if identity.principal.subject.is_some() => {
+                let Identity { principal, grants, rate, .. } = identity;
+                Some(Arc::new(Identity::new(principal.clone(), grants.clone(), *rate, Proof::Named)))
+            }
             Proof::Named => self.named(&identity.principal.caller),
         };
         renewed.filter(|renewed| renewed.principal.id() == identity.principal.id())

@@ -168,7 +168,11 @@ impl Call {
         answer: oneshot::Sender<Reply>,
     ) {
         let call = permit.call();
-        let (ending, late) = match self.fly(&outgoing, &round).await {
+        let flown = match round.is_first().then(|| self.check_after_waiting()) {
+            Some(Err(refusal)) => Err(refusal),
+            _ => self.fly(&outgoing, &round).await,
+        };
+        let (ending, late) = match flown {
             // The upstream had the call when its question was lost.
             Err(lost) if round.is_parked() => {
                 (Err(self.give_up(permit, lost.reason().unwrap_or_default()).await.0), None)

@@ -22,6 +22,7 @@ mod skills;
 mod tasks;
 mod tool;
 mod trail;
+mod waiting;
 
 pub use gateway::Gateway;
 pub use request::{Client, Reply, Request};

@@ -121,7 +121,7 @@ impl Endpoint {
             Message::Request(request) => self.request(visitor, sent, Parsed::new(request)).await,
             unanswered => {
                 if sent.contains_key(&headers::SESSION) {
-                    self.session(&visitor, &sent, None)?.take(unanswered);
+                    self.session(&visitor, &sent, None)?.take(unanswered, &visitor.identity);
                 }
                 Ok(empty(StatusCode::ACCEPTED))
             }
@@ -211,7 +211,7 @@ impl Endpoint {
         for member in members {
             match member {
                 Message::Request(request) => work.push(self.start(sender(), Parsed::new(request))),
-                unanswered => session.take(unanswered),
+                unanswered => session.take(unanswered, &visitor.identity),
             }
         }
         let answers = Answer::batch(join_all(work).await.into_iter().flatten());

@@ -39,13 +39,17 @@ pub(super) async fn all_rounds(
             Ok(result) if result.text_of("resultType").as_deref() == Some("input_required") => result,
             _ => return reply,
         };
-        let Some(responses) = Box::pin(ask(asking, &request, session, reply.parking.is_some())).await else {
+        let responses = Box::pin(ask(asking, &mut request, session, reply.parking.is_some())).await;
+        // A person may take minutes to answer, so the next round is authorised like a request of its own.
+        let renewed = gateway.renew(&request.identity, request.toolset.as_deref());
+        let Some((responses, renewed)) = responses.zip(renewed) else {
             return RpcError::new(
                 code::INTERNAL_ERROR,
                 "The service needs input that the client did not give",
             )
             .into();
         };
+        (request.identity, request.view) = renewed;
         request.params.set("requestState", asking.get("requestState").cloned().unwrap_or(Text::EMPTY_OBJECT));
         request.params.remove("inputResponses");
         if responses != Text::EMPTY_OBJECT {
@@ -56,7 +60,8 @@ pub(super) async fn all_rounds(
 }
 
 /// `None` if the call cannot go on. A parked one can, without an answer: its upstream hears of the failure.
-async fn ask(asking: &Members, request: &Request, session: &Session, parked: bool) -> Option<Text> {
+/// The request takes on the credentials that came with the answer, since its own may have expired.
+async fn ask(asking: &Members, request: &mut Request, session: &Session, parked: bool) -> Option<Text> {
     let mut responses = ObjectWriter::new();
     let Some(questions) = asking.get("inputRequests") else {
         // Only a state: the upstream wants to be asked again later.
@@ -65,7 +70,9 @@ async fn ask(asking: &Members, request: &Request, session: &Session, parked: boo
     };
     for (key, question) in questions.raw().members() {
         let asked = session.ask(request.client.asides.as_ref()?, |id| as_request(id, question));
-        match timeout(TIME_TO_ANSWER, asked).await.ok()?? {
+        let (answer, identity) = timeout(TIME_TO_ANSWER, asked).await.ok()??;
+        request.identity = identity;
+        match answer {
             Ok(answer) => _ = responses.raw(&key, answer.raw()),
             Err(_) if parked => {}
             Err(_) => return None,

@@ -17,6 +17,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::profile::Profile;
 use crate::{
+    auth::Identity,
     json::Text,
     model::{Digest, Revision},
     wire::{Capabilities, Logs, Message, RpcError, names::method},
@@ -38,10 +39,13 @@ pub(super) struct Session {
     /// Dropping an entry ends the subscription to that URI.
     pub subscriptions: Mutex<HashMap<String, DropGuard>>,
     in_flight: Mutex<HashMap<u64, (Text, oneshot::Sender<()>)>>,
-    questions: Mutex<HashMap<u64, oneshot::Sender<Result<Text, RpcError>>>>,
+    questions: Mutex<HashMap<u64, oneshot::Sender<Response>>>,
     next: AtomicU64,
     used: AtomicBool,
 }
+
+/// What the client said to a question, and with which credentials.
+type Response = (Result<Text, RpcError>, Arc<Identity>);
 
 /// A request that the client can still cancel.
 pub(super) struct InFlight<'a> {
@@ -76,7 +80,7 @@ impl Session {
     }
 
     /// Takes a message that gets no answer. Notifications other than a cancellation are dropped.
-    pub fn take(&self, message: Message) {
+    pub fn take(&self, message: Message, from: &Arc<Identity>) {
         match message {
             Message::Notification(notification) if notification.method == method::CANCELLED => {
                 let id = notification.params.get("requestId");
@@ -85,7 +89,7 @@ impl Session {
             Message::Response(response) => {
                 let id = response.id.and_then(|id| id.raw().as_i64()?.try_into().ok());
                 if let Some(waiting) = id.and_then(|id| self.questions.lock().remove(&id)) {
-                    let _ = waiting.send(response.outcome);
+                    let _ = waiting.send((response.outcome, Arc::clone(from)));
                 }
             }
             Message::Notification(_) | Message::Request(_) => {}
@@ -93,11 +97,7 @@ impl Session {
     }
 
     /// Sends the client a request, and waits for its response. `None` if the client has gone.
-    pub async fn ask(
-        &self,
-        to: &mpsc::Sender<Text>,
-        request: impl FnOnce(u64) -> Text,
-    ) -> Option<Result<Text, RpcError>> {
+    pub async fn ask(&self, to: &mpsc::Sender<Text>, request: impl FnOnce(u64) -> Text) -> Option<Response> {
         let (answer, answered) = oneshot::channel();
         let entry = self.enter(&self.questions, answer);
         to.send(request(entry.1)).await.ok()?;

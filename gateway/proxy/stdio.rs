@@ -109,7 +109,7 @@ impl Client {
         let parsed = match Message::read(&text) {
             Ok(Message::Request(request)) => Parsed::new(request),
             Ok(unanswered) => {
-                self.session.take(unanswered);
+                self.session.take(unanswered, &self.identity);
                 return None;
             }
             Err(Malformed { id, why }) => {

@@ -60,7 +60,7 @@ impl ViewWatch {
 
     async fn follow(mut self, wanted: [bool; 3], to: &mpsc::Sender<Text>, tag: Option<&Text>) {
         while let Some(Ok(())) = self.gateway.stopping.run_until_cancelled(self.swaps.changed()).await {
-            let Some((_, view)) = renew(&self.gateway, &self.identity, self.toolset.as_deref()) else {
+            let Some((_, view)) = self.gateway.renew(&self.identity, self.toolset.as_deref()) else {
                 return;
             };
             let now = shown(&view);
@@ -177,7 +177,7 @@ impl Following {
                 pause = (pause * 2).min(LONGEST_PAUSE);
             }
             (request.identity, request.view) =
-                renew(&gateway, &request.identity, request.toolset.as_deref())?;
+                gateway.renew(&request.identity, request.toolset.as_deref())?;
             request.view.resource(&uri.raw().as_str()?)?;
             if !changed {
                 subscription = Arc::clone(&gateway).subscribe(request.clone()).await.ok();
@@ -189,17 +189,6 @@ impl Following {
             }
         }
     }
-}
-
-fn renew(
-    gateway: &Gateway,
-    identity: &Identity,
-    toolset: Option<&str>,
-) -> Option<(Arc<Identity>, Arc<View>)> {
-    let catalog = gateway.catalog();
-    let identity = catalog.keyring.renew(identity)?;
-    let view = catalog.view(&identity, toolset);
-    Some((identity, view))
 }
 
 fn shown(view: &View) -> [Digest; 3] {

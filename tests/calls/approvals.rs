@@ -85,6 +85,27 @@ fn a_waiting_call_runs_when_it_is_granted() {
 }
 
 #[test]
+fn a_grant_does_not_send_what_was_revoked_or_suspended_during_the_wait() {
+    let revocations: [(fn(&Site), _); 3] = [
+        (|site| site.caller("alice", json!({"keys": []})), "revoked"),
+        (|site| site.caller("alice", json!({"scopes": [READ_SCOPE]})), "Unknown tool"),
+        (|site| _ = site.run(&["suspend", "bank/close"]).exits(0), "withheld"),
+    ];
+    for (revoke, refusal) in revocations {
+        let scene = Scene::arranged(|site| site.access("bank/close", json!({"approval_wait": "25s"})));
+        let waiting = scene.close("savings").start();
+        let listed = || scene.site.run(&["approvals", "list", "--format", "json"]).json().get(0).cloned();
+        let id = text(&wait_for("the approval to be listed", listed)["id"]);
+        revoke(&scene.site);
+        let invalid = scene.alice.prepare_call("bank_close", json!({"undeclared": 1}));
+        once_past("invalid_arguments", &invalid);
+        scene.decide("grant", &id);
+        assert_contains(&waiting.finish().body, refusal);
+        assert_eq!(scene.bank.count("close"), 0);
+    }
+}
+
+#[test]
 fn an_approval_expires() {
     let scene = Scene::arranged(|site| site.access("bank/close", json!({"approval_ttl": "1s"})));
     let call = scene.close("savings");

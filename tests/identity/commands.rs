@@ -23,6 +23,7 @@ fn flags_stand_in_for_a_token() {
     run("tools --caller alice --tenant private").exits(2).says("--issuer");
     run("keys new desk").exits(1).says("signs in with tokens");
 
+    site.access("bank/transfer", json!({"approval_wait": "1s"}));
     // The operator's call leaves the real person's key unspent.
     run(&format!("call --caller editor --tenant retail --subject ana {both} --key k bank_transfer")).exits(0);
     holder(&site.serve(), &corp.token(json!({}))).call_keyed("bank_transfer", json!({}), "k").ran();

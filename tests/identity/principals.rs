@@ -98,3 +98,13 @@ fn streams_and_subscriptions_end_with_their_credentials() {
     eventually("revocation to end both streams", || keyed.iter().all(Feed::has_ended));
     bank.await_count("resources/unsubscribe", 2);
 }
+
+#[test]
+fn a_stream_ends_when_its_key_passes_to_another_caller() {
+    let site = Site::new();
+    let gateway = site.serve();
+    let feed = gateway.client("alice").listen(&[]);
+    site.write("policies/main.toml", site.read("policies/main.toml").replace("callers.alice", "callers.carol"));
+    eventually("the stream to end", || feed.has_ended());
+    assert_eq!(status(&gateway, &api_key("alice")), 200);
+}

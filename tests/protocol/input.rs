@@ -350,3 +350,35 @@ fn every_round_is_authorised_again() {
         assert!(bank.received().iter().all(|seen| !seen.raw.contains("north")));
     }
 }
+
+#[test]
+fn a_session_that_lost_the_tool_while_it_was_asked_gets_no_further_round() {
+    for revision in ERAS {
+        let site = Site::new();
+        let bank = asking_bank(&site, Transport::Http, revision);
+        let gateway = site.serve();
+        let client = willing(&gateway, "alice", LEGACY);
+        let mut pending = client.prepare_call("bank_transfer", json!({})).start();
+        let asked = pending.next_message();
+        hide(&site, "bank/transfer");
+        eventually("the reload", || client.names(List::Tools) == ["bank_deposit"]);
+        client.answer(&asked, answer_to(ELICIT));
+        pending.finish().failed(200, -32602);
+        assert!(bank.received().iter().all(|seen| !seen.raw.contains("north")));
+    }
+}
+
+#[test]
+fn a_question_may_be_answered_with_newer_credentials() {
+    let site = Site::new();
+    asking_bank(&site, Transport::Http, MODERN);
+    let gateway = site.serve();
+    let mut client = willing(&gateway, "alice", LEGACY);
+    let mut pending = client.prepare_call("bank_transfer", json!({})).start();
+    let asked = pending.next_message();
+    site.policy(json!({"callers": {"alice": {"keys": []}}}));
+    client.token = Some(site.run(&["keys", "new", "alice"]).exits(0).stdout.trim().to_owned());
+    eventually("the new key", || client.greet().status == 200);
+    client.answer(&asked, answer_to(ELICIT));
+    assert_eq!(pending.finish().ran()["answer"], answer_to(ELICIT));
+}
