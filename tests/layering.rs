@@ -5,9 +5,10 @@ use std::{collections::BTreeSet, path::Path};
 use crate::support::files_under;
 
 /// A folder may use those in earlier rows, and none in its own.
-const LAYERS: [&[&str]; 10] = [
+const LAYERS: &[&[&str]] = &[
     &["json", "model"],
-    &["config", "wire", "net"],
+    &["config", "wire"],
+    &["net"],
     &["contract", "telemetry", "sandbox"],
     &["pins", "store", "auth", "upstream"],
     &["catalog", "audit", "notify", "credentials"],
@@ -15,6 +16,7 @@ const LAYERS: [&[&str]; 10] = [
     &["call"],
     &["proxy", "console"],
     &["app"],
+    &["probe"],
     &["cli"],
 ];
 

@@ -1,6 +1,10 @@
 //! Text with `${VAR}`, `${VAR:-default}` and `${file:PATH}` in it, filled in only when it is needed.
 
-use std::{env, fmt, path::Path, str::FromStr};
+use std::{
+    env, fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
 
 use secrecy::SecretString;
 
@@ -38,6 +42,8 @@ pub enum TemplateError {
     Unset(String),
     #[error("the environment variable {0} is not UTF-8 text; set it again")]
     NotText(String),
+    #[error("{} is empty; write the secret into it", .0.display())]
+    Empty(PathBuf),
     #[error(transparent)]
     File(#[from] FileError),
 }
@@ -49,7 +55,10 @@ impl Template {
         for part in &self.parts {
             let (value, secret) = match part {
                 Part::Text(plain) => (plain.clone(), false),
-                Part::File(path) => (read_text(&root.join(path))?.trim_end_matches('\n').to_owned(), true),
+                Part::File(path) => match read_text(&root.join(path))?.trim() {
+                    "" => return Err(TemplateError::Empty(root.join(path))),
+                    secret => (secret.to_owned(), true),
+                },
                 Part::Variable { name, default } => match (env::var(name), default) {
                     (Err(env::VarError::NotUnicode(_)), _) => {
                         return Err(TemplateError::NotText(name.clone()));

@@ -7,10 +7,9 @@ use aws_lc_rs::{
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use jiff::Timestamp;
 use oauth2::CsrfToken;
-use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 use serde_json::json;
 
-use crate::upstream::Cause;
+use crate::{net::pem::private_key, upstream::Cause};
 
 const LIFETIME_SECONDS: i64 = 120;
 
@@ -22,7 +21,7 @@ pub(super) fn parameters(
     audience: &str,
 ) -> Result<[(&'static str, String); 2], Cause> {
     let unusable = || Cause::new("`private_key` is not an unencrypted RSA or P-256 key in PEM");
-    let der = PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| unusable())?;
+    let der = private_key(pem).ok_or_else(unusable)?;
     let der = der.secret_der();
     let now = Timestamp::now().as_second();
     let unsigned = |algorithm: &str| {

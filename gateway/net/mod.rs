@@ -3,6 +3,7 @@
 //! Nothing here follows a redirect or repeats a request that may have left.
 
 mod dial;
+pub mod pem;
 mod pool;
 mod proxy;
 mod tls;

@@ -11,7 +11,7 @@ use arc_swap::ArcSwap;
 use rustls::{
     RootCertStore, ServerConfig,
     crypto::{CryptoProvider, aws_lc_rs},
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    pki_types::CertificateDer,
     server::{WebPkiClientVerifier, danger::ClientCertVerifier},
 };
 use tokio::{
@@ -23,8 +23,9 @@ use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use crate::{
     call::Gateway,
-    config::{self, FileError, TlsSettings},
+    config::{FileError, TlsSettings},
     model::{Digest, text},
+    net::pem,
 };
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -108,9 +109,9 @@ struct Files {
 impl Files {
     fn read(settings: &TlsSettings) -> Result<Self, FileError> {
         Ok(Self {
-            cert: config::read_text(&settings.cert)?,
-            key: config::read_text(&settings.key)?,
-            client_ca: settings.client_ca.as_deref().map(config::read_text).transpose()?,
+            cert: pem::read(&settings.cert)?,
+            key: pem::read(&settings.key)?,
+            client_ca: settings.client_ca.as_deref().map(pem::read).transpose()?,
         })
     }
 
@@ -121,13 +122,13 @@ impl Files {
     fn load(&self, settings: &TlsSettings) -> Result<Loaded, TlsError> {
         let provider = Arc::new(aws_lc_rs::default_provider());
         let serve = |clients| self.config(settings, Arc::clone(&provider), clients);
-        let Some((pem, path)) = self.client_ca.as_ref().zip(settings.client_ca.as_ref()) else {
+        let Some((authorities, path)) = self.client_ca.as_ref().zip(settings.client_ca.as_ref()) else {
             let config = serve(WebPkiClientVerifier::no_client_auth())?;
             return Ok(Loaded { config, lenient: None, digest: self.digest() });
         };
         let unsound = || TlsError::NoCertificate(path.clone());
         let mut roots = RootCertStore::empty();
-        for authority in certificates(pem, path)? {
+        for authority in certificates(authorities, path)? {
             roots.add(authority).map_err(|_| unsound())?;
         }
         let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), Arc::clone(&provider));
@@ -145,8 +146,7 @@ impl Files {
         clients: Arc<dyn ClientCertVerifier>,
     ) -> Result<Arc<ServerConfig>, TlsError> {
         let chain = certificates(&self.cert, &settings.cert)?;
-        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes())
-            .map_err(|_| TlsError::NoKey(settings.key.clone()))?;
+        let key = pem::private_key(&self.key).ok_or_else(|| TlsError::NoKey(settings.key.clone()))?;
         let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
         let mut config = match builder.with_client_cert_verifier(clients).with_single_cert(chain, key) {
             Err(rustls::Error::InconsistentKeys(_)) => {
@@ -159,7 +159,6 @@ impl Files {
     }
 }
 
-fn certificates(pem: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
-    let all = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
-    all.ok().filter(|all| !all.is_empty()).ok_or_else(|| TlsError::NoCertificate(path.to_owned()))
+fn certificates(text: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+    pem::certificates(text).ok_or_else(|| TlsError::NoCertificate(path.to_owned()))
 }

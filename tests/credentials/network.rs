@@ -37,6 +37,18 @@ fn a_private_authority_and_a_client_certificate_open_a_strict_server() {
 }
 
 #[test]
+fn a_secret_file_may_have_any_name_and_white_space_but_not_nothing_else() {
+    let site = Site::new();
+    let bank = site.mock("bank", Transport::Http, MODERN);
+    site.tune("bank", json!({"headers": {"x-key": "<${file:ключ.txt}>"}}));
+    site.write("ключ.txt", "\u{feff}\r\nopen sesame \r\n \r\n");
+    site.run(&["fetch"]).exits(0);
+    assert_eq!(bank.received()[0].headers["x-key"], "<open sesame>");
+    site.write("ключ.txt", "\n");
+    site.run(&["fetch"]).exits(2).says("ключ.txt is empty");
+}
+
+#[test]
 fn tls_is_tunnelled_and_the_proxys_password_goes_no_further() {
     let (site, bank, front) = behind_tls(false);
     let proxy = Proxy::to(front.address);
@@ -49,6 +61,16 @@ fn tls_is_tunnelled_and_the_proxys_password_goes_no_further() {
     site.run(&["fetch"]).exits(0);
     assert!(proxy.heard.lock().iter().all(|line| line == "CONNECT bank.test:443 HTTP/1.1"));
     assert!(bank.received().iter().all(|request| !request.headers.contains_key("proxy-authorization")));
+}
+
+#[test]
+fn a_proxy_is_not_shown_the_client_certificate() {
+    let (site, behind_the_proxy, strict) = behind_tls(true);
+    let keys = json!({"ca": "ca.pem", "client_cert": "client.pem", "client_key": "client.key"});
+    let proxy = format!("https://{}", strict.address);
+    site.tune("bank", patched(keys, json!({"url": "https://bank.test/mcp", "proxy": proxy})));
+    site.run(&["fetch"]).exits(2).says("the proxy at");
+    assert!(behind_the_proxy.received().is_empty());
 }
 
 #[test]

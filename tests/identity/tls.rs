@@ -123,6 +123,22 @@ fn a_client_certificate_opens_the_connection_and_names_nobody() {
 }
 
 #[test]
+fn every_certificate_counts_however_the_files_were_joined() {
+    let (site, authority) = secured();
+    let [first, glued, marked, indented] = ["first", "glued", "marked", "indented"].map(Authority::new);
+    let pasted: String = indented.0.pem().lines().map(|line| format!("    {line}\n")).collect();
+    let joined = format!("{}{}\u{feff}{}{pasted}", first.0.pem().trim_end(), glued.0.pem(), marked.0.pem());
+    site.write("clients.pem", joined);
+    site.configure(json!({"tls": {"client_ca": "clients.pem"}}));
+    let gateway = site.serve();
+    for signer in [&first, &glued, &marked, &indented] {
+        authority.ask(&gateway, Some(signer.issue())).unwrap();
+    }
+    site.write("clients.pem", first.0.der());
+    site.run(&["serve"]).exits(2).says("no sound certificate in PEM form");
+}
+
+#[test]
 fn on_the_admin_listener_only_probes_need_no_client_certificate() {
     let (site, authority) = secured();
     let (staff, strangers) = (Authority::new("staff"), Authority::new("strangers"));

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use http::{HeaderName, HeaderValue};
+use http::HeaderName;
 
 use super::{
     field::Field,
@@ -198,7 +198,8 @@ fn header(field: Field<'_>, earlier: &Templates) -> Option<(String, Template)> {
         return field
             .bad_key(format!("the header `{name}` is set twice"), "keep one; case makes no difference");
     }
-    if HeaderValue::try_from(field.text()?).is_err() {
+    // The path in a `${file:…}` may be in any script.
+    if field.text()?.contains(|c: char| c.is_control() && c != '\t') {
         return field
             .bad_key(format!("the header `{name}` has a control character in it"), "keep it to one line");
     }

@@ -2,11 +2,7 @@
 
 use std::{fmt, net::IpAddr, path::Path};
 
-use rustls::{
-    ClientConfig, RootCertStore,
-    crypto::aws_lc_rs,
-    pki_types::{CertificateDer, pem::PemObject},
-};
+use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs};
 use secrecy::{ExposeSecret, SecretString};
 use tokio_postgres::{
     Config,
@@ -65,9 +61,9 @@ fn is_local(host: &Host) -> bool {
 }
 
 fn roots_in(path: &Path) -> Result<RootCertStore, String> {
-    let text = crate::config::read_text(path).map_err(|error| format!("`ca`: {error}"))?;
+    let text = crate::net::pem::read(path).map_err(|error| format!("`ca`: {error}"))?;
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(text.as_bytes()).flatten());
+    roots.add_parsable_certificates(crate::net::pem::certificates(&text).unwrap_or_default());
     if roots.is_empty() {
         return Err(format!("`ca`: {} holds no certificate in PEM form", path.display()));
     }
