@@ -141,9 +141,7 @@ impl Account {
             }
             Source::Exchange(subject) => {
                 let is_live = |token: &Arc<SecretString>| {
-                    // The gateway itself allows for a minute between clocks.
-                    let grace = Timestamp::now() - Duration::from_mins(1);
-                    expiry_of(token.expose_secret()).is_none_or(|expiry| expiry > grace)
+                    expiry_of(token.expose_secret()).is_none_or(|expiry| expiry > Timestamp::now())
                 };
                 Some(
                     subject

@@ -33,12 +33,7 @@ impl Renewal<'_> {
         while Instant::now() < deadline {
             let (stored, reading) = match vault.read(slot).await {
                 Ok(found) => found,
-                // Sharing this grant's tokens is a courtesy to the server, and no reason to refuse calls.
-                Err(cause) if !vendor.grant().is_login() => {
-                    tracing::warn!(upstream = %vendor.name, "its token is not shared with other processes: {cause}");
-                    return vendor.ask_directly(None).await.map_err(|denial| denial.cause);
-                }
-                Err(cause) => return Err(cause),
+                Err(cause) => return self.without_the_store(cause).await,
             };
             if let Some(good) = stored.as_ref().filter(|stored| self.serves(stored)) {
                 return Ok(good.clone());
@@ -50,9 +45,13 @@ impl Renewal<'_> {
                 return Err(vendor.login_needed(self.owner, why, &[]));
             }
             let _delays_shutdown = self.tasks.token();
-            if !vault.store()?.claim_credential(reading, TURN).await.map_err(Cause::new)? {
-                sleep(LOOK_AGAIN).await;
-                continue;
+            match vault.store()?.claim_credential(reading, TURN).await {
+                Ok(true) => {}
+                Ok(false) => {
+                    sleep(LOOK_AGAIN).await;
+                    continue;
+                }
+                Err(error) => return self.without_the_store(Cause::new(error)).await,
             }
             let answer = match refreshable {
                 Some((old, token)) => vendor.refresh(old, token).await,
@@ -63,6 +62,15 @@ impl Renewal<'_> {
             }
         }
         Err(Cause::new("another process has been renewing its token for too long"))
+    }
+
+    /// Sharing a token that needs no login is a courtesy to the server, and no reason to refuse calls.
+    async fn without_the_store(&self, cause: Cause) -> Result<Credential, Cause> {
+        if self.vendor.grant().is_login() {
+            return Err(cause);
+        }
+        tracing::warn!(upstream = %self.vendor.name, "its token is not shared with other processes: {cause}");
+        self.vendor.ask_directly(None).await.map_err(|denial| denial.cause)
     }
 
     fn serves(&self, Credential { tokens, .. }: &Credential) -> bool {

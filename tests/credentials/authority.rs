@@ -35,6 +35,7 @@ pub struct State {
     pub fault: Option<(String, Value)>,
     /// Patches the claims of ID tokens.
     pub id_patch: Value,
+    pub metadata_patch: Value,
 }
 
 impl Provider for Authority {
@@ -50,6 +51,7 @@ impl Provider for Authority {
             grants: BTreeMap::new(),
             fault: None,
             id_patch: json!({}),
+            metadata_patch: json!({}),
         }));
         let shared = Arc::clone(&state);
         Self {
@@ -82,7 +84,7 @@ fn serve(state: &Mutex<State>, mut socket: &TcpStream) {
     let (path, query) = head.word(1).split_once('?').unwrap_or((head.word(1), ""));
     let mut state = state.lock();
     let (status, body) = match path {
-        "/.well-known/openid-configuration" => ("200 OK".into(), state.metadata()),
+        "/.well-known/openid-configuration" => ("200 OK".into(), patched(state.metadata(), state.metadata_patch.clone())),
         "/jwks" => {
             let key =
                 serde_json::to_value(Jwk::from_encoding_key(&state.key, Algorithm::ES256).unwrap()).unwrap();

@@ -86,3 +86,16 @@ fn endpoints_and_parameters_can_be_set_by_hand() {
     });
     assert_eq!(json!(stage.server.state().requests), json!([expected]));
 }
+
+#[test]
+fn a_server_with_another_name_or_weak_pkce_gets_no_login() {
+    let stage = Stage::<Authority>::new("shared_login", MODERN, 3600);
+    for (patch, complaint) in [
+        (json!({"issuer": "https://other.test"}), "calls itself `https://other.test`"),
+        (json!({"code_challenge_methods_supported": ["plain"]}), "does not support PKCE with S256"),
+    ] {
+        stage.server.state().metadata_patch = patch;
+        stage.login("treasurer", &[]).exits(2).says(complaint);
+    }
+    assert!(stage.server.state().requests.is_empty());
+}

@@ -200,3 +200,16 @@ fn each_tenant_may_have_a_client_and_a_login_of_its_own() {
         assert_eq!(claims(&stage.sent("balance"))["client_id"], client);
     }
 }
+
+#[test]
+fn client_credentials_need_no_store_that_can_be_written() {
+    let stage = Stage::<Authority>::new("client_credentials", MODERN, 3600);
+    stage.site.run(&["suspend", "bank/close"]).exits(0);
+    let store = rusqlite::Connection::open(stage.site.root().join(".pinwall/store.sqlite")).unwrap();
+    let refuse =
+        "CREATE TRIGGER no_room BEFORE INSERT ON credentials BEGIN SELECT RAISE(FAIL, 'no room'); END";
+    store.execute_batch(refuse).unwrap();
+    let gateway = stage.site.serve();
+    balance(&gateway.client("alice")).ran();
+    gateway.await_log("its token is not shared");
+}
