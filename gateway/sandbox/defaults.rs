@@ -42,14 +42,15 @@ pub(super) fn certificates(env: &BTreeMap<String, String>) -> Vec<PathBuf> {
 }
 
 /// The program, and the installation that it is part of: a virtual environment and its Python, a Node, or
-/// a `node_modules` and the `node` that would run it.
-pub(super) fn program(program: &Path, node: Option<PathBuf>) -> Vec<PathBuf> {
+/// a `node_modules` and the `node` that would run it. Only a link that `is_fixed` is followed.
+pub(super) fn program(program: &Path, node: Option<PathBuf>, is_fixed: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
     let python = prefix(program).filter(|prefix| prefix.join("pyvenv.cfg").exists());
     let python = python.map(|prefix| prefix.join("bin/python"));
     let packages = program.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
     let mut paths = Vec::from_iter([program].into_iter().chain(packages).map(Path::to_owned));
     for path in std::iter::once(program.to_owned()).chain(python).chain(packages.and(node)) {
-        let prefixes = [prefix(&path), path.canonicalize().ok().and_then(|real| prefix(&real))];
+        let real = path.canonicalize().ok().filter(|_| is_fixed(&path));
+        let prefixes = [prefix(&path), real.and_then(|real| prefix(&real))];
         paths.extend(prefixes.iter().flatten().flat_map(|prefix| BESIDE_BIN.map(|part| prefix.join(part))));
     }
     paths

@@ -30,6 +30,8 @@ use crate::config::{Folder, ResourceLimits, SandboxSettings};
 
 /// Unlike arguments, a variable cannot be read by other accounts.
 const PLAN_VARIABLE: &str = "PINWALL_SANDBOX_PLAN";
+/// They may hold the gateway's password, and are of no use without the network.
+const PROXIES: [&str; 3] = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -90,7 +92,9 @@ impl Sandbox {
         let SandboxSettings { network, signals, limits, .. } = self.settings;
         kernel::check(signals, &limits)?;
         let text = |text: &std::ffi::OsStr| text.to_string_lossy().into_owned();
-        let env = plain.get_envs().filter_map(|(name, value)| Some((text(name), text(value?)))).collect();
+        let env = plain.get_envs().filter_map(|(name, value)| Some((text(name), text(value?))));
+        let env =
+            env.filter(|(name, _)| network || !PROXIES.contains(&&*name.to_ascii_uppercase())).collect();
         let directory = plain.get_current_dir().unwrap_or(&self.folder.root);
         let program = find_program(plain.get_program().as_ref(), &env, directory)?;
 

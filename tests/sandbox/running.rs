@@ -53,6 +53,17 @@ fn it_runs_with_its_limits_its_own_folders_and_no_capabilities() {
 }
 
 #[test]
+fn only_a_server_with_the_network_is_told_of_the_proxy() {
+    needs_a_sandbox!();
+    let site = site_running("echo \"$https_proxy\" >\"$OUT/report\"");
+    site.env("https_proxy", "http://user:password@127.0.0.1:1");
+    for network in [false, true] {
+        confine(&site, json!({"network": network}));
+        assert_eq!(report(&site).contains("password"), network);
+    }
+}
+
+#[test]
 fn the_servers_variables_do_not_act_before_it_is_confined() {
     needs_a_sandbox!();
     let site = site_running("echo ran >\"$OUT/report\"");

@@ -93,6 +93,19 @@ fn a_program_from_npm_gets_its_packages_and_not_the_project_around_them() {
 }
 
 #[test]
+fn a_server_cannot_choose_the_installation_that_it_is_granted() {
+    needs_a_sandbox!();
+    let site = attempts::site();
+    let [own, bin, lib] = ["out/venv/bin", "other/bin", "other/lib"].map(|name| folder(&site, name));
+    std::os::unix::fs::symlink("/bin/sh", format!("{own}/sh")).unwrap();
+    // As it could leave them in its own folder, for its next start.
+    site.write("../out/venv/pyvenv.cfg", "");
+    std::os::unix::fs::symlink(format!("{bin}/file"), format!("{own}/python")).unwrap();
+    site.tune("vendor", json!({"command": format!("{own}/sh")}));
+    assert_walled(&site, json!({}), &[format!("read {own}/file")], &[format!("read {lib}/file")]);
+}
+
+#[test]
 fn the_gateways_process_is_out_of_reach() {
     needs_a_sandbox!();
     let site = attempts::site();
