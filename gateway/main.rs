@@ -15,6 +15,7 @@ mod model;
 mod net;
 mod notify;
 mod pins;
+mod probe;
 mod proxy;
 mod review;
 mod sandbox;

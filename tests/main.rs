@@ -12,6 +12,7 @@ mod console;
 mod context;
 mod credentials;
 mod gateway;
+mod hiding;
 mod identity;
 mod interop;
 mod layering;

@@ -62,7 +62,11 @@ pub enum Error {
 impl Loaded {
     /// Reads no secret and contacts no upstream.
     pub fn read(folder: &Folder) -> Result<Self, Error> {
-        let config = Config::load(folder)?;
+        Self::of(Config::load(folder)?, folder)
+    }
+
+    /// The folder's pins under these settings and policies.
+    pub fn of(config: Config, folder: &Folder) -> Result<Self, Error> {
         let vault = Vault::new(folder, &config.settings);
         let context = upstream::Context::new(folder, config.settings.limits, vault.clone());
         Self::assemble(config, vault, context, None)

@@ -21,6 +21,7 @@ mod login;
 mod operator;
 mod outcome;
 mod progress;
+mod probe;
 mod publish;
 mod report;
 mod resume;
@@ -104,6 +105,8 @@ enum Command {
     Explain(explain::Args),
     /// Call one tool as a caller, through every check
     Call(call::Args),
+    /// Look for anything that gives a hidden item away to a caller
+    Probe(probe::Args),
     /// Measure how often the right tool is chosen for a list of questions
     Eval(eval::Args),
     /// Manage callers' API keys
@@ -159,6 +162,7 @@ fn run(cli: Cli) -> Outcome {
         Command::Tools(args) => tools::run(args, folder),
         Command::Explain(args) => explain::run(args, folder),
         Command::Call(args) => call::run(args, folder),
+        Command::Probe(args) => probe::run(args, folder),
         Command::Eval(args) => eval::run(args, folder),
         Command::Keys(args) => keys::run(args, folder),
         Command::Login(args) => login::run(args, folder),

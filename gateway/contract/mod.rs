@@ -20,7 +20,7 @@ mod volatile;
 pub use arguments::{Selector, ToolRules, ValidArguments, Violation};
 pub use classify::{Change, Classification, classify, rides_out};
 pub use definition::{Contract, definition_hash};
-pub use headers::HeaderParam;
+pub use headers::{HeaderParam, header_params};
 pub use lint::{Draft, Finding, Neighbours, Rule, Severity, lint};
 pub use schema::SchemaError;
 pub use terms::{Binding, Terms};

@@ -124,6 +124,13 @@ impl UriTemplate {
         uri
     }
 
+    /// One URI that the template yields.
+    pub fn example(&self) -> String {
+        self.expand(&Vars(
+            self.slots().map(|(_, variable)| (variable.name.clone(), "1".to_owned())).collect(),
+        ))
+    }
+
     /// The variables' names, sorted.
     pub fn variables(&self) -> Vec<&str> {
         let mut names: Vec<_> = self.slots().map(|(_, variable)| variable.name.as_str()).collect();

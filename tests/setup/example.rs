@@ -45,3 +45,13 @@ fn its_callers_see_different_tools() {
     assert_eq!(client(Some(&reader)).call("notes_read", json!({"title": "A"})).text(), "hello");
     client(Some(&curator)).call("notes_delete", json!({"title": "A"})).refused("approval_required");
 }
+
+#[test]
+fn the_probe_finds_nothing() {
+    let site = copy_of_the_example();
+    let probe = Process::spawn(&mut site.command(&["probe", "--samples", "200", "--format", "json"]));
+    let report = probe.finish_within(4 * PATIENCE).exits(0).json();
+    assert_eq!((&report["complete"], &report["findings"]), (&json!(true), &json!([])));
+    assert_eq!(report["views"][1], json!({"caller": "local", "toolset": null, "hidden": 1}));
+    assert!(report["routes"].as_array().unwrap().iter().all(|route| route["timing"]["samples"] == 200));
+}

@@ -135,11 +135,22 @@ impl Pending {
         self.try_finish().expect("the response broke off")
     }
 
+    /// The response as far as its first message, for one that may never end.
+    #[track_caller]
+    pub fn first(mut self) -> Reply {
+        let message = self.next_message();
+        self.into_reply(vec![message])
+    }
+
     pub fn try_finish(mut self) -> io::Result<Reply> {
         let messages = std::iter::from_fn(|| self.try_next().transpose()).collect::<io::Result<_>>()?;
+        Ok(self.into_reply(messages))
+    }
+
+    fn into_reply(self, messages: Vec<Value>) -> Reply {
         let head = self.head.unwrap();
         let body = String::from_utf8(self.body).expect("the body is not UTF-8");
-        Ok(Reply { status: head.word(1).parse().unwrap(), headers: head.headers, body, messages })
+        Reply { status: head.word(1).parse().unwrap(), headers: head.headers, body, messages }
     }
 
     /// Waits for the stream to open, then collects its messages in the background.

@@ -1,0 +1,54 @@
+//! Looking for anything by which a caller could tell a hidden item from one that does not exist.
+//!
+//! A [`Rehearsal`] is the installation's gateway, cut off from everything else. From each caller's
+//! vantage, every route is taken twice for every hidden name: with that name, and with an invented twin.
+//! The two answers must be the same, and over many such pairs so must their times.
+
+mod client;
+mod listings;
+mod names;
+mod rehearsal;
+mod report;
+mod routes;
+mod survey;
+mod timing;
+mod vantage;
+
+#[cfg(test)]
+mod tests;
+
+use std::{io, time::Duration};
+
+use rehearsal::Rehearsal;
+pub use report::{Difference, Finding, Report};
+pub use routes::route_names;
+pub use timing::THRESHOLD;
+
+use crate::{app, config::Folder};
+
+pub struct Options {
+    /// Empty for all of them, as is `routes`.
+    pub callers: Vec<String>,
+    pub routes: Vec<String>,
+    /// Timed requests on each route.
+    pub samples: usize,
+    pub time_limit: Duration,
+    pub allow_closed: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Start(#[from] app::Error),
+    #[error("the probe's own gateway failed: {0}")]
+    Io(#[from] io::Error),
+    #[error("there is no caller to act as; add a [callers.NAME] table to policies/*.toml")]
+    NoCallers,
+}
+
+pub async fn run(folder: &Folder, options: &Options) -> Result<Report, Error> {
+    let rehearsal = Rehearsal::start(folder, &options.callers).await?;
+    let report = survey::run(&rehearsal, rehearsal.address, options).await;
+    rehearsal.stop().await?;
+    Ok(report?)
+}

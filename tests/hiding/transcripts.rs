@@ -1,0 +1,225 @@
+//! A caller's whole transcript is the same with and without everything outside its view.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use fastrand::Rng;
+
+use super::world::{Barrier, Kind, TOOLSETS, TOPICS, World, pick};
+use crate::support::*;
+
+const SEEDS: u64 = 6;
+const STEPS: usize = 200;
+const BATCHING: &str = "2025-03-26";
+const GREETING: &str = "initialize";
+const LISTEN: &str = "subscriptions/listen";
+
+/// `PINWALL_SEEDS` asks for more installations than the usual few.
+#[test]
+fn a_transcript_is_the_same_with_and_without_everything_outside_the_view() {
+    let seeds = std::env::var("PINWALL_SEEDS").map_or(SEEDS, |count| count.parse().unwrap());
+    let met: BTreeSet<_> = (0..seeds).flat_map(compare_transcripts).collect();
+    // Two gateways that refused everything would agree too.
+    let outcomes = "result, invalid_arguments, withheld, rate_limited, approval_required, \
+        Unknown tool, Unknown prompt, Unknown resource, Unknown skill, Unknown task, Unknown toolset, 400, 429";
+    let missed: Vec<_> = outcomes.split(", ").filter(|outcome| !met.contains(*outcome)).collect();
+    assert!(missed.is_empty(), "no transcript has {missed:?}");
+}
+
+/// Returns the kinds of outcome that there were.
+fn compare_transcripts(seed: u64) -> BTreeSet<String> {
+    let random = &mut Rng::with_seed(seed);
+    let world = World::generate(random);
+    let sites = [true, false].map(|is_whole| world.build(is_whole));
+    let gateways = sites.each_ref().map(Site::serve);
+    let mut alices = gateways.each_ref().map(|gateway| Visitor::new(gateway, "alice"));
+    let streams = gateways.each_ref().map(|gateway| gateway.client_at("alice", LEGACY).listen(&[]));
+    let (mut rival, mut met) = (Visitor::new(&gateways[0], "rival"), BTreeSet::new());
+
+    for number in 0..STEPS {
+        let step = Step::generate(random, &world);
+        if random.bool() {
+            rival.take(&step);
+        }
+        if number == STEPS / 2 {
+            close_hidden_items(&world, &sites[0], &gateways[0]);
+        }
+        let [whole, bare] = alices.each_mut().map(|alice| alice.take(&step));
+        assert_eq!(whole, bare, "seed {seed}, step {number}: {step:?}");
+        met.extend(whole.iter().map(outcome));
+    }
+    for (site, gateway) in sites.iter().zip(&gateways) {
+        site.caller("alice", json!({"keys": []}));
+        gateway.reload();
+    }
+    eventually("the streams to end", || streams.iter().all(Feed::has_ended));
+    assert_eq!(streams[0].all(), streams[1].all(), "seed {seed}");
+    met
+}
+
+/// Changes the rival's view, and not hers.
+fn close_hidden_items(world: &World, site: &Site, gateway: &Gateway) {
+    for item in world.items.iter().filter(|item| item.barrier == Some(Barrier::Scope)) {
+        site.access(&item.id(), json!({"scopes": ["nobody"]}));
+    }
+    site.caller("latecomer", json!({}));
+    gateway.reload();
+    eventually("the reload", || gateway.client("latecomer").greet().status == 200);
+}
+
+#[derive(Debug)]
+struct Step {
+    revision: &'static str,
+    path: String,
+    method: &'static str,
+    params: Value,
+    header: Option<(&'static str, String)>,
+    is_batch: bool,
+}
+
+impl Step {
+    fn generate(random: &mut Rng, world: &World) -> Self {
+        let revision = pick(random, &[MODERN, MODERN, LEGACY, BATCHING]);
+        let path = match random.u8(..5) {
+            0 => format!("/mcp/{}", pick(random, &TOOLSETS)),
+            _ => "/mcp".to_owned(),
+        };
+        let item = &world.items[random.usize(..world.items.len())];
+        let name = if random.u8(..10) == 0 { item.name().to_uppercase() } else { item.name() };
+        // Now and then a name goes to the routes of another kind.
+        let kind = if random.u8(..8) == 0 {
+            pick(random, &[Kind::Tool, Kind::Prompt, Kind::Skill])
+        } else {
+            item.kind
+        };
+        let (method, params) = match kind {
+            Kind::Tool => about_a_tool(random, &name),
+            Kind::Prompt if random.bool() => complete(json!({"type": "ref/prompt", "name": name})),
+            Kind::Prompt => ("prompts/get", json!({"name": name})),
+            Kind::Resource | Kind::Template => about_a_resource(random, &name, revision),
+            Kind::Skill if random.bool() => call("load_skill", json!({"name": name})),
+            Kind::Skill => {
+                let uri = format!("skill://{name}/{}/SKILL.md", item.word);
+                (pick(random, &["skills/get", "resources/read"]), json!({"uri": uri}))
+            }
+            Kind::Instructions => {
+                let lists = [&List::ALL.map(List::method)[..], &["skills/list", "server/discover"]].concat();
+                (pick(random, &lists), json!({}))
+            }
+        };
+        let header = match random.u8(..12) {
+            0 => Some(("mcp-name", world.items[random.usize(..world.items.len())].name())),
+            1 => Some(("mcp-param-account", "savings".to_owned())),
+            _ => None,
+        };
+        Self { revision, path, method, params, header, is_batch: revision == BATCHING && random.bool() }
+    }
+}
+
+fn about_a_tool(random: &mut Rng, name: &str) -> (&'static str, Value) {
+    let arguments = [json!({}), json!({"amount": "5"}), json!({"account": "savings"}), json!({"amount": []})];
+    let arguments = random.choice(arguments).unwrap();
+    let (method, mut params) = match random.u8(..10) {
+        0 => call(
+            "search_tools",
+            json!({"query": format!("{} {}", pick(random, &TOPICS), pick(random, &TOPICS))}),
+        ),
+        1 => call("search_tools", json!({"query": name})),
+        2 => call("describe_tools", json!({"names": [name]})),
+        3 => call("call_tool", json!({"name": name, "arguments": arguments})),
+        4 => (pick(random, &["tasks/get", "tasks/cancel"]), json!({"taskId": name})),
+        _ => call(name, arguments),
+    };
+    match random.u8(..8) {
+        0 => params["requestState"] = json!("made up"),
+        1 => params["_meta"] = json!({"progressToken": 1}),
+        2..5 => params["_meta"] = json!({"pinwall/idempotencyKey": name}),
+        _ => {}
+    }
+    (method, params)
+}
+
+fn about_a_resource(random: &mut Rng, name: &str, revision: &str) -> (&'static str, Value) {
+    let uri = name.replace("{id}", pick(random, &["first", "7"]));
+    match random.u8(..4) {
+        0 => complete(json!({"type": "ref/resource", "uri": name})),
+        1 if revision == MODERN => (LISTEN, json!({"notifications": {"resourceSubscriptions": [uri]}})),
+        1 => (pick(random, &["resources/subscribe", "resources/unsubscribe"]), json!({"uri": uri})),
+        _ => ("resources/read", json!({"uri": uri})),
+    }
+}
+
+fn call(tool: &str, arguments: Value) -> (&'static str, Value) {
+    ("tools/call", json!({"name": tool, "arguments": arguments}))
+}
+
+fn complete(reference: Value) -> (&'static str, Value) {
+    ("completion/complete", json!({"ref": reference, "argument": {"name": "id", "value": ""}}))
+}
+
+/// One caller, with a client for each revision and path that it has come to.
+struct Visitor<'a> {
+    gateway: &'a Gateway,
+    key: String,
+    clients: BTreeMap<(&'static str, String), Client>,
+    approvals: Vec<String>,
+}
+
+impl<'a> Visitor<'a> {
+    fn new(gateway: &'a Gateway, caller: &str) -> Self {
+        Self { gateway, key: api_key(caller), clients: BTreeMap::new(), approvals: Vec::new() }
+    }
+
+    /// The answer, after that to the greeting if the step opens a session.
+    fn take(&mut self, step: &Step) -> Vec<Reply> {
+        let mut replies = Vec::new();
+        let client = self.clients.entry((step.revision, step.path.clone())).or_insert_with(|| {
+            let client = Client::new(self.gateway.address, Some(&self.key), step.revision).at(&step.path);
+            let mut client = client.declaring(json!({"extensions": {reserved("tasks"): {}}}));
+            if !client.is_modern() {
+                let params = json!({"protocolVersion": step.revision, "capabilities": {}});
+                let greeting = client.prepare(GREETING, params).id(1).send();
+                client.session = greeting.header("mcp-session-id").map(str::to_owned);
+                replies.push(greeting);
+            }
+            client
+        });
+        let mut request = client.prepare(step.method, step.params.clone()).id(1);
+        if step.is_batch {
+            request = client.post(json!([request.message, client.prepare("ping", json!({})).id(2).message]));
+        }
+        if let Some((name, value)) = &step.header {
+            request = request.header(name, value);
+        }
+        replies.push(if step.method == LISTEN { request.start().first() } else { request.send() });
+        replies.into_iter().map(|reply| self.masked(reply.observed())).collect()
+    }
+
+    /// Takes out what is random or goes by the clock, and keeps its length.
+    fn masked(&mut self, mut reply: Reply) -> Reply {
+        let blank = |text: &str| text.replace(|c: char| c.is_ascii_hexdigit(), "0");
+        for name in ["mcp-session-id", "retry-after"] {
+            reply.headers.entry(name.into()).and_modify(|value| *value = blank(value));
+        }
+        if let Some((_, rest)) = reply.body.split_once(r#""approvalId":""#) {
+            let id = rest.split('"').next().unwrap().to_owned();
+            self.approvals.push(id.clone());
+            let first_seen = self.approvals.iter().position(|known| *known == id).unwrap();
+            reply.body = reply.body.replace(&id, &format!("{first_seen:0length$}", length = id.len()));
+        }
+        if reply.body.contains("retryAfterMs") {
+            reply.body = reply.body.replace(|c: char| c.is_ascii_digit(), "0");
+        }
+        // The body has them all.
+        reply.messages.clear();
+        reply
+    }
+}
+
+fn outcome(reply: &Reply) -> String {
+    let after = |lead: &str| Some(reply.body.split_once(lead)?.1.split('"').next()?.to_owned());
+    match reply.status {
+        200 if reply.body.contains("pinwall/replayed") => "replay".to_owned(),
+        200 => after(r#""code":""#).or_else(|| after(r#""message":""#)).unwrap_or("result".to_owned()),
+        status => status.to_string(),
+    }
+}
