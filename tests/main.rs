@@ -26,3 +26,4 @@ mod sandbox;
 mod setup;
 mod skills;
 mod support;
+mod threats;
