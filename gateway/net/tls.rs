@@ -6,12 +6,10 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use rustls::{
-    ClientConfig, RootCertStore,
-    crypto::aws_lc_rs,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-};
+use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs, pki_types::CertificateDer};
 use tokio_rustls::TlsConnector;
+
+use super::pem;
 
 /// PEM files, which are read for each new connection so that renewing them needs no reload.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -66,8 +64,8 @@ impl Trust {
         let mut config = match &self.identity {
             None => builder.with_no_client_auth(),
             Some((chain, key_file)) => {
-                let key = PrivateKeyDer::from_pem_slice(&read(key_file)?)
-                    .map_err(|_| unusable(key_file, "it holds no unencrypted private key in PEM"))?;
+                let key = pem::private_key(&read(key_file)?)
+                    .ok_or_else(|| unusable(key_file, "it holds no unencrypted private key in PEM"))?;
                 builder.with_client_auth_cert(certificates(chain)?, key).map_err(|error| {
                     unusable(key_file, format_args!("it is not the key of {} ({error})", chain.display()))
                 })?
@@ -88,15 +86,11 @@ impl Trust {
 }
 
 fn certificates(path: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
-    match CertificateDer::pem_slice_iter(&read(path)?).collect::<Result<Vec<_>, _>>() {
-        Ok(found) if !found.is_empty() => Ok(found),
-        _ => Err(unusable(path, "it holds no certificate in PEM, saved as ASCII or UTF-8")),
-    }
+    pem::certificates(&read(path)?).ok_or_else(|| unusable(path, "it holds no certificate in PEM"))
 }
 
-fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let bytes = std::fs::read(path).map_err(|error| unusable(path, error))?;
-    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+fn read(path: &Path) -> io::Result<String> {
+    pem::read(path).map_err(io::Error::other)
 }
 
 fn unusable(path: &Path, why: impl std::fmt::Display) -> io::Error {
