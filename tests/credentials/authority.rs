@@ -84,7 +84,9 @@ fn serve(state: &Mutex<State>, mut socket: &TcpStream) {
     let (path, query) = head.word(1).split_once('?').unwrap_or((head.word(1), ""));
     let mut state = state.lock();
     let (status, body) = match path {
-        "/.well-known/openid-configuration" => ("200 OK".into(), patched(state.metadata(), state.metadata_patch.clone())),
+        "/.well-known/openid-configuration" => {
+            ("200 OK".into(), patched(state.metadata(), state.metadata_patch.clone()))
+        }
         "/jwks" => {
             let key =
                 serde_json::to_value(Jwk::from_encoding_key(&state.key, Algorithm::ES256).unwrap()).unwrap();

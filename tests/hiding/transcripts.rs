@@ -19,7 +19,7 @@ fn a_transcript_is_the_same_with_and_without_everything_outside_the_view() {
     let seeds = std::env::var("PINWALL_SEEDS").map_or(SEEDS, |count| count.parse().unwrap());
     let met: BTreeSet<_> = (0..seeds).flat_map(compare_transcripts).collect();
     // Two gateways that refused everything would agree too.
-    let outcomes = "result, invalid_arguments, withheld, rate_limited, approval_required, \
+    let outcomes = "result, replay, invalid_arguments, withheld, rate_limited, key_conflict, approval_required, \
         Unknown tool, Unknown prompt, Unknown resource, Unknown skill, Unknown task, Unknown toolset, 400, 429";
     let missed: Vec<_> = outcomes.split(", ").filter(|outcome| !met.contains(*outcome)).collect();
     assert!(missed.is_empty(), "no transcript has {missed:?}");
@@ -43,9 +43,11 @@ fn compare_transcripts(seed: u64) -> BTreeSet<String> {
         if number == STEPS / 2 {
             close_hidden_items(&world, &sites[0], &gateways[0]);
         }
-        let [whole, bare] = alices.each_mut().map(|alice| alice.take(&step));
-        assert_eq!(whole, bare, "seed {seed}, step {number}: {step:?}");
-        met.extend(whole.iter().map(outcome));
+        for _try in 0..pick(random, &[1, 1, 1, 2]) {
+            let [whole, bare] = alices.each_mut().map(|alice| alice.take(&step));
+            assert_eq!(whole, bare, "seed {seed}, step {number}: {step:?}");
+            met.extend(whole.iter().map(outcome));
+        }
     }
     for (site, gateway) in sites.iter().zip(&gateways) {
         site.caller("alice", json!({"keys": []}));
@@ -132,7 +134,7 @@ fn about_a_tool(random: &mut Rng, name: &str) -> (&'static str, Value) {
     match random.u8(..8) {
         0 => params["requestState"] = json!("made up"),
         1 => params["_meta"] = json!({"progressToken": 1}),
-        2..5 => params["_meta"] = json!({"pinwall/idempotencyKey": name}),
+        2..6 => params["_meta"] = json!({"pinwall/idempotencyKey": pick(random, &[name, "shared"])}),
         _ => {}
     }
     (method, params)

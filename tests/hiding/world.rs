@@ -14,7 +14,7 @@ const SERVERS: [&str; 3] = ["bank", "loans", "vault"];
 const FOLDER: &str = "book";
 const WORDS: &str = "acorn bison cedar dingo ember falcon gecko heron ibis jackal koala lemur marten newt otter \
     panda quail raven salmon tapir urchin viper walrus yak";
-const CLASSES: [&str; 5] = ["read", "read", "write_idempotent", "write_non_idempotent", "irreversible"];
+const CLASSES: [&str; 3] = ["read", "write_non_idempotent", "irreversible"];
 
 pub struct World {
     pub items: Vec<Item>,
@@ -91,6 +91,9 @@ impl World {
             }
             items.push(item);
         }
+        // So that every transcript can reach the ledger.
+        let write = Item::generate(random, Kind::Tool, SERVERS[0], "zebra");
+        items.push(Item { barrier: None, quirk: None, class: "write_non_idempotent", ..write });
         let rate = (random.u8(..4) == 0).then_some("150/d");
         let alice = json!({"discovery": pick(random, &["full", "deferred"]), "rate": rate});
         Self { items, eras: [(); 3].map(|()| pick(random, &ERAS)), foreign, alice }
@@ -114,7 +117,7 @@ impl World {
         let ids = |wanted: &dyn Fn(&Item) -> bool| -> Vec<String> {
             pinned.iter().filter(|item| wanted(item)).map(|item| item.id()).collect()
         };
-        for class in &CLASSES[1..] {
+        for class in &CLASSES {
             let ids = ids(&|item| item.class == *class);
             if !ids.is_empty() {
                 let ids = ids.iter().map(String::as_str);

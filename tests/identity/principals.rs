@@ -104,7 +104,10 @@ fn a_stream_ends_when_its_key_passes_to_another_caller() {
     let site = Site::new();
     let gateway = site.serve();
     let feed = gateway.client("alice").listen(&[]);
-    site.write("policies/main.toml", site.read("policies/main.toml").replace("callers.alice", "callers.carol"));
+    site.write(
+        "policies/main.toml",
+        site.read("policies/main.toml").replace("callers.alice", "callers.carol"),
+    );
     eventually("the stream to end", || feed.has_ended());
     assert_eq!(status(&gateway, &api_key("alice")), 200);
 }
