@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use clap::builder::PossibleValuesParser;
 
-use super::outcome::{
-    Failure, Format, Outcome, Verdict, block_on, say, say_json, say_table, until_interrupted,
+use super::{
+    outcome::{Failure, Format, Outcome, Verdict, block_on, say, say_json, say_table, until_interrupted},
+    progress::Progress,
 };
 use crate::{
     config::Folder,
@@ -45,8 +46,10 @@ pub struct Args {
 
 pub fn run(args: Args, folder: &Folder) -> Outcome {
     let Args { callers, routes, samples, time_limit, allow_closed, format } = args;
-    let options = Options { callers, routes, samples, time_limit, allow_closed };
-    let report = block_on(async { Ok(until_interrupted(probe::run(folder, &options)).await??) })?;
+    let line = Progress::start("Starting a private gateway");
+    let progress = Box::new(move |activity: &str| line.describe(activity));
+    let options = Options { callers, routes, samples, time_limit, allow_closed, progress };
+    let report = block_on(async move { Ok(until_interrupted(probe::run(folder, &options)).await??) })?;
     match format {
         Format::Json => say_json(&report)?,
         Format::Text => print(&report),

@@ -34,6 +34,8 @@ pub struct Options {
     pub samples: usize,
     pub time_limit: Duration,
     pub allow_closed: bool,
+    /// Told what is being done.
+    pub progress: Box<dyn Fn(&str)>,
 }
 
 #[derive(Debug, thiserror::Error)]

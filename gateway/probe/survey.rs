@@ -2,7 +2,6 @@
 
 use std::{io, net::SocketAddr, sync::Arc};
 
-use indicatif::{ProgressBarIter, ProgressFinish, ProgressIterator, ProgressStyle};
 use tokio::time::timeout;
 use url::Url;
 
@@ -48,7 +47,8 @@ pub(super) async fn run(rehearsal: &Rehearsal, address: SocketAddr, options: &Op
         routes.flat_map(|route| route.revisions.iter().map(move |it| Lane::new(route, *it))).collect();
 
     let surveying = async {
-        for (caller, key) in with_progress("Asking as each caller", rehearsal.keys.iter()) {
+        for (caller, key) in &rehearsal.keys {
+            (options.progress)(&format!("Asking as {caller}"));
             let identity = rehearsal.loaded.caller(caller).map_err(io::Error::other)?;
             let toolsets = survey.census.open_toolsets(&identity).into_iter().map(Some);
             for toolset in std::iter::once(None).chain(toolsets) {
@@ -57,7 +57,8 @@ pub(super) async fn run(rehearsal: &Rehearsal, address: SocketAddr, options: &Op
                 survey.look_from(&vantage, &identity, &mut lanes).await?;
             }
         }
-        for lane in with_progress("Timing each route", lanes.iter_mut()) {
+        for lane in &mut lanes {
+            (options.progress)(&format!("Timing {}", lane.route.name));
             survey.time(lane).await?;
         }
         io::Result::Ok(())
@@ -65,13 +66,6 @@ pub(super) async fn run(rehearsal: &Rehearsal, address: SocketAddr, options: &Op
     let complete = timeout(options.time_limit, surveying).await.ok().transpose()?.is_some();
     let routes = lanes.into_iter().map(|lane| lane.report).filter(|route| route.pairs > 0).collect();
     Ok(Report { complete, routes, ..survey.report })
-}
-
-/// Drawn on standard error, if that is a terminal.
-fn with_progress<I: ExactSizeIterator>(what: &'static str, steps: I) -> ProgressBarIter<I> {
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}");
-    let bar = steps.progress_with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
-    bar.with_message(what).with_finish(ProgressFinish::AndClear)
 }
 
 impl Survey<'_> {

@@ -27,6 +27,7 @@ async fn probe_with(leak: Leak, route: &str, samples: usize) -> io::Result<Repor
         samples,
         time_limit: Duration::from_mins(5),
         allow_closed: false,
+        progress: Box::new(|_| {}),
     };
     let rehearsal = Rehearsal::start(&folder, &options.callers).await.unwrap();
     let pool = Pool::new(&format!("http://{}", rehearsal.address).parse().unwrap()).unwrap();

@@ -43,7 +43,11 @@ pub(super) fn certificates(env: &BTreeMap<String, String>) -> Vec<PathBuf> {
 
 /// The program, and the installation that it is part of: a virtual environment and its Python, a Node, or
 /// a `node_modules` and the `node` that would run it. Only a link that `is_fixed` is followed.
-pub(super) fn program(program: &Path, node: Option<PathBuf>, is_fixed: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
+pub(super) fn program(
+    program: &Path,
+    node: Option<PathBuf>,
+    is_fixed: impl Fn(&Path) -> bool,
+) -> Vec<PathBuf> {
     let python = prefix(program).filter(|prefix| prefix.join("pyvenv.cfg").exists());
     let python = python.map(|prefix| prefix.join("bin/python"));
     let packages = program.ancestors().filter(|folder| folder.ends_with("node_modules")).last();

@@ -74,7 +74,10 @@ impl Grants {
             places.for_each(|place| grants.read_around(&place, hidden));
         };
         let node = find_program("node".as_ref(), env, &folder.root).ok();
-        add(defaults::program(program, node, |path| !is_steered(&Place::new(path.into()), &writable)), &hidden);
+        add(
+            defaults::program(program, node, |path| !is_steered(&Place::new(path.into()), &writable)),
+            &hidden,
+        );
         add(defaults::certificates(env), &hidden);
         // In a container, the installation is often somewhere under /usr.
         hidden.push(Place::new(folder.root.clone()));
