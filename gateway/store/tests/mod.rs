@@ -92,6 +92,7 @@ impl Ask {
                 classification: Clearance::Internal,
                 rate: None,
                 approval: config::Approval::Never,
+                approvers: [].into(),
                 approval_ttl: 60 * MINUTE,
                 approval_wait: Duration::ZERO,
                 on_drift: config::OnDrift::Withhold,
