@@ -31,7 +31,8 @@ pub fn is_enforceable() -> bool {
     let thread = std::thread::current();
     // Not by `eprintln!`, which the harness hides.
     let why = "this kernel cannot enforce a sandbox, which needs Landlock of Linux 6.12";
-    writeln!(std::io::stderr(), "NOT RUN: {}: {why}", thread.name().unwrap_or_default()).unwrap();
+    let notice = format!("NOT RUN: {}: {why}\n", thread.name().unwrap_or_default());
+    std::io::stderr().write_all(notice.as_bytes()).unwrap();
     false
 }
 
