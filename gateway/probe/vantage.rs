@@ -49,6 +49,10 @@ impl<'a> Census<'a> {
             let prefix = upstream.map_or("", |upstream| &upstream.prefix);
             let mut names: Vec<_> =
                 item.versions.iter().filter_map(|pin| Name::of_pin(pin, prefix)).collect();
+            // What a template must not open is the upstream's own URI, whatever it is served as.
+            if item.id.kind == ItemKind::Resource {
+                names.push(Name::new(Kind::Resource, item.id.name.clone()));
+            }
             names.dedup_by(|one, other| one.text == other.text);
             names.into_iter().map(|name| (&item.id, name))
         };

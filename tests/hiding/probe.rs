@@ -58,6 +58,16 @@ fn it_finds_a_resource_that_stays_closed_under_a_visible_template() {
 }
 
 #[test]
+fn it_finds_one_that_is_served_under_another_uri_too() {
+    let site = Site::new();
+    bank_with_a_closed_resource(&site);
+    std::fs::remove_dir_all(site.root().join("pins")).unwrap();
+    site.publish(&["bank/resource:bank://accounts/{id}"]).exits(0);
+    site.publish(&["bank/resource:bank://accounts/board", "--name", "bank://board"]).exits(0);
+    probe(&site, &[]).exits(1).says("closed: resource-read");
+}
+
+#[test]
 fn it_needs_no_secret_contacts_nothing_and_leaves_nothing_behind() {
     let site = Site::new();
     let (bank, child) = (bank_with_a_closed_resource(&site), site.mock("child", Transport::Stdio, MODERN));
