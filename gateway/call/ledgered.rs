@@ -50,10 +50,10 @@ impl Call {
     pub(super) async fn reserve(
         &self,
         key: Option<&str>,
-        round: Round,
+        round: &Round,
         arguments: &ValidArguments,
         outgoing: Outgoing,
-    ) -> Result<Result<Reserved, Repeat>, Refusal> {
+    ) -> Result<Result<Box<Reserved>, Repeat>, Refusal> {
         let item = self.offer.item();
         let needs_approval = round.is_first() && item.needs_approval(arguments);
         if needs_approval {
@@ -76,9 +76,11 @@ impl Call {
         let approval =
             needs_approval.then_some(ApprovalNeed { arguments: arguments.text(), on_open: &on_open });
         let (intent, record) =
-            (self.intent(key, &round, &access), self.gateway.audit.to_text(&self.record(Event::Send)));
+            (self.intent(key, round, &access), self.gateway.audit.to_text(&self.record(Event::Send)));
         match self.gateway.store.ledger().reserve(&intent, self.patience(), approval, record).await? {
-            Admission::Permit(permit) => Ok(Ok(Reserved { permit, outgoing, round })),
+            Admission::Permit(permit) => {
+                Ok(Ok(Box::new(Reserved { permit, outgoing, round: round.clone() })))
+            }
             Admission::Repeat(repeat) => Ok(Err(repeat)),
             Admission::ApprovalRequired(id) => Err(Refusal::ApprovalRequired(id)),
             Admission::ApprovalDenied(id) => Err(Refusal::ApprovalDenied(id)),
@@ -89,10 +91,10 @@ impl Call {
     }
 
     /// Runs in a task of its own, because a caller that hangs up drops this future.
-    pub(super) async fn send_once(mut self, reserved: Reserved) -> Reply {
+    pub(super) async fn send_once(mut self, reserved: Box<Reserved>) -> Reply {
         self.recorded = true;
         let (call, (answer, answered)) = (reserved.permit.call(), oneshot::channel());
-        Arc::clone(&self.gateway).tasks.spawn(self.see_through(reserved, answer));
+        Arc::clone(&self.gateway).tasks.spawn(self.see_through(*reserved, answer));
         let abandoned = |_| Refusal::OutcomeUnknown(call, String::new()).into_result().into();
         answered.await.unwrap_or_else(abandoned)
     }
@@ -206,7 +208,7 @@ impl Call {
         let _ = answer.send(reply);
         if let Some((flight, late)) = late {
             self.request.client.asides = None;
-            self.await_late_result(flight, late, &round, call).await;
+            Box::pin(self.await_late_result(flight, late, &round, call)).await;
         }
     }
 

@@ -27,7 +27,7 @@ const LIFETIME: Duration = Duration::from_secs(10 * 60);
 const PARKED_QUESTION: &str = "question";
 const LONGEST_STATE: usize = 1 << 20;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Round {
     /// How many times the call has come back.
     pub number: usize,

@@ -10,6 +10,7 @@ use crate::{
     contract::{HeaderParam, ToolRules, ValidArguments},
     json::{Members, Raw, Text},
     model::Digest,
+    store::Repeat,
     upstream::Outgoing,
     wire::{
         RpcError, headers,
@@ -22,6 +23,7 @@ const LONGEST_KEY: usize = 255;
 /// What the checks made of a call.
 enum Checked {
     Answered(Reply),
+    Repeat(Repeat),
     Ledgered(Box<super::ledgered::Reserved>),
 }
 
@@ -47,7 +49,11 @@ impl Gateway {
         let arguments = arguments.cloned().unwrap_or(Text::EMPTY_OBJECT);
         let mut call = Call::new(self, request, offer, method::CALL_TOOL, arguments);
         match call.run().await {
-            Ok(Checked::Ledgered(reserved)) => call.send_once(*reserved).await,
+            Ok(Checked::Ledgered(reserved)) => call.send_once(reserved).await,
+            Ok(Checked::Repeat(repeat)) => {
+                let ending = Box::pin(call.answer_repeat(repeat)).await;
+                call.finish(ending)
+            }
             Ok(Checked::Answered(reply)) => call.finish(Ok(reply)),
             Err(refusal) => call.finish(Err(refusal)),
         }
@@ -55,27 +61,33 @@ impl Gateway {
 }
 
 impl Call {
-    async fn run(&mut self) -> Result<Checked, Refusal> {
+    async fn run(&self) -> Result<Checked, Refusal> {
         self.check_mirrored_headers()?;
         let (key, round) = (self.key()?, self.round().await?);
-        if let Some(repeat) = self.recall(key.as_deref(), &round).await? {
-            return Box::pin(self.answer_repeat(repeat)).await.map(Checked::Answered);
+        let key = key.as_deref();
+        // Reserving finds a repeat too, so the ledger is asked ahead only where a new call costs the caller.
+        if self.offer.item().is_rationed()
+            && let Some(repeat) = self.recall(key, &round).await?
+        {
+            return Ok(Checked::Repeat(repeat));
         }
-        if let Err(refusal) = self.check_standing(&round) {
-            // Repeats that arrive together use up the rate before the first of them is in the ledger.
-            let repeat = self.recall(key.as_deref(), &round).await?.ok_or(refusal)?;
-            return Box::pin(self.answer_repeat(repeat)).await.map(Checked::Answered);
+        match self.run_as_new(key, &round).await {
+            // What refuses a new call does not refuse a repeat.
+            Err(refusal) => self.recall(key, &round).await?.map(Checked::Repeat).ok_or(refusal),
+            checked => checked,
         }
-        let arguments = self.rules()?.validate(&self.arguments, self.principal(), key.as_deref());
+    }
+
+    async fn run_as_new(&self, key: Option<&str>, round: &Round) -> Result<Checked, Refusal> {
+        self.check_standing(round)?;
+        let arguments = self.rules()?.validate(&self.arguments, self.principal(), key);
         let arguments = arguments.map_err(Refusal::InvalidArguments)?;
-        let outgoing = self.outgoing(&arguments, &round)?;
+        let outgoing = self.outgoing(&arguments, round)?;
         if !self.offer.side_effect().is_ledgered() && !self.offer.item().needs_approval(&arguments) {
-            return self.send_freely(&outgoing, &round).await.map(Checked::Answered);
+            return self.send_freely(&outgoing, round).await.map(Checked::Answered);
         }
-        Ok(match Box::pin(self.reserve(key.as_deref(), round, &arguments, outgoing)).await? {
-            Ok(reserved) => Checked::Ledgered(Box::new(reserved)),
-            Err(repeat) => Checked::Answered(Box::pin(self.answer_repeat(repeat)).await?),
-        })
+        let reserved = Box::pin(self.reserve(key, round, &arguments, outgoing)).await?;
+        Ok(reserved.map_or_else(Checked::Repeat, Checked::Ledgered))
     }
 
     /// Suspension and the item's rate, which prompts and resources are under too.

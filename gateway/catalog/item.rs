@@ -125,6 +125,11 @@ impl Item {
         selected.unwrap_or(self.access.approval == Approval::Always)
     }
 
+    /// Whether a call to it can use up a rate, or trouble an approver.
+    pub fn is_rationed(&self) -> bool {
+        self.access.rate.is_some() || self.access.approval != Approval::Never
+    }
+
     /// An error if the upstream could not list items of this kind.
     pub fn standing<'l>(&self, listing: &'l Listing) -> Result<Standing, &'l crate::upstream::Cause> {
         let newest = || self.index_of(&self.newest);
