@@ -74,13 +74,34 @@ pub fn write_view<'a>(out: &mut Vec<u8>, view: Digest, items: impl Iterator<Item
 
 /// Respells a record from the store's outbox. One that cannot be read is kept as text, not dropped.
 pub fn write_delivered(out: &mut Vec<u8>, outbox_id: &str, json: &[u8]) {
+    let mut line = match json {
+        [members @ .., b'}'] if is_a_line(json) => {
+            let start = out.len();
+            out.extend_from_slice(members);
+            Line { out, start }
+        }
+        _ => respell(out, json),
+    };
+    line.text("outbox_id", Some(outbox_id), WORD_BYTES);
+    line.close();
+}
+
+/// Whether [`write_record`] has spelled it already, as it has the two records of every ledgered call.
+fn is_a_line(json: &[u8]) -> bool {
+    json.starts_with(b"{\"time\":\"")
+        && json.get(STAMP_BYTES..).is_some_and(|rest| rest.starts_with(b",\"event\":"))
+        && memchr::memchr3(b'\n', b'\r', b'\t', json).is_none()
+        && Raw::parse(json).is_ok()
+}
+
+fn respell<'a>(out: &'a mut Vec<u8>, json: &[u8]) -> Line<'a> {
     let read = || {
         let mut members: BTreeMap<String, &RawValue> = serde_json::from_slice(json).ok()?;
         let time: Timestamp = serde_json::from_str(members.remove("time")?.get()).ok()?;
         let event: String = serde_json::from_str(members.remove("event")?.get()).ok()?;
         Some((time, event, members))
     };
-    let mut line = match read() {
+    match read() {
         Some((time, event, mut members)) => {
             let line = Line::open(out, time, &event);
             let leading = ["caller", "item", "version", "pin"].map(|key| members.remove_entry(key));
@@ -98,9 +119,7 @@ pub fn write_delivered(out: &mut Vec<u8>, outbox_id: &str, json: &[u8]) {
             line.text("reason", Some(&reason), BODY_BYTES);
             line
         }
-    };
-    line.text("outbox_id", Some(outbox_id), WORD_BYTES);
-    line.close();
+    }
 }
 
 /// An object being appended to a batch.
@@ -287,6 +306,10 @@ mod tests {
             ),
             r#"{"time":"2026-01-02T03:04:05.000000Z","event":"call","caller":"c","item":"a/b","outcome":"ok","outbox_id":"7"}"#
         );
+        let spelled = r#"{"time":"2026-01-02T03:04:05.000006Z","event":"send","z":1,"a":2}"#;
+        assert_eq!(delivered(spelled), spelled.replace('}', r#","outbox_id":"7"}"#));
+        assert!(!delivered(&spelled.replace(":1", ":\n1")).contains('\n'));
+        assert!(delivered(&spelled.replace(":1", ":")).contains("unreadable record"));
         let kept: Value = serde_json::from_str(&delivered("half\na record")).unwrap();
         assert!(kept["reason"].as_str().unwrap().ends_with("half\na record"));
     }
