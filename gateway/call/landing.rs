@@ -1,6 +1,8 @@
 //! Turning what an upstream sent into what the caller gets.
 
-use memchr::memmem;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 
 use super::{
     Reply,
@@ -166,9 +168,8 @@ pub(super) fn keep_vendors_meta(result: &mut Members) {
 
 /// Drops blocks that embed or link to an MCP app.
 fn drop_apps(result: &mut Members) {
-    let Some(content) =
-        result.get("content").filter(|content| memmem::find(content.bytes(), b"\"ui:").is_some())
-    else {
+    static SCHEME: LazyLock<Finder> = LazyLock::new(|| Finder::new(b"\"ui:"));
+    let Some(content) = result.get("content").filter(|content| SCHEME.find(content.bytes()).is_some()) else {
         return;
     };
     let is_kept = |block: &Raw<'_>| {

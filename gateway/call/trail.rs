@@ -6,7 +6,7 @@ use super::{Gateway, Reply, Request, refusal::Refusal};
 use crate::{
     audit::{Event, Record},
     catalog::Offer,
-    json::{Members, Text, Value},
+    json::{Members, Text},
     model::{Digest, Principal},
     telemetry::Ending,
     wire::{RpcError, names::method},
@@ -34,7 +34,7 @@ impl Call {
         method: &'static str,
         arguments: Text,
     ) -> Self {
-        let canonical = Value::from_raw(arguments.raw()).map(|value| value.canonical());
+        let canonical = arguments.raw().canonical();
         let args_hash = Digest::of(canonical.as_deref().unwrap_or(arguments.bytes()));
         Self { gateway, request, offer, method, arguments, args_hash, recorded: false }
     }

@@ -13,13 +13,12 @@ pub struct Members(Vec<(Cow<'static, str>, Text)>);
 
 impl Members {
     pub fn of(object: &Text) -> Self {
-        Self(
-            object
-                .raw()
-                .members()
-                .map(|(key, value)| (key.into_owned().into(), object.share(value)))
-                .collect(),
-        )
+        // With room for the two that a revision adds to most results.
+        let mut members = Vec::with_capacity(6);
+        for (key, value) in object.raw().members() {
+            members.push((key.into_owned().into(), object.share(value)));
+        }
+        Self(members)
     }
 
     pub fn with(mut self, key: &'static str, value: Text) -> Self {

@@ -8,6 +8,7 @@ mod packed;
 mod raw;
 mod scan;
 mod value;
+mod words;
 mod write;
 
 pub use members::{Members, Rope};

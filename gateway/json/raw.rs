@@ -4,7 +4,10 @@ use std::{borrow::Cow, fmt};
 
 use bytes::Bytes;
 
-use super::scan::{self, DEFAULT_DEPTH, Error};
+use super::{
+    scan::{self, DEFAULT_DEPTH, Error},
+    words::{next_quote, plain_length},
+};
 
 /// One JSON value that passed the strict scan.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -79,7 +82,7 @@ impl<'a> Raw<'a> {
     }
 
     pub fn get(self, key: &str) -> Option<Self> {
-        self.members().find_map(|(name, value)| (name == key).then_some(value))
+        self.fields().find_map(|(name, value)| (name == key.as_bytes()).then_some(value))
     }
 
     /// The member, if it is a string.
@@ -89,8 +92,16 @@ impl<'a> Raw<'a> {
 
     /// An object's members in order; nothing for other kinds.
     pub fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Raw<'a>)> {
+        self.fields().map_while(|(key, value)| match key {
+            Cow::Borrowed(key) => Some((str::from_utf8(key).ok()?.into(), value)),
+            Cow::Owned(key) => Some((String::from_utf8(key).ok()?.into(), value)),
+        })
+    }
+
+    /// Like [`Self::members`], and quicker where the keys are only compared.
+    pub fn fields(self) -> impl Iterator<Item = (Cow<'a, [u8]>, Raw<'a>)> {
         let mut rest = self.0.strip_prefix(b"{").unwrap_or_default();
-        std::iter::from_fn(move || Some((take(&mut rest)?.as_str()?, take(&mut rest)?)))
+        std::iter::from_fn(move || Some((take_key(&mut rest)?, take(&mut rest)?)))
     }
 
     /// An array's elements in order; nothing for other kinds.
@@ -209,6 +220,19 @@ fn is_separator(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t' | b'\n' | b'\r' | b',' | b':')
 }
 
+fn take_key<'a>(rest: &mut &'a [u8]) -> Option<Cow<'a, [u8]>> {
+    if let [b'"', inner @ ..] | [b',', b'"', inner @ ..] = *rest
+        && let (key, [b'"', b':', after @ ..]) = inner.split_at(plain_length(inner))
+    {
+        *rest = after;
+        return Some(key.into());
+    }
+    Some(match take(rest)?.as_str()? {
+        Cow::Borrowed(key) => key.as_bytes().into(),
+        Cow::Owned(key) => key.into_bytes().into(),
+    })
+}
+
 /// Takes the next value off `rest`. It trusts the scan for meaning, but no input makes it panic.
 fn take<'a>(rest: &mut &'a [u8]) -> Option<Raw<'a>> {
     let start = rest.iter().position(|byte| !is_separator(*byte))?;
@@ -238,12 +262,12 @@ fn container_end(bytes: &[u8]) -> Option<usize> {
     }
 }
 
+#[inline(always)]
 fn string_end(bytes: &[u8], opening: usize) -> Option<usize> {
     let mut at = opening + 1;
     loop {
-        at += memchr::memchr(b'"', &bytes[at..])?;
-        let backslashes = bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count();
-        at += 1;
+        at += next_quote(&bytes[at..])? + 1;
+        let backslashes = bytes[..at - 1].iter().rev().take_while(|&&byte| byte == b'\\').count();
         if backslashes % 2 == 0 {
             return Some(at);
         }

@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
+use super::words::plain_length;
+
 pub const DEFAULT_DEPTH: usize = 128;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -123,15 +125,18 @@ impl Scanner<'_> {
     }
 
     /// Returns whether the string has escapes.
+    #[inline(always)]
     fn string(&mut self) -> Result<bool, Error> {
-        self.at += 1;
-        let mut escaped = false;
+        self.at += 1 + plain_length(&self.bytes[self.at + 1..]);
+        if self.eat(b'"') { Ok(false) } else { self.rest_of_string().map(|()| true) }
+    }
+
+    fn rest_of_string(&mut self) -> Result<(), Error> {
         loop {
-            self.at += plain_length(&self.bytes[self.at..]);
             match self.bytes[self.at..] {
                 [b'"', ..] => {
                     self.at += 1;
-                    return Ok(escaped);
+                    return Ok(());
                 }
                 [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => self.at += 2,
                 [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => {
@@ -141,7 +146,7 @@ impl Scanner<'_> {
                 [_, ..] => return Err(self.expected("an escape in place of a control character")),
                 [] => return Err(self.expected("a closing quote")),
             }
-            escaped = true;
+            self.at += plain_length(&self.bytes[self.at..]);
         }
     }
 
@@ -208,36 +213,10 @@ fn first_duplicate(keys: &mut [(Cow<'_, [u8]>, usize)]) -> Option<usize> {
     keys.windows(2).find(|pair| pair[0].0 == pair[1].0).map(|pair| pair[1].1)
 }
 
-/// How many leading bytes are neither a quote, a backslash nor a control character.
-#[inline]
-pub(super) fn plain_length(bytes: &[u8]) -> usize {
-    const ONES: u64 = u64::MAX / 0xff;
-    const BLOCK: usize = 64;
-    let special = |byte: u8| (byte < 0x20) | (byte == b'"') | (byte == b'\\');
-    let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
-
-    let mut at = 0;
-    while let Some(chunk) = bytes[at..].first_chunk::<8>() {
-        let word = u64::from_le_bytes(*chunk);
-        let hits = below(word, 0x20) | below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1);
-        if hits != 0 {
-            return at + hits.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-        if at == BLOCK {
-            // A long run: this branch-free test compiles to vector instructions.
-            let (blocks, _) = bytes[at..].as_chunks::<BLOCK>();
-            let plain = |block: &&[u8; BLOCK]| !block.iter().fold(false, |any, &byte| any | special(byte));
-            at += BLOCK * blocks.iter().take_while(plain).count();
-        }
-    }
-    at + bytes[at..].iter().take_while(|&&byte| !special(byte)).count()
-}
-
 /// Decodes the inside of a scanned string. `None` if it holds a lone surrogate and there is no `stand_in`.
 pub(super) fn unescape(inner: &[u8], stand_in: Option<char>) -> Option<Cow<'_, str>> {
     let mut rest = str::from_utf8(inner).ok()?;
-    if !inner.contains(&b'\\') {
+    if plain_length(inner) == inner.len() {
         return Some(Cow::Borrowed(rest));
     }
     let mut text = String::with_capacity(rest.len());

@@ -84,6 +84,26 @@ proptest! {
     }
 
     #[test]
+    fn the_canonical_form_is_the_same_without_a_tree(
+        members in prop::collection::btree_map("[a-cé]{0,3}", prop_oneof!["[a-z é]{0,9}".prop_map(Into::into), documents()], 0..6),
+    ) {
+        let document: serde_json::Value = members.into_iter().rev().collect();
+        for text in [document.to_string(), format!("{document:#}")] {
+            let without = Raw::parse(text.as_bytes()).unwrap().canonical().unwrap();
+            prop_assert_eq!(String::from_utf8(without).unwrap(), canonical(&text));
+        }
+    }
+
+    #[test]
+    fn members_are_those_that_serde_finds(document in documents()) {
+        for text in [document.to_string(), format!("{document:#}")] {
+            let members = Raw::parse(text.as_bytes()).unwrap().members();
+            let read = members.map(|(key, value)| (key.into_owned(), serde_json::from_slice(value.bytes()).unwrap()));
+            prop_assert_eq!(read.collect::<serde_json::Map<_, _>>(), document.as_object().cloned().unwrap_or_default());
+        }
+    }
+
+    #[test]
     fn damaged_texts_are_judged_like_serde_judges_them(document in documents(), at: usize, byte: u8) {
         let mut bytes = document.to_string().into_bytes();
         let at = at % bytes.len();

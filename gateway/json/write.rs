@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use super::{Raw, Text, Value, scan::plain_length};
+use smallvec::SmallVec;
+
+use super::{Kind, Raw, Text, Value, words::plain_length};
 
 impl Value {
     /// Compact, with keys in their own order.
@@ -20,6 +22,34 @@ impl Value {
     pub fn pretty(&self, escape: fn(char) -> bool) -> String {
         let bytes = Style { indented: true, escape: Some(escape), ..Style::COMPACT }.render(self);
         String::from_utf8_lossy(&bytes).into_owned()
+    }
+}
+
+impl Raw<'_> {
+    /// [`Value::canonical`], without a tree for the flat objects that most arguments are.
+    pub fn canonical(self) -> Option<Vec<u8>> {
+        let by_tree = || Value::from_raw(self).ok().map(|value| value.canonical());
+        if !self.is_object() || memchr::memchr(b'\\', self.bytes()).is_some() {
+            return by_tree();
+        }
+        let mut fields = SmallVec::<[_; 8]>::new();
+        for (key, value) in self.fields() {
+            if matches!(value.kind(), Kind::Array | Kind::Object) {
+                return by_tree();
+            }
+            fields.push((key, value));
+        }
+        fields.sort_unstable_by(|one, other| one.0.cmp(&other.0));
+        let mut out = Vec::with_capacity(self.bytes().len());
+        out.push(b'{');
+        for (index, (key, value)) in fields.iter().enumerate() {
+            out.extend_from_slice(if index == 0 { b"\"" } else { b",\"" });
+            out.extend_from_slice(key);
+            out.extend_from_slice(b"\":");
+            out.extend_from_slice(value.bytes());
+        }
+        out.push(b'}');
+        Some(out)
     }
 }
 
@@ -180,6 +210,17 @@ impl ObjectWriter {
         self
     }
 
+    /// Every member of an object that was written beforehand.
+    pub fn splice(&mut self, object: &Text) -> &mut Self {
+        if let [b'{', members @ .., b'}'] = &object.bytes()[..]
+            && !members.trim_ascii().is_empty()
+        {
+            self.separate();
+            self.0.extend_from_slice(members);
+        }
+        self
+    }
+
     /// A nested object, written in place.
     pub fn object(&mut self, key: &str, fill: impl FnOnce(&mut Self)) -> &mut Self {
         self.key(key).push(b'{');
@@ -194,11 +235,15 @@ impl ObjectWriter {
         Text::written(out)
     }
 
-    fn key(&mut self, key: &str) -> &mut Vec<u8> {
+    fn separate(&mut self) {
         // No complete value ends in an opening brace.
         if self.0.last() != Some(&b'{') {
             self.0.push(b',');
         }
+    }
+
+    fn key(&mut self, key: &str) -> &mut Vec<u8> {
+        self.separate();
         write_string(&mut self.0, key);
         self.0.push(b':');
         &mut self.0

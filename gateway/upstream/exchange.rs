@@ -1,6 +1,6 @@
 //! One request to an upstream, from sending it to its answer, in the upstream's own era.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use http::{HeaderName, HeaderValue};
 use tokio::sync::mpsc;
@@ -23,6 +23,12 @@ use crate::{
         names::{self, meta, method},
     },
 };
+
+/// What every request of the stateless revision says in `_meta`.
+static INTRODUCTION: LazyLock<Text> = LazyLock::new(|| {
+    let mut out = ObjectWriter::new();
+    out.string(meta::VERSION, Revision::MODERN.as_str()).object(meta::CLIENT, names::introduce).finish()
+});
 
 pub struct Outgoing {
     pub method: &'static str,
@@ -82,9 +88,7 @@ impl Outgoing {
                 out.integer(meta::PROGRESS_TOKEN, id);
             }
             if modern {
-                out.string(meta::VERSION, Revision::MODERN.as_str());
-                out.object(meta::CLIENT, names::introduce)
-                    .object(meta::CAPABILITIES, |out| capabilities.write(out));
+                out.splice(&INTRODUCTION).object(meta::CAPABILITIES, |out| capabilities.write(out));
                 if let Logs::From(level) = logs {
                     out.string(meta::LOG_LEVEL, level.as_str());
                 }

@@ -50,22 +50,23 @@ pub struct Malformed {
 impl Message {
     pub fn read(text: &Text) -> Result<Self, Malformed> {
         let [mut version, mut id, mut method, mut params, mut result, mut error] = [None; 6];
-        for (key, value) in text.raw().members() {
+        for (key, value) in text.raw().fields() {
             match &*key {
-                "jsonrpc" => version = Some(value),
-                "id" => id = Some(value),
-                "method" => method = Some(value),
+                b"jsonrpc" => version = Some(value),
+                b"id" => id = Some(value),
+                b"method" => method = Some(value),
                 _ if value.kind() == Kind::Null => {}
-                "params" => params = Some(value),
-                "result" => result = Some(value),
-                "error" => error = Some(value),
+                b"params" => params = Some(value),
+                b"result" => result = Some(value),
+                b"error" => error = Some(value),
                 _ => {}
             }
         }
         let has_id = id.is_some();
         let id = id.filter(|id| Self::is_id(*id)).map(|id| text.share(id));
         let malformed = |why| Err(Malformed { id: id.clone(), why });
-        if version.and_then(Raw::as_str).as_deref() != Some("2.0") {
+        if !version.is_some_and(|sent| sent.bytes() == br#""2.0""# || sent.as_str().as_deref() == Some("2.0"))
+        {
             return malformed("a message must be an object whose `jsonrpc` is \"2.0\"");
         }
         let Some(method) = method else {

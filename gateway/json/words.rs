@@ -1,0 +1,76 @@
+//! Finding the end of a string, eight bytes at a time.
+
+const ONES: u64 = u64::MAX / 0xff;
+
+/// Marks the first byte of the word that is below `limit`, and perhaps later ones.
+#[inline(always)]
+fn below(word: u64, limit: u8) -> u64 {
+    word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES << 7)
+}
+
+/// Marks the first byte of the word that is `byte`, and perhaps later ones.
+#[inline(always)]
+fn equal(word: u64, byte: u8) -> u64 {
+    below(word ^ (ONES * u64::from(byte)), 1)
+}
+
+#[inline(always)]
+fn specials(word: u64) -> u64 {
+    // With that one bit flipped, a quote comes right after the control characters.
+    below(word ^ (ONES * 2), 0x21) | equal(word, b'\\')
+}
+
+/// The first byte that `marks` marks, if it is within the first few words. Most strings end there, and
+/// for them this is quicker than starting a vector search. The error is how many bytes are known to be clear.
+#[inline(always)]
+fn find_near(bytes: &[u8], marks: impl Fn(u64) -> u64) -> Result<usize, usize> {
+    let mut at = 0;
+    for word in bytes.as_chunks::<8>().0.iter().take(8) {
+        match marks(u64::from_le_bytes(*word)) {
+            0 => at += 8,
+            hits => return Ok(at + hits.trailing_zeros() as usize / 8),
+        }
+    }
+    Err(at)
+}
+
+/// How many leading bytes are neither a quote, a backslash nor a control character.
+#[inline(always)]
+pub(super) fn plain_length(bytes: &[u8]) -> usize {
+    find_near(bytes, specials).unwrap_or_else(|clear| clear + long_plain_length(&bytes[clear..]))
+}
+
+fn long_plain_length(bytes: &[u8]) -> usize {
+    const BLOCK: usize = 64;
+    let special = |byte: u8| (byte < 0x20) | (byte == b'"') | (byte == b'\\');
+    // This branch-free test compiles to vector instructions.
+    let plain = |block: &&[u8; BLOCK]| !block.iter().fold(false, |any, &byte| any | special(byte));
+    let mut at = BLOCK * bytes.as_chunks::<BLOCK>().0.iter().take_while(plain).count();
+    at += find_near(&bytes[at..], specials).unwrap_or_else(|clear| clear);
+    at + bytes[at..].iter().take_while(|&&byte| !special(byte)).count()
+}
+
+/// The position of the first quote, escaped or not.
+#[inline(always)]
+pub(super) fn next_quote(bytes: &[u8]) -> Option<usize> {
+    match find_near(bytes, |word| equal(word, b'"')) {
+        Ok(at) => Some(at),
+        Err(clear) => memchr::memchr(b'"', &bytes[clear..]).map(|at| clear + at),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_byte_is_judged_rightly_at_every_place() {
+        for (byte, place) in (0..=u8::MAX).flat_map(|byte| (0..210).map(move |place| (byte, place))) {
+            let mut text = [b'!'; 210];
+            text[place] = byte;
+            let is_special = byte < 0x20 || byte == b'"' || byte == b'\\';
+            assert_eq!(plain_length(&text), if is_special { place } else { text.len() });
+            assert_eq!(next_quote(&text), (byte == b'"').then_some(place));
+        }
+    }
+}
