@@ -20,7 +20,7 @@ impl Gateway {
 }
 
 impl Call {
-    /// A grant must not send what was revoked or suspended while the call waited for it.
+    /// A grant must not send what was revoked while the call waited for it.
     pub(super) fn check_after_waiting(&self) -> Result<(), Refusal> {
         if self.offer.item().access.approval_wait.is_zero() {
             return Ok(());
@@ -33,9 +33,6 @@ impl Call {
         };
         if view.find(ListKind::Tools, self.offer.name()).is_none_or(|now| now.id() != self.offer.id()) {
             return Err(Refusal::invalid_params("Unknown tool"));
-        }
-        if self.gateway.is_suspended(self.offer.id()) {
-            return Err(Refusal::Withheld("suspended".into()));
         }
         Ok(())
     }

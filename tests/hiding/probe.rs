@@ -73,7 +73,7 @@ fn it_needs_no_secret_contacts_nothing_and_leaves_nothing_behind() {
     let (bank, child) = (bank_with_a_closed_resource(&site), site.mock("child", Transport::Stdio, MODERN));
     site.pin_tools(&child, &["balance", "close"]);
     site.caller("bob", json!({"scopes": [READ_SCOPE]}));
-    site.tune("bank", json!({"headers": {"authorization": "${UNSET}"}}));
+    site.upstream("locked", json!({"url": bank.url(), "headers": {"authorization": "${UNSET}"}}));
     let corp = json!({"issuer": bank.url(), "audience": "gateway"});
     let store = json!({"url": "${UNSET}", "token_keys": ["${UNSET}"]});
     site.configure(
