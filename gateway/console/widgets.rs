@@ -147,7 +147,11 @@ impl Cell {
             near @ ..172_800 => format!("{} h", near / 3600),
             far => format!("{} days", far / 86_400),
         };
-        let text = if seconds < 0 { format!("in {distance}") } else { format!("{distance} ago") };
+        let text = match seconds {
+            ..0 => format!("in {distance}"),
+            0 => "just now".to_owned(),
+            _ => format!("{distance} ago"),
+        };
         Self { hint: Some(utc(time)), ..Self::styled(text, "number") }
     }
 

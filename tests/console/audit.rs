@@ -8,10 +8,14 @@ use super::*;
 fn pages_of_a_search_hold_each_record_once_and_an_export_holds_them_all() {
     for sink in ["files", "store"] {
         let scene = Scene::arranged(|site, _| site.configure(json!({"audit": {"sinks": [sink]}})));
-        let (olga, alice) = (scene.operator(&["--by", "olga"]), scene.gateway.client("alice"));
+        let olga = scene.operator(&["--by", "olga"]);
+        scene.site.configure(json!({"admin": {"listen": "127.0.0.1:0"}}));
+        let replica = scene.site.serve();
+        let clients = [scene.gateway.client("alice"), replica.client("alice")];
         for amount in 0..120 {
-            alice.call("bank_balance", json!({"amount": amount})).ran();
+            clients[amount % 2].call("bank_balance", json!({"amount": amount})).ran();
         }
+        replica.stop();
         scene.gateway.client("bob").call("bank_balance", json!({})).ran();
         olga.await_words("/audit?event=call", "call bob");
 
@@ -31,7 +35,8 @@ fn pages_of_a_search_hold_each_record_once_and_an_export_holds_them_all() {
             scene.site.run(&["audit", "show", "--tenant", "retail", "--event", "call", "--format", "csv"]);
         assert_eq!(shown.stdout.lines().count(), 122);
         assert_eq!(olga.get("/audit/export?format=csv&tenant=retail&event=call").body, shown.stdout);
-        olga.await_words("/audit?event=decision", "decision olga exported");
+        olga.await_words("/audit?approver=olga", "decision olga exported");
+        assert_contains(&olga.read("/audit?approver=omar"), "No record matches");
         olga.await_words("/audit/chains", "No sign of tampering");
     }
 }

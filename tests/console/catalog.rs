@@ -28,6 +28,10 @@ fn an_items_page_says_who_owns_it_who_sees_it_and_who_calls_it() {
         &olga.read("/catalog/matrix"),
         "Item alice bob bank/balance ● 1.0.0 – bank/close 1.0.0 –",
     );
+    assert_contains(
+        &olga.read("/catalog/item?id=bank/balance&version=1.0.0"),
+        "Runs balance on one account.",
+    );
     assert_eq!(olga.get("/catalog/item?id=bank/nothing").status, 404);
 }
 
@@ -82,5 +86,7 @@ fn the_overview_counts_each_call_once_and_shows_an_upstream_that_is_down() {
     }
     assert_contains(&olga.read("/"), "Nothing needs a person now");
     scene.bank.go_down();
-    olga.await_words("/", "1 Upstreams down");
+    olga.await_words("/", "1 Upstream down");
+    scene.site.write("policies/more.toml", "[oops");
+    olga.await_words("/", "The last edit to the pins or settings is broken");
 }

@@ -166,3 +166,27 @@ fn a_person_sees_and_decides_only_within_their_tenants() {
     assert_eq!(rita.decide("/suspensions?item=bank/close", "suspend").status, 403);
     assert_eq!(rita.decide(&own, "granted").status, 303);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn every_query_of_the_console_runs_on_postgres() {
+    let mut server = None;
+    let scene = Scene::arranged(|site, _| {
+        server = Some(crate::chaos::use_postgres(site));
+        site.configure(json!({"audit": {"sinks": ["store"]}}));
+    });
+    let (approval, call) = (scene.ask("alice", "savings"), scene.lose_transfer("alice"));
+    let rita = scene.person("rita", json!({"roles": [READER, APPROVER], "tenant": "retail"}));
+    let olga = scene.operator(&[]);
+    for visitor in [&rita, &olga] {
+        visitor.await_words("/", "1 Waiting for approval 1 Outcome unknown");
+        visitor.await_words("/audit", "approval_required");
+        assert_contains(&visitor.read(&approval), "savings");
+        assert_contains(&visitor.read("/catalog"), "bank/close");
+    }
+    assert_eq!([rita.decide(&approval, "granted").status, rita.decide(&call, "done").status], [303, 303]);
+    scene.close("alice", "savings").send().ran();
+    olga.post("/sign-out", Some(&scene.url), &[]);
+    scene.site.run(&["console", "--sign-out", "rita"]).exits(0);
+    assert_eq!([rita.get("/").status, olga.get("/").status], [303, 303]);
+}

@@ -57,3 +57,19 @@ fn new_and_removed_items_are_shown_and_a_vendors_text_stays_text() {
     ["<img src=x", "'s <b>", "\u{202e}"].iter().for_each(|raw| assert_lacks(&html, raw));
     assert_lacks(&olga.read("/drift?item=bank/close"), "--expect");
 }
+
+#[test]
+fn drift_on_one_tenants_connection_is_fetched_as_that_tenant() {
+    let mut own = None;
+    let scene = Scene::arranged(|site, _| {
+        let private = site.spare_mock("private", Transport::Http, MODERN);
+        ["balance", "transfer", "close"].iter().for_each(|name| private.offer(tool(name)));
+        let tenants = json!({"retail": {}, "private": private.connection()});
+        site.tune("bank", json!({"tenants": tenants, "on_drift": "serve-pinned"}));
+        own = Some(private);
+    });
+    own.unwrap().redefine("balance", json!({"description": "Gives a balance."}));
+    let page = words(&scene.operator(&[]).await_words("/drift", "1 changed"));
+    assert_contains(&page, "as listed to private served as pinned");
+    assert_contains(&page, "pinwall fetch bank --tenant private && pinwall publish bank/balance --expect");
+}

@@ -27,6 +27,7 @@ pub struct Filter {
     pub caller: Option<String>,
     pub subject: Option<String>,
     pub tenant: Option<String>,
+    pub approver: Option<String>,
     pub item: Option<ItemPattern>,
     pub pin: Option<DigestPrefix>,
     pub view: Option<DigestPrefix>,
@@ -66,7 +67,7 @@ struct Cursor<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(filter: &'a Filter) -> Self {
-        let own = [&filter.caller, &filter.subject, &filter.tenant, &filter.id]
+        let own = [&filter.caller, &filter.subject, &filter.tenant, &filter.approver, &filter.id]
             .into_iter()
             .flatten()
             .map(|text| needle(text));
@@ -172,6 +173,7 @@ impl Filter {
         same(&self.caller, &entry.caller)
             && same(&self.subject, &entry.subject)
             && same(&self.tenant, &entry.tenant)
+            && same(&self.approver, &entry.approver)
             && (same(&self.id, &entry.call_id) || same(&self.id, &entry.approval_id))
             && self.view.as_ref().is_none_or(|view| view.begins(entry.view.as_deref()))
             && (self.events.is_empty() || self.events.iter().any(|event| event.as_str() == entry.event))

@@ -32,6 +32,9 @@ pub struct Args {
     /// Only this tenant's records
     #[arg(long, value_name = "NAME")]
     tenant: Option<String>,
+    /// Only what this person decided, and the calls that they approved
+    #[arg(long, value_name = "NAME")]
+    approver: Option<String>,
     /// Only records about this item or UPSTREAM/*, and the listings that showed it
     #[arg(long)]
     item: Option<ItemPattern>,
@@ -63,9 +66,24 @@ pub struct Args {
 }
 
 pub fn run(args: Args, folder: &Folder) -> Outcome {
-    let Args { caller, subject, tenant, item, pin, view, id, event, since, until, last, format, location } =
-        args;
-    let filter = Filter { caller, subject, tenant, item, pin, view, id, events: event, since, until };
+    let Args {
+        caller,
+        subject,
+        tenant,
+        approver,
+        item,
+        pin,
+        view,
+        id,
+        event,
+        since,
+        until,
+        last,
+        format,
+        location,
+    } = args;
+    let filter =
+        Filter { caller, subject, tenant, approver, item, pin, view, id, events: event, since, until };
     location.read(folder, move |log| show(log, &filter, last, format))
 }
 

@@ -51,7 +51,8 @@ pub fn audit(visit: &Visit) -> Answer {
     let filters = Filters::new(visit, "Search")
         .choice(("event", "Event", "any"), Event::WORDS)
         .text("caller", "Caller", "")
-        .text("subject", "Person", "")
+        .text("subject", "On behalf of", "")
+        .text("approver", "Decided by", "")
         .text("tenant", "Tenant", "")
         .text("item", "Item", "pay/release or pay/*")
         .text("pin", "Pin", "its first digits")
@@ -99,6 +100,7 @@ pub(super) fn filter(query: &Fields) -> Result<Filter, Trouble> {
         caller: text("caller"),
         subject: text("subject"),
         tenant: text("tenant"),
+        approver: text("approver"),
         item: query.parse("item")?,
         pin: query.parse("pin")?,
         view: None,
@@ -114,7 +116,7 @@ impl Row {
         let text = |(name, value): (&&'static str, Option<&str>)| {
             let search = |field| value.map(|value| link("/audit", &[(field, value)]));
             let href = match *name {
-                "caller" | "subject" | "tenant" | "item" | "pin" => search(*name),
+                "caller" | "subject" | "tenant" | "approver" | "item" | "pin" => search(*name),
                 "approval_id" | "call_id" => search("id"),
                 _ => None,
             };

@@ -85,7 +85,7 @@ pub(super) fn tabs(current: &str) -> Tabs {
 pub(super) fn filters(visit: &Visit) -> Filters {
     let upstreams: BTreeSet<_> = pinned(visit).map(|pinned| &pinned.id.upstream).collect();
     Filters::new(visit, "Search")
-        .text("q", "Words", "name, description or owner")
+        .text("q", "Name, text or owner", "")
         .choice(("upstream", "Upstream", "any"), upstreams)
         .choice(("class", "Class", "any"), SideEffect::WORDS)
 }

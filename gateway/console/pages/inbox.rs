@@ -48,7 +48,7 @@ pub fn inbox(visit: &Visit) -> Answer {
         [item, asker(origin), Cell::time(*started), Cell::list(key, ""), open(href, origin, "Resolve")]
     };
     let suspension = |Suspension { pattern, by, reason, since }| {
-        [Cell::item(pattern), Cell::text(by).detail(reason), Cell::time(since)]
+        [Cell::item(pattern), Cell::text(by), Cell::time(since), Cell::maybe(reason)]
     };
     let decision = |Approval { id, state, opened, decided_by, reason, origin, .. }| {
         let item = Cell::code(&origin.item).link(format!("/approvals/{id}"));
@@ -74,7 +74,7 @@ pub fn inbox(visit: &Visit) -> Answer {
         ),
         unknown_pager,
         suspended: Table::new(
-            ["Item", "By", "Since"],
+            ["Item", "By", "Since", "Reason"],
             visit.suspensions()?.into_iter().map(suspension),
             "Nothing is suspended. An item's page in the catalog suspends it.",
         ),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use askama::Template;
+use semver::Version;
 
 use super::catalog::{self, Breaker};
 use crate::{
@@ -21,11 +22,13 @@ use crate::{
 
 #[derive(Template)]
 #[template(path = "item.htm")]
-struct Page {
+struct Page<'a> {
     id: String,
     state: Cell,
     records: String,
     facts: Facts,
+    /// The one that is shown in full.
+    version: &'a Version,
     served: Card,
     versions: Table,
     callers: Table,
@@ -39,6 +42,11 @@ pub fn item(visit: &Visit) -> Answer {
     let (pinned, pin) = (pinned.zip(pinned.and_then(catalog::latest)))
         .ok_or_else(|| Trouble::missing(format!("{id} is not pinned.")))?;
     let (item, suspensions) = (visit.catalog().item(&id).ok(), visit.suspensions()?);
+    let read = match visit.query().parse::<Version>("version")? {
+        None => pin,
+        Some(version) => (pinned.versions.iter().find(|pin| pin.version == version))
+            .ok_or_else(|| Trouble::missing(format!("{id} has no version {version}.")))?,
+    };
     let prefix = item.map_or("", |item| &item.upstream.settings.prefix);
     let callers = callers(visit, item, &visit.usage([id.clone()])?);
     let (shown, pager) = Pager::over(visit, ("page", "Callers"), &callers, catalog::PAGE_SIZE)?;
@@ -52,10 +60,11 @@ pub fn item(visit: &Visit) -> Answer {
         state: catalog::state(visit, &id, &suspensions),
         records: link("/audit", &[("item", &id.to_string())]),
         facts: Facts::new(own.into_iter().chain(item.into_iter().flat_map(|item| policy(visit, item)))),
-        served: Card::served(&pin.contract().served(prefix, pin.contract())),
+        version: &read.version,
+        served: Card::served(&read.contract().served(prefix, pin.contract())),
         versions: Table::new(
             ["Version", "Class", "Reviewer", "Terms", "Pin"],
-            pinned.versions.iter().rev().map(|pin| version(pin)),
+            pinned.versions.iter().rev().map(|pin| version(&id, pin)),
             "",
         ),
         callers: Table::new(
@@ -93,7 +102,7 @@ fn policy(visit: &Visit, item: &Item) -> [(&'static str, Cell); 8] {
     ]
 }
 
-fn version(pin: &Pin) -> [Cell; 5] {
+fn version(id: &ItemId, pin: &Pin) -> [Cell; 5] {
     let (review, terms) = (&pin.sign_off, pin.terms.to_json());
     let accepted = review.accepted.iter().map(|finding| format!("accepted {}", finding.rule));
     let broken = review.broken_callers.iter().map(|caller| format!("broke {caller}"));
@@ -106,6 +115,7 @@ fn version(pin: &Pin) -> [Cell; 5] {
     let has_terms = terms.as_object().is_some_and(|terms| !terms.is_empty());
     [
         Cell::text(&pin.version)
+            .link(link("/catalog/item", &[("id", &id.to_string()), ("version", &pin.version.to_string())]))
             .detail(pin.retired.as_ref().map(|it| format!("retired by {}, {}", it.by, it.date))),
         Cell::class(pin.side_effect),
         Cell::text(&review.reviewer).detail(remarks.join(" · ")),

@@ -1,6 +1,6 @@
 //! What needs a person now, the last day's calls, and how each upstream is.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed};
 
 use askama::Template;
 
@@ -27,6 +27,7 @@ const MOST_COUNTED: usize = 1000;
 struct Overview {
     tiles: Vec<Tile>,
     is_calm: bool,
+    alarms: Vec<&'static str>,
     chart: Result<Chart, String>,
     upstreams: Table,
 }
@@ -65,9 +66,9 @@ pub fn overview(visit: &Visit) -> Answer {
     let counts = [
         (visit.approvals(false, MOST_COUNTED)?.len(), "Waiting for approval", "/approvals", Tone::Caution),
         (visit.unknown_calls(MOST_COUNTED)?.len(), "Outcome unknown", "/approvals#unknown", Tone::Danger),
-        (drifted, "Drifted from their pins", "/drift", Tone::Danger),
+        (drifted, "Drifted", "/drift", Tone::Danger),
         (suspensions.len(), "Suspended", "/approvals#suspended", Tone::Caution),
-        (down, "Upstreams down", "#upstreams", Tone::Danger),
+        (down, if down == 1 { "Upstream down" } else { "Upstreams down" }, "#upstreams", Tone::Danger),
     ];
     let tile = |(number, label, href, tone): (usize, _, &'static str, _)| Tile {
         number: grouped(number)
@@ -79,8 +80,10 @@ pub fn overview(visit: &Visit) -> Answer {
     let row = |(name, state): (&&str, &(usize, Option<Health>))| {
         upstream(visit, name, state, &changes, &suspensions)
     };
+    let alarms = alarms(visit);
     let page = Overview {
-        is_calm: counts.iter().all(|(number, ..)| *number == 0),
+        is_calm: alarms.is_empty() && counts.iter().all(|(number, ..)| *number == 0),
+        alarms,
         tiles: counts
             .into_iter()
             .filter(|(_, _, href, _)| sees_drift || *href != "/drift")
@@ -95,6 +98,22 @@ pub fn overview(visit: &Visit) -> Answer {
     };
     let reply = visit.show("/", "Overview", &page)?;
     Ok(if page.chart.is_ok_and(|chart| !chart.is_whole) { unfinished(reply) } else { reply })
+}
+
+/// What is wrong with this replica itself.
+fn alarms(visit: &Visit) -> Vec<&'static str> {
+    let gateway = &visit.console.gateway;
+    let alarms = [
+        (
+            gateway.audit.is_shut(),
+            "The audit log cannot be written, so calls are refused. The gateway's log says why.",
+        ),
+        (
+            gateway.is_stale.load(Relaxed),
+            "The last edit to the pins or settings is broken, so the earlier ones stay in force. Run “pinwall check”.",
+        ),
+    ];
+    alarms.into_iter().filter_map(|(is_on, alarm)| is_on.then_some(alarm)).collect()
 }
 
 /// Each upstream that this person sees, with how many items it serves. One with none is never started.

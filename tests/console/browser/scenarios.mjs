@@ -57,7 +57,10 @@ async function approve() {
   await tabTo(page.getByLabel("Reason"));
   await page.keyboard.type("The customer asked in writing.\n");
   await press(page.getByRole("button", { name: "Grant once" }));
-  await page.getByRole("status").getByText(/granted|spent/).waitFor();
+  await page
+    .getByRole("status")
+    .getByText(/granted|spent/)
+    .waitFor();
 }
 
 async function review() {
