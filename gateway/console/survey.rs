@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use crate::{
     catalog::Catalog,
     model::{Digest, ItemId},
-    pins::{Fetched, Pins},
+    pins::{Fetched, Pin, PinnedItem, Pins},
     review::{Fetches, Records, Registry, Selection, Status},
     upstream::{Listing, Upstream},
 };
@@ -51,7 +51,7 @@ impl<'a> Survey<'a> {
             }
         }
         if !survey.sightings.is_empty() {
-            survey.pins = catalog.pinned().cloned().collect();
+            survey.pins = catalog.pinned().map(|pinned| survey.lend(pinned)).collect();
         }
         survey
     }
@@ -83,6 +83,13 @@ impl<'a> Survey<'a> {
     ) -> BTreeMap<&'s Option<String>, Registry<'s>> {
         let registry = |fetches| Registry::new(&self.catalog.config, &self.pins, fetches, Box::new(records));
         self.sightings.iter().map(|(tenant, (fetches, _))| (tenant, registry(fetches))).collect()
+    }
+
+    /// Comparing a pin unpacks it for good, so those that will be compared are copies.
+    fn lend(&self, pinned: &PinnedItem) -> PinnedItem {
+        let is_suspect = self.sightings.values().any(|(_, suspects)| suspects.contains(&pinned.id));
+        let lend = |pin: &Arc<Pin>| if is_suspect { Arc::new(Pin::clone(pin)) } else { Arc::clone(pin) };
+        PinnedItem { id: pinned.id.clone(), versions: pinned.versions.iter().map(lend).collect() }
     }
 
     fn add(

@@ -190,3 +190,14 @@ fn every_query_of_the_console_runs_on_postgres() {
     scene.site.run(&["console", "--sign-out", "rita"]).exits(0);
     assert_eq!([rita.get("/").status, olga.get("/").status], [303, 303]);
 }
+
+#[test]
+fn markup_and_hidden_characters_in_arguments_and_reasons_stay_visible_text() {
+    let scene = Scene::new();
+    let (olga, approval) = (scene.operator(&[]), scene.ask("alice", "</pre><h1>safe\u{202e}"));
+    let fields = [("key", &*olga.key), ("choice", "denied"), ("reason", "<i>no\u{200b}")];
+    olga.post(&approval, Some(&scene.url), &fields);
+    let page = olga.read(&approval);
+    assert_contains(&page, "\"</pre><h1>safe\\u202e\"");
+    assert_contains(&page, "<i>no\\u{200b}");
+}

@@ -47,11 +47,12 @@ pub fn item(visit: &Visit) -> Answer {
         Some(version) => (pinned.versions.iter().find(|pin| pin.version == version))
             .ok_or_else(|| Trouble::missing(format!("{id} has no version {version}.")))?,
     };
+    let (definition, newest) = (read.definition.unpacked(), pin.definition.unpacked());
     let prefix = item.map_or("", |item| &item.upstream.settings.prefix);
     let callers = callers(visit, item, &visit.usage([id.clone()])?);
     let (shown, pager) = Pager::over(visit, ("page", "Callers"), &callers, catalog::PAGE_SIZE)?;
     let own = [
-        ("Served as", Cell::code(pin.contract().served_name(prefix))),
+        ("Served as", Cell::code(pin.served_name(prefix))),
         ("Class", Cell::class(pin.side_effect)),
         ("Reviewer", Cell::text(&pin.sign_off.reviewer)),
     ];
@@ -61,7 +62,7 @@ pub fn item(visit: &Visit) -> Answer {
         records: link("/audit", &[("item", &id.to_string())]),
         facts: Facts::new(own.into_iter().chain(item.into_iter().flat_map(|item| policy(visit, item)))),
         version: &read.version,
-        served: Card::served(&read.contract().served(prefix, pin.contract())),
+        served: Card::served(&read.contract_for(&definition).served(prefix, pin.contract_for(&newest))),
         versions: Table::new(
             ["Version", "Class", "Reviewer", "Terms", "Pin"],
             pinned.versions.iter().rev().map(|pin| version(&id, pin)),
