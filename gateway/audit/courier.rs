@@ -3,7 +3,10 @@
 //! A record is acknowledged only once it is durable in the chain, so a crash can repeat one but not
 //! lose it. The copies share an `outbox_id`.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -26,6 +29,7 @@ pub struct Courier {
     flusher: Flusher,
     /// Queued for the writer, and not yet acknowledged.
     carrying: Vec<RecordId>,
+    usage_saved: Instant,
 }
 
 impl Flusher {
@@ -39,7 +43,7 @@ impl Flusher {
 
 impl Courier {
     pub fn new(store: Store, flusher: Flusher) -> Self {
-        Self { store, flusher, carrying: Vec::new() }
+        Self { store, flusher, carrying: Vec::new(), usage_saved: Instant::now() }
     }
 
     /// Makes one last round after `stop`.
@@ -63,8 +67,12 @@ impl Courier {
         // Usage is counted as the writer takes each record. A failure here is the writer's to report.
         if last {
             let _ = self.flusher.flush(false).await;
+        } else if !self.flusher.shared.usage.are_due(self.usage_saved.elapsed()) {
+            return Ok(());
         }
-        self.flusher.shared.usage.flush(&self.store).await.map_err(Error::store)
+        self.flusher.shared.usage.flush(&self.store).await.map_err(Error::store)?;
+        self.usage_saved = Instant::now();
+        Ok(())
     }
 
     async fn carry_page(&mut self) -> Result<usize, Error> {

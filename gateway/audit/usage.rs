@@ -1,5 +1,7 @@
 //! Who called which version of what, counted from the lines that the writer handles anyway.
 
+use std::time::Duration;
+
 use foldhash::HashMap;
 use jiff::Timestamp;
 use memchr::memmem::Finder;
@@ -14,6 +16,9 @@ use crate::{
 
 /// Distinct callers, items and versions that are remembered while the store is down.
 const MAX_TALLIES: usize = 1_000_000;
+/// Saving one costs a sixth of a call, so the more there are, the longer they gather.
+const WAIT_PER_TALLY: Duration = Duration::from_millis(20);
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 type Stamp = [u8; STAMP_BYTES];
 
@@ -33,6 +38,11 @@ impl Tallies {
                 add(&mut tallies, &members[..end], 1, stamp);
             }
         }
+    }
+
+    pub fn are_due(&self, waited: Duration) -> bool {
+        let count = u32::try_from(self.0.lock().len()).unwrap_or(u32::MAX);
+        waited >= (WAIT_PER_TALLY * count).min(LONGEST_WAIT)
     }
 
     /// What the store does not take is kept for the next time.

@@ -135,7 +135,16 @@ impl Text {
 
     pub fn array<'a>(items: impl IntoIterator<Item = Raw<'a>>) -> Self {
         let items: Vec<_> = items.into_iter().map(Raw::bytes).collect();
-        Self::written([b"[", &*items.join(&b','), b"]"].concat())
+        let mut out = Vec::with_capacity(items.iter().map(|item| item.len() + 1).sum::<usize>() + 2);
+        out.push(b'[');
+        for item in items {
+            if out.len() > 1 {
+                out.push(b',');
+            }
+            out.extend_from_slice(item);
+        }
+        out.push(b']');
+        Self::written(out)
     }
 
     pub fn get(&self, key: &str) -> Option<Self> {

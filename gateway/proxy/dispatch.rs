@@ -165,14 +165,15 @@ async fn handle(
     };
     gateway.check_toolset(&request)?;
     let list = |kind, field| list(&gateway, &request, method, kind, field, modern).map(Reply::from);
+    // Large futures are boxed, or every open stream would have room for the largest.
     match (method, session.filter(|_| !modern)) {
         (method::CALL_TOOL | method::GET_PROMPT | method::READ_RESOURCE, None) => {
-            let mut reply = input::one_round(gateway, request, method).await;
+            let mut reply = Box::pin(input::one_round(gateway, request, method)).await;
             reply.parking.iter_mut().for_each(|parking| parking.keep());
             Ok(reply)
         }
         (method::CALL_TOOL | method::GET_PROMPT | method::READ_RESOURCE, Some(session)) => {
-            Ok(input::all_rounds(gateway, request, method, &session).await)
+            Ok(Box::pin(input::all_rounds(gateway, request, method, &session)).await)
         }
         (method::LIST_TOOLS, _) => list(ListKind::Tools, "tools"),
         (method::LIST_PROMPTS, _) => list(ListKind::Prompts, "prompts"),
@@ -220,7 +221,7 @@ fn list(
         return Err(RpcError::invalid_params("Invalid cursor"));
     }
     gateway.show(&request.identity, &request.view, kind, method);
-    Ok(Members::default().with(field, request.view.shelf(kind).list(modern).clone()))
+    Ok(Members::default().with(field, request.view.shelf(kind).list(modern)))
 }
 
 fn greeting(gateway: &Gateway, request: &Request, profile: Profile, method: &str) -> Members {

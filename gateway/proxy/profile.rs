@@ -37,7 +37,9 @@ pub(super) struct Profile {
 
 impl Parsed {
     pub fn new(wire::Request { id, method, params }: wire::Request) -> Self {
-        let mut params = Members::of(&params);
+        // Its parts share the connection's buffer, which a stream would keep for days.
+        let own = |part: Text| if method == method::LISTEN { part.raw().to_text() } else { part };
+        let (id, mut params) = (own(id), Members::of(&own(params)));
         let sent = params.remove("_meta").unwrap_or(Text::EMPTY_OBJECT);
         let (version, capabilities, log_level, progress_token, key, trace) = Default::default();
         let mut parsed =

@@ -325,7 +325,8 @@ impl Reader<'_> {
         }
         let value =
             entry.scan().and_then(Value::from_raw).map_err(|error| format!("its definition has {error}"))?;
-        let definition = value.to_text();
+        // Copied, as a writer leaves room to spare.
+        let definition = value.to_text().raw().to_text();
         let secrets = &self.channel.secrets;
         if secrets.may_be_in(definition.bytes()) && value.strings().any(|text| secrets.redact(text) != text) {
             return Err("its definition holds a credential that the gateway gave it".to_owned());

@@ -90,11 +90,14 @@ impl Estate {
         self.site.write("policies/callers.toml", &policy)
     }
 
-    /// Takes one tool of every upstream from everyone, which changes every view.
-    pub fn withdraw_a_tool(&self) -> Result<()> {
+    /// Takes one tool of every upstream from everyone, or gives it back, which changes every view.
+    pub fn withdraw_a_tool(&self, is_withdrawn: bool) -> Result<()> {
         let tool = Tool::Search(self.size.tools_each - 1).name();
         let rule = |mock: &Mock| format!("[access.'{}/{tool}']\nscopes = ['nobody']\n", mock.name);
-        self.site.write("policies/withdrawn.toml", &self.mocks.iter().map(rule).collect::<String>())
+        self.site.write(
+            "policies/withdrawn.toml",
+            &self.mocks.iter().filter(|_| is_withdrawn).map(rule).collect::<String>(),
+        )
     }
 
     /// One call by this caller to the first upstream.

@@ -11,6 +11,13 @@ use crate::process::{Server, output, two_cores};
 const CALLS: usize = 10_000;
 /// Long enough for the audit log to write what it has gathered.
 const SETTLING: Duration = Duration::from_secs(1);
+/// valgrind slows calls but not the clock, so work that goes by the clock would count many times over.
+/// These poll the files and save usage counts; a read does nothing else in the store.
+const BY_THE_CLOCK: [&str; 3] = [
+    "pinwall::app::reconciler::stamp",
+    "pinwall::audit::courier::Courier::run::*",
+    "pinwall::store::worker::session::Session::run",
+];
 
 /// A gateway under callgrind, once every caller has called and every tool has been called.
 pub struct Counter<'a> {
@@ -20,16 +27,16 @@ pub struct Counter<'a> {
 }
 
 impl<'a> Counter<'a> {
-    /// valgrind slows calls but not the clock, so work that goes by the clock would count many times over.
-    /// The two kinds that grow with the installation are left out: listing upstreams and polling files.
     pub async fn start(estate: &'a Estate) -> Result<Self> {
+        // Listing the upstreams again goes by the clock too.
         estate.configure("refresh = '1h'\nstart_timeout = '10m'\n")?;
         let (root, (_, core)) = (estate.site.root(), two_cores()?);
         let mut valgrind = Command::new("valgrind");
         valgrind
             .current_dir(root)
             .args(["--tool=callgrind", "--callgrind-out-file=counts", "--instr-atstart=no"])
-            .args(["--toggle-collect=pinwall::app::reconciler::stamp", "--collect-atstart=yes"])
+            .args(BY_THE_CLOCK.map(|function| format!("--toggle-collect={function}")))
+            .arg("--collect-atstart=yes")
             .arg(&estate.site.program)
             .args(["-C", ".", "serve"]);
         let server =

@@ -88,10 +88,6 @@ async fn operate(estate: &Estate, hold: Duration, verdict: &mut Verdict) -> Resu
 
     let resident = |server: &Server| server.usage().map(|usage| format!("{:.0} MiB", usage.resident_mib));
     verdict.note("Memory at the start", resident(&server)?);
-    estate.call_around(LARGE.callers, 0..LARGE.callers).await?;
-    verdict.note("Memory once every caller and tool has had a call", resident(&server)?);
-    estate.list_around().await?;
-    verdict.note("Memory once 1,000 callers have listed their tools", resident(&server)?);
     let mut streams = open_streams(estate).await?;
     verdict.note("Memory with 10,000 streams open", resident(&server)?);
     let before = server.usage()?.cpu_seconds;
@@ -99,17 +95,12 @@ async fn operate(estate: &Estate, hold: Duration, verdict: &mut Verdict) -> Resu
     let share = (server.usage()?.cpu_seconds - before) / hold.as_secs_f64();
     verdict.note("CPU while they are held and nobody calls", format!("{:.1}% of a core", share * 100.0));
 
-    estate.admit(&["newcomer"])?;
-    let watch = Stopwatch::start(&server)?;
-    server.hang_up()?;
-    while estate.call_as("newcomer").await.is_err() {
-        sleep(Duration::from_millis(20)).await;
-    }
+    let watch = admit(estate, &server, "newcomer").await?;
     watch.report("Reload, until a new key's call is answered", &server, verdict)?;
     // What is left of one reload must not count towards the next.
     sleep(QUICK).await;
 
-    estate.withdraw_a_tool()?;
+    estate.withdraw_a_tool(true)?;
     let watch = Stopwatch::start(&server)?;
     server.hang_up()?;
     for stream in &mut streams {
@@ -120,7 +111,28 @@ async fn operate(estate: &Estate, hold: Duration, verdict: &mut Verdict) -> Resu
     let peak = server.usage()?.peak_mib;
     let (figure, target) = (format!("{peak:.0} MiB"), format!("under {MOST_MIB} MiB"));
     verdict.require("Peak memory over all of that", figure, target, peak < MOST_MIB);
+
+    estate.withdraw_a_tool(false)?;
+    admit(estate, &server, "second").await?;
+    sleep(QUICK).await;
+    estate.call_around(LARGE.callers, 0..LARGE.callers).await?;
+    verdict.note("Memory once every caller and every tool has also had a call", resident(&server)?);
+    estate.list_around().await?;
+    verdict.note("Memory once 1,000 callers have also listed their tools", resident(&server)?);
+    admit(estate, &server, "third").await?;
+    verdict.note("Peak memory after one more reload", format!("{:.0} MiB", server.usage()?.peak_mib));
     server.stop().await
+}
+
+/// Adds a caller, and returns once it is served, with a stopwatch that began at the signal.
+async fn admit(estate: &Estate, server: &Server, newcomer: &str) -> Result<Stopwatch> {
+    estate.admit(&[newcomer])?;
+    let watch = Stopwatch::start(server)?;
+    server.hang_up()?;
+    while estate.call_as(newcomer).await.is_err() {
+        sleep(Duration::from_millis(20)).await;
+    }
+    Ok(watch)
 }
 
 /// One for each caller, half of them in each era.
