@@ -16,10 +16,11 @@ use tokio::time::sleep;
 use super::drift::has_drifted;
 use crate::{
     call::Gateway,
-    proxy,
+    proxy::{self, Traffic},
     store::CallState,
     telemetry::{Rejection, Telemetry},
     upstream::Health,
+    wire::budget,
 };
 
 pub(super) const SCOPE: &str = "pinwall.metrics";
@@ -33,7 +34,7 @@ struct StoreReading {
     unresolved: AtomicUsize,
 }
 
-pub(super) fn register(telemetry: &Telemetry, gateway: &Arc<Gateway>) {
+pub(super) fn register(telemetry: &Telemetry, gateway: &Arc<Gateway>, traffic: &Arc<Traffic>) {
     if !telemetry.has_metrics() {
         return;
     }
@@ -55,6 +56,15 @@ pub(super) fn register(telemetry: &Telemetry, gateway: &Arc<Gateway>) {
     gauge("pinwall.unresolved_calls", "Calls in the store whose outcome is unknown", |_, store| {
         store.unresolved.load(Relaxed)
     });
+
+    let load = |name, about, read: fn(&Traffic) -> usize| {
+        let traffic = Arc::clone(traffic);
+        telemetry.gauge(name, about, move || read(&traffic));
+    };
+    load("pinwall.connections", "Open connections of callers", Traffic::connections);
+    load("pinwall.streams", "Open listening streams", Traffic::streams);
+    load("pinwall.sessions", "Sessions that are remembered", Traffic::sessions);
+    telemetry.gauge("pinwall.buffered_bytes", "Large requests and results in memory", budget::held);
 
     let by_upstream = |name, about, read: fn(&Gateway) -> BTreeMap<String, usize>| {
         let gateway = Arc::clone(gateway);

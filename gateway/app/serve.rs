@@ -58,8 +58,8 @@ pub async fn serve(folder: &Folder, listen: Listen<'_>) -> Result<(), Error> {
     };
     let telemetry = start_telemetry(&loaded, caller.is_some())?;
     let app = App::start(folder, &loaded).await?;
-    let (gateway, traffic) = (Arc::clone(&app.gateway), Arc::new(Traffic::default()));
-    metrics::register(&telemetry, &gateway);
+    let (gateway, traffic) = (Arc::clone(&app.gateway), Arc::new(Traffic::new(&app.gateway.limits)));
+    metrics::register(&telemetry, &gateway, &traffic);
     let mut listening = false;
     let serving = async {
         let reconcile =

@@ -15,6 +15,8 @@ use crate::{
 
 const ATTEMPTS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(40);
+/// How often a slow call looks whether the gateway has stopped. Being told would cost every call a shared lock.
+const GLANCE: Duration = Duration::from_millis(250);
 
 /// A request that has been handed to the upstream. Dropping it cancels the request.
 pub(super) struct Flight {
@@ -79,8 +81,22 @@ impl Call {
     /// Sends until something other than a fault comes back. An error means that a request marked
     /// `once` never left; such a request is never sent again after it may have.
     pub(super) async fn fly(&self, outgoing: &Outgoing, round: &Round) -> Result<(Flight, Arrival), Refusal> {
+        let (breaker, principal) =
+            (self.offer.item().upstream.breaker(self.principal()), self.principal().id());
+        if !round.is_parked() && breaker.is_some_and(|breaker| !breaker.admits(principal)) {
+            return Err(Refusal::unavailable("its breaker is open"));
+        }
         let operation = Operation::sending(self.offer.series(self.method), outgoing.trace.as_deref());
         let flown = self.persist(outgoing, round).await;
+        match (&flown, breaker) {
+            (
+                Ok((_, Arrival::Lost(_) | Arrival::TimedOut))
+                | Err(Refusal::Unanswered(_) | Refusal::Unavailable(_)),
+                Some(breaker),
+            ) => breaker.failed(principal),
+            (Ok(_), Some(breaker)) => breaker.answered(),
+            _ => {}
+        }
         operation.end(Ending::of(match &flown {
             Ok((_, arrival)) => arrival.error_type(),
             Err(refusal) => Some(refusal.error_type()),
@@ -112,7 +128,10 @@ impl Call {
                 },
             };
             let cause = self.check_login(cause)?;
-            if attempt == ATTEMPTS || !self.gateway.rates.may_retry(self.principal().id()) {
+            if attempt == ATTEMPTS
+                || self.offer.item().upstream.is_shut_down()
+                || !self.gateway.rates.may_retry(self.principal().id())
+            {
                 return Err(unanswered.unwrap_or_else(|| Refusal::unavailable(cause)));
             }
             sleep((FIRST_PAUSE * attempt.pow(2)).mul_f32(0.5 + fastrand::f32())).await;
@@ -186,9 +205,19 @@ impl Call {
     async fn follow(&self, flight: &mut Flight, round: &Round) -> Result<Arrival, Cause> {
         let settings = &self.offer.item().upstream.settings;
         let began = Instant::now();
-        let mut deadline = began + settings.timeout;
+        let (mut deadline, mut glance) = (began + settings.timeout, began + GLANCE);
         loop {
-            let Ok(event) = timeout_at(deadline, flight.exchange.next()).await else {
+            let Ok(event) = timeout_at(deadline.min(glance), flight.exchange.next()).await else {
+                if self.offer.item().upstream.is_shut_down() {
+                    return match flight.exchange.unanswered(Cause::new("the gateway stopped")) {
+                        Failure::NeverSent(cause) => Err(cause),
+                        failure => Ok(Arrival::Lost(failure.into())),
+                    };
+                }
+                if glance < deadline {
+                    glance = Instant::now() + GLANCE;
+                    continue;
+                }
                 return match flight.exchange.unanswered(Cause::new(TIMED_OUT)) {
                     Failure::NeverSent(cause) => Err(cause),
                     _ => Ok(Arrival::TimedOut),

@@ -40,6 +40,8 @@ pub struct Gateway {
     /// Ends long streams, and the wait for late results.
     pub stopping: CancellationToken,
     pub searcher: Searcher,
+    /// One for each caller's subscription to a resource.
+    pub subscriptions: Arc<Semaphore>,
     /// The files on disk were refused, so an earlier configuration is in force.
     pub is_stale: AtomicBool,
     pub(super) rates: Rates,
@@ -53,6 +55,7 @@ impl Gateway {
     pub fn new(catalog: Catalog, store: Store, audit: Audit, notifier: Notifier, vault: Vault) -> Self {
         Self {
             limits: catalog.config.settings.limits,
+            subscriptions: Arc::new(Semaphore::new(catalog.config.settings.limits.subscriptions)),
             catalog: ArcSwap::from_pointee(catalog),
             swapped: watch::Sender::new(()),
             suspended: ArcSwap::default(),

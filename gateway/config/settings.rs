@@ -180,6 +180,19 @@ pub struct Limits {
     pub input_rounds: usize,
     /// `check` warns of a view that costs more.
     pub view_tokens: usize,
+    /// On the MCP listener.
+    pub connections: usize,
+    /// Listening streams. One principal gets at most half.
+    pub streams: usize,
+    /// Callers' sessions that are remembered.
+    pub sessions: usize,
+    pub subscriptions: usize,
+    /// Large requests and results in memory, all together.
+    pub buffered_bytes: usize,
+    /// For a client to send a request, or to take more of a response.
+    pub client_timeout: Duration,
+    /// Unanswered calls in a row that open an upstream's breaker.
+    pub breaker_failures: usize,
 }
 
 impl Default for Limits {
@@ -196,6 +209,13 @@ impl Default for Limits {
             open_approvals: 100,
             input_rounds: 10,
             view_tokens: 20_000,
+            connections: 32_000,
+            streams: 24_000,
+            sessions: 100_000,
+            subscriptions: 50_000,
+            buffered_bytes: 512 << 20,
+            client_timeout: Duration::from_secs(30),
+            breaker_failures: 20,
         }
     }
 }

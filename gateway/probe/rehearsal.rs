@@ -45,7 +45,8 @@ impl Rehearsal {
         }
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let (address, app) = (listener.local_addr()?, App::start(&folder, &loaded).await?);
-        tokio::spawn(proxy::serve_http(Arc::clone(&app.gateway), Arc::default(), listener, address, None));
+        let traffic = Arc::new(proxy::Traffic::new(&app.gateway.limits));
+        tokio::spawn(proxy::serve_http(Arc::clone(&app.gateway), traffic, listener, address, None));
         Ok(Self { address, keys, loaded, pins, app, _state: state })
     }
 

@@ -17,11 +17,11 @@ use tokio::{
 };
 use tokio_util::task::TaskTracker;
 
-use super::dispatch::Answer;
+use super::{dispatch::Answer, traffic::StreamPlace};
 use crate::{
     json::{Rope, Text},
     store::Receipt,
-    wire::sse,
+    wire::{budget, sse},
 };
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -45,6 +45,7 @@ struct Stream {
     work: Work,
     asides: mpsc::Receiver<Text>,
     quiet: Pin<Box<Sleep>>,
+    _place: Option<StreamPlace>,
 }
 
 impl Work {
@@ -78,8 +79,14 @@ impl Drop for Work {
 }
 
 impl Body {
-    pub fn json(message: Rope, receipts: Vec<Receipt>) -> Self {
-        Self { ready: message.into_pieces().collect(), receipts, stream: None }
+    pub fn json(message: Rope) -> Self {
+        Self { ready: message.into_pieces().collect(), ..Self::default() }
+    }
+
+    /// It counts against `buffered_bytes` until it has been written.
+    pub fn answer(Answer { message, receipts, is_shared, .. }: Answer) -> Self {
+        let pieces = message.into_pieces().map(|piece| if is_shared { piece } else { budget::hold(piece) });
+        Self { ready: pieces.collect(), receipts, stream: None }
     }
 
     pub fn whole(bytes: Bytes) -> Self {
@@ -88,8 +95,15 @@ impl Body {
 
     /// Sends `first`, then the asides as they come, and the answer last.
     pub fn events(first: Bytes, asides: mpsc::Receiver<Text>, work: Work) -> Self {
-        let stream = Stream { work, asides, quiet: Box::pin(sleep(KEEP_ALIVE)) };
+        let stream = Stream { work, asides, quiet: Box::pin(sleep(KEEP_ALIVE)), _place: None };
         Self { ready: [first].into(), receipts: Vec::new(), stream: Some(Box::new(stream)) }
+    }
+
+    /// Keeps the place for as long as this is an open stream.
+    pub fn occupy(&mut self, place: Option<StreamPlace>) {
+        if let Some(stream) = &mut self.stream {
+            stream._place = place;
+        }
     }
 
     fn poll_stream(&mut self, cx: &mut Context<'_>) -> Poll<()> {
@@ -99,7 +113,7 @@ impl Body {
                 self.ready.push_back(event(&aside));
             }
             if let Some(answer) = answer {
-                self.ready.push_back(sse::event(answer.message.into_pieces()));
+                self.ready.push_back(budget::hold(sse::event(answer.message.into_pieces())));
                 self.receipts = answer.receipts;
             }
             self.stream = None;

@@ -76,7 +76,7 @@ pub(super) fn metadata(gateway: &Gateway, head: &Parts) -> Option<Result<Respons
         Method::GET | Method::HEAD => {
             let mut document = Rope::new();
             document.text(&describe(settings, &resource).to_text());
-            Ok(respond(StatusCode::OK, headers::JSON, Body::json(document, Vec::new())))
+            Ok(respond(StatusCode::OK, headers::JSON, Body::json(document)))
         }
         Method::OPTIONS if head.headers.contains_key(ORIGIN) => Ok(empty(StatusCode::NO_CONTENT)),
         _ => Err(Rebuff::new(StatusCode::METHOD_NOT_ALLOWED, "Ask for this with GET")

@@ -46,19 +46,26 @@ pub(super) struct Answer {
     pub message: Rope,
     pub error_code: Option<i64>,
     pub receipts: Vec<Receipt>,
+    /// A list, whose bytes belong to the catalog and cost nothing more while they are written.
+    pub is_shared: bool,
 }
 
 impl Answer {
     pub fn new(id: Option<&Text>, reply: Reply) -> Self {
         let error_code = reply.outcome.as_ref().err().map(|error| error.code);
-        Self { message: wire::response(id, reply.outcome.as_ref()), error_code, receipts: reply.receipts }
+        Self {
+            message: wire::response(id, reply.outcome.as_ref()),
+            error_code,
+            receipts: reply.receipts,
+            is_shared: false,
+        }
     }
 
     /// `None` if no member of the batch has an answer.
     pub fn batch(answers: impl Iterator<Item = Self>) -> Option<Self> {
         let mut answers = answers.peekable();
         answers.peek()?;
-        let mut all = Self { message: Rope::new(), error_code: None, receipts: Vec::new() };
+        let mut all = Self { message: Rope::new(), error_code: None, receipts: Vec::new(), is_shared: false };
         for (index, answer) in answers.enumerate() {
             all.message.literal(if index == 0 { b"[" } else { b"," });
             answer.message.into_pieces().for_each(|piece| all.message.literal(&piece));
@@ -94,7 +101,7 @@ pub(super) async fn answer(gateway: Arc<Gateway>, sender: Sender, parsed: Parsed
     };
     operation.end(reply.ending.with(&reply.outcome));
     translate::for_revision(&mut reply.outcome, revision, method);
-    Some(Answer::new(Some(&id), reply))
+    Some(Answer { is_shared: method.ends_with("/list"), ..Answer::new(Some(&id), reply) })
 }
 
 /// Scans what a caller sent. An error comes with the request's id, if that can be made out.

@@ -14,12 +14,11 @@ use tokio::time::timeout;
 
 use super::body::Body;
 use crate::{
-    config::Settings,
+    config::{Limits, Settings},
     json::Text,
-    wire::{self, RpcError, headers},
+    telemetry::Rejection,
+    wire::{self, RpcError, budget::Claim, headers, names::code},
 };
-
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A request that is turned away with an HTTP status.
 pub(super) struct Rebuff(Box<Response<Body>>);
@@ -30,7 +29,18 @@ impl Rebuff {
     }
 
     pub fn of(status: StatusCode, id: Option<&Text>, error: &RpcError) -> Self {
-        Self(Box::new(respond(status, headers::JSON, Body::json(wire::response(id, Err(error)), Vec::new()))))
+        Self(Box::new(respond(status, headers::JSON, Body::json(wire::response(id, Err(error))))))
+    }
+
+    /// Nothing was run, so the client may try again, at this replica or another.
+    pub fn overloaded(reason: Rejection) -> Self {
+        let message = format!("The gateway is at its limit of {reason}; try again shortly");
+        Self::shed(reason, StatusCode::SERVICE_UNAVAILABLE, &message)
+    }
+
+    pub fn shed(reason: Rejection, status: StatusCode, message: &str) -> Self {
+        reason.count();
+        Self::of(status, None, &RpcError::new(code::REFUSED, message)).with(header::RETRY_AFTER, 1.into())
     }
 
     pub fn with(mut self, name: HeaderName, value: HeaderValue) -> Self {
@@ -135,35 +145,37 @@ pub(super) fn accepts(sent: &HeaderMap, media_type: &str) -> bool {
     !sent.contains_key(ACCEPT) || ranges.any(|range| covers(essence(range)))
 }
 
-pub(super) async fn read_body(mut body: Incoming, limit: usize) -> Result<Bytes, Rebuff> {
-    let reading = async {
-        let mut whole = BytesMut::new();
-        while whole.len().saturating_add(body.size_hint().lower().try_into().unwrap_or(usize::MAX)) <= limit {
-            let Some(frame) = body.frame().await else { return Ok(Some(whole.freeze())) };
-            let piece = frame?.into_data().unwrap_or_default();
-            if whole.is_empty() && body.is_end_stream() && piece.len() <= limit {
-                return Ok(Some(piece));
-            }
-            whole.extend_from_slice(&piece);
-        }
-        Ok::<_, hyper::Error>(None)
+pub(super) async fn read_body(mut body: Incoming, limits: &Limits) -> Result<Bytes, Rebuff> {
+    let Ok(read) = timeout(limits.client_timeout, collect(&mut body, limits)).await else {
+        Rejection::SlowClient.count();
+        return Err(Rebuff::new(StatusCode::REQUEST_TIMEOUT, "The request's body took too long"));
     };
-    match timeout(BODY_TIMEOUT, reading).await {
-        Ok(Ok(Some(whole))) => Ok(whole),
-        Ok(Ok(None)) => {
-            discard(body);
-            Err(Rebuff::new(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("The request is longer than the limit of {limit} bytes"),
-            ))
+    read.inspect_err(|_| discard(body))
+}
+
+async fn collect(body: &mut Incoming, limits: &Limits) -> Result<Bytes, Rebuff> {
+    let (limit, mut whole, mut claim) = (limits.request_bytes, BytesMut::new(), Claim::default());
+    let broken = |_| Rebuff::new(StatusCode::BAD_REQUEST, "The request's body broke off");
+    while whole.len().saturating_add(body.size_hint().lower().try_into().unwrap_or(usize::MAX)) <= limit {
+        let Some(frame) = body.frame().await else { return Ok(claim.follow(whole.freeze())) };
+        let piece = frame.map_err(broken)?.into_data().unwrap_or_default();
+        if whole.len() + piece.len() > limit {
+            break;
         }
-        Ok(Err(_)) => Err(Rebuff::new(StatusCode::BAD_REQUEST, "The request's body broke off")),
-        Err(_) => Err(Rebuff::new(StatusCode::REQUEST_TIMEOUT, "The request's body took too long")),
+        if !claim.try_resize(whole.len() + piece.len(), limits.buffered_bytes) {
+            return Err(Rebuff::overloaded(Rejection::Bytes));
+        }
+        if whole.is_empty() && body.is_end_stream() {
+            return Ok(claim.follow(piece));
+        }
+        whole.extend_from_slice(&piece);
     }
+    let message = format!("The request is longer than the limit of {limit} bytes");
+    Err(Rebuff::new(StatusCode::PAYLOAD_TOO_LARGE, message))
 }
 
 /// Most clients read no answer until they have sent everything, and see only a reset if we hang up first.
-fn discard(body: Incoming) {
+pub(super) fn discard(body: Incoming) {
     let mut rest = Limited::new(body, 256 << 20);
     tokio::spawn(timeout(
         Duration::from_secs(5),

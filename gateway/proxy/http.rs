@@ -17,7 +17,7 @@ use super::{
     dispatch::{self, Answer, Sender},
     door::{self, Rebuff, empty, respond},
     profile::{Parsed, Profile, unsupported_version},
-    session::{Session, Sessions},
+    session::{Absent, Session, Sessions},
     updates::ViewWatch,
 };
 use crate::{
@@ -25,8 +25,9 @@ use crate::{
     call::Gateway,
     json::{Kind, Text},
     model::{Digest, Revision, is_upstream_name},
+    telemetry::Rejection,
     wire::{
-        self, Capabilities, Logs, Message, RpcError, headers,
+        self, Capabilities, Logs, Message, RpcError, budget, headers,
         names::{code, method},
         sse,
     },
@@ -38,7 +39,6 @@ const ASIDES: usize = 256;
 pub(super) struct Endpoint {
     pub gateway: Arc<Gateway>,
     pub traffic: Arc<super::Traffic>,
-    pub sessions: Sessions,
     pub local: SocketAddr,
 }
 
@@ -111,7 +111,11 @@ impl Endpoint {
     async fn post(&self, visitor: Visitor, sent: HeaderMap, body: Incoming) -> Outcome {
         door::check_media_types(&sent)?;
         let limits = &self.gateway.limits;
-        let bytes = door::read_body(body, limits.request_bytes).await?;
+        if budget::held() > limits.buffered_bytes {
+            door::discard(body);
+            return Err(Rebuff::overloaded(Rejection::Bytes));
+        }
+        let bytes = door::read_body(body, limits).await?;
         let text = dispatch::read_json(bytes, limits)
             .map_err(|(id, error)| Rebuff::of(StatusCode::BAD_REQUEST, id.as_ref(), &error))?;
         if text.raw().kind() == Kind::Array {
@@ -144,9 +148,11 @@ impl Endpoint {
         if modern && dispatch::known_method(&parsed.method, true).is_none() {
             return Err(Rebuff::of(StatusCode::NOT_FOUND, Some(&parsed.id), &RpcError::method_not_found()));
         }
-        let may_stream = parsed.progress_token.is_some()
+        let listens = modern && parsed.method == method::LISTEN;
+        let place = listens.then(|| self.traffic.open_stream(visitor.identity.principal.id())).transpose()?;
+        let may_stream = listens
+            || parsed.progress_token.is_some()
             || profile.logs != Logs::None
-            || parsed.method == method::LISTEN
             || !modern && profile.capabilities != Capabilities::NONE;
         let (asides, receiver) = (may_stream && door::accepts(&sent, headers::EVENT_STREAM))
             .then(|| mpsc::channel(ASIDES))
@@ -166,6 +172,7 @@ impl Endpoint {
                 Some(first) = receiver.recv() => stream(Body::events(event(&first), receiver, work)),
             },
         };
+        response.body_mut().occupy(place);
         if let Some(id) = new_session {
             response.headers_mut().insert(&headers::SESSION, id);
         }
@@ -224,6 +231,7 @@ impl Endpoint {
             return Err(Rebuff::new(StatusCode::NOT_ACCEPTABLE, "Accept must list text/event-stream"));
         }
         let session = self.session(&visitor, sent, None)?;
+        let place = self.traffic.open_stream(visitor.identity.principal.id())?;
         let ((outlet, receiver), replaced): (_, CancellationToken) =
             (mpsc::channel(ASIDES), session.ended.child_token());
         *session.outlet.lock() = Some(outlet.clone());
@@ -234,7 +242,9 @@ impl Endpoint {
             replaced.run_until_cancelled(watch.announce([true; 3], &outlet, None)).await;
             None
         };
-        Ok(stream(Body::events(sse::KEEP_ALIVE, receiver, Work::new(announcing, None))))
+        let mut body = Body::events(sse::KEEP_ALIVE, receiver, Work::new(announcing, None));
+        body.occupy(Some(place));
+        Ok(stream(body))
     }
 
     fn session(
@@ -255,13 +265,13 @@ impl Endpoint {
             )
         };
         let id = sent.get(&headers::SESSION).ok_or_else(|| refuse(StatusCode::BAD_REQUEST, missing()))?;
-        let unknown = || {
-            refuse(
+        self.traffic.sessions.find(visitor.session_owner(), id).map_err(|absent| match absent {
+            Absent::NoRoom => Rebuff::overloaded(Rejection::Sessions),
+            Absent::Unknown => refuse(
                 StatusCode::NOT_FOUND,
                 RpcError::invalid_request("Unknown session; send `initialize` again"),
-            )
-        };
-        self.sessions.find(visitor.session_owner(), id).ok_or_else(unknown)
+            ),
+        })
     }
 }
 
@@ -293,12 +303,12 @@ fn read_message(text: &Text) -> Result<Message, Rebuff> {
 
 fn answered(answer: Option<Answer>, modern: bool) -> Response<Body> {
     // A cancelled request has no response, and a stream is the only body that may end without one.
-    let Some(Answer { message, error_code, receipts }) = answer else { return stream(Body::default()) };
-    let status = match error_code {
+    let Some(answer) = answer else { return stream(Body::default()) };
+    let status = match answer.error_code {
         Some(code::HEADER_MISMATCH | code::MISSING_CAPABILITY) if modern => StatusCode::BAD_REQUEST,
         _ => StatusCode::OK,
     };
-    respond(status, headers::JSON, Body::json(message, receipts))
+    respond(status, headers::JSON, Body::answer(answer))
 }
 
 fn stream(body: Body) -> Response<Body> {

@@ -1,19 +1,10 @@
 //! Accepting HTTP connections.
 
-use std::{
-    convert::Infallible,
-    io,
-    net::SocketAddr,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{convert::Infallible, io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
-use http::{HeaderValue, header::CONNECTION};
-use hyper::{server::conn::http1, service::service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use http::{HeaderValue, Request, header::CONNECTION};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
@@ -23,20 +14,31 @@ use tokio::{
 
 use super::{
     Traffic,
+    door::{self, Rebuff},
     http::Endpoint,
-    session::{SWEEP_INTERVAL, Sessions},
+    pace::{Pace, Paced},
+    session::SWEEP_INTERVAL,
     tls::Tls,
 };
-use crate::call::Gateway;
+use crate::{call::Gateway, telemetry::Rejection};
 
-/// Further connections wait in the kernel's queue.
-const MOST_CONNECTIONS: usize = 32 << 10;
-/// For a request's head, and so also for an idle connection. It outlasts the usual 60 s of a load balancer.
-const HEAD_TIMEOUT: Duration = Duration::from_secs(75);
+/// Connections beyond the limit that are being told so. Further ones wait in the kernel's queue.
+const MOST_REFUSALS: usize = 128;
+/// How long such a connection is kept.
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
+/// The most that a connection buffers, and so the longest head of a request.
+const BUFFER_BYTES: usize = 64 << 10;
 /// At shutdown, for a connection whose first request is still on its way.
 const FIRST_REQUEST: Duration = Duration::from_secs(1);
 /// How often issuers' keys are asked whether they are due.
 const KEY_TICK: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy)]
+struct Peer {
+    address: SocketAddr,
+    /// False beyond the limit on connections.
+    is_admitted: bool,
+}
 
 /// Accepts until the gateway stops. Connections then finish their requests, among the gateway's tasks.
 pub async fn serve_http(
@@ -46,25 +48,36 @@ pub async fn serve_http(
     local: SocketAddr,
     tls: Option<Arc<Tls>>,
 ) {
-    let endpoint = Arc::new(Endpoint { gateway, traffic, sessions: Sessions::default(), local });
-    let (places, mut sweeps) = (Arc::new(Semaphore::new(MOST_CONNECTIONS)), interval(SWEEP_INTERVAL));
-    let mut key_ticks = interval(KEY_TICK);
-    let take = |stream, peer, place| {
-        let serving = connection(Arc::clone(&endpoint), tls.clone(), stream, peer);
-        endpoint.gateway.tasks.spawn(async move { (serving.await, place) });
+    let most = traffic.most_connections;
+    if most < gateway.limits.connections {
+        tracing::info!("the limit on open files leaves room for {most} connections");
+    }
+    let endpoint = Arc::new(Endpoint { gateway, traffic, local });
+    let places = Arc::new(Semaphore::new(most + MOST_REFUSALS));
+    let (mut sweeps, mut key_ticks) = (interval(SWEEP_INTERVAL), interval(KEY_TICK));
+    let take = |stream, address, place| {
+        let admission = endpoint.traffic.connect();
+        let peer = Peer { address, is_admitted: admission.is_some() };
+        let (serving, tls) = (Arc::clone(&endpoint), tls.clone());
+        // The future is made inside the task, which would otherwise have room for it twice.
+        endpoint.gateway.tasks.spawn(async move {
+            let _held = (place, admission);
+            let serving = pin!(connection(serving, tls, stream, peer));
+            if peer.is_admitted { serving.await } else { _ = timeout(REFUSAL_TIMEOUT, serving).await }
+        });
     };
     loop {
         let accepting = async { (Arc::clone(&places).acquire_owned().await, accept(&listener).await) };
         tokio::select! {
             () = endpoint.gateway.stopping.cancelled() => break,
-            _ = sweeps.tick() => endpoint.sessions.sweep(),
+            _ = sweeps.tick() => endpoint.traffic.sessions.sweep(),
             _ = key_ticks.tick() => endpoint.gateway.catalog().keyring.fetch_due_keys(),
             (place, (stream, peer)) = accepting => take(stream, peer, place.ok()),
         }
     }
     // Closing would reset those in the kernel's queue, whose requests may be on their way already.
     let Ok(listener) = listener.into_std() else { return };
-    for (stream, peer) in std::iter::from_fn(|| listener.accept().ok()).take(MOST_CONNECTIONS) {
+    for (stream, peer) in std::iter::from_fn(|| listener.accept().ok()).take(most) {
         if let Ok(stream) = stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream)) {
             take(stream, peer, None);
         }
@@ -82,7 +95,7 @@ pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
     }
 }
 
-async fn connection(endpoint: Arc<Endpoint>, tls: Option<Arc<Tls>>, stream: TcpStream, peer: SocketAddr) {
+async fn connection(endpoint: Arc<Endpoint>, tls: Option<Arc<Tls>>, stream: TcpStream, peer: Peer) {
     let _ = stream.set_nodelay(true);
     let Some(tls) = tls else { return converse(&endpoint, stream, peer).await };
     // Boxed, so that plain connections do not pay for the size of a TLS session.
@@ -99,7 +112,7 @@ async fn connection(endpoint: Arc<Endpoint>, tls: Option<Arc<Tls>>, stream: TcpS
             Ok(stream) => converse(&endpoint, stream, peer).await,
             // A port check that hangs up at once is no attempt to get in.
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                endpoint.gateway.audit.unauthenticated(Some(peer.ip()), &format!("TLS: {error}"));
+                endpoint.gateway.audit.unauthenticated(Some(peer.address.ip()), &format!("TLS: {error}"));
             }
             Err(_) => {}
         }
@@ -107,26 +120,39 @@ async fn connection(endpoint: Arc<Endpoint>, tls: Option<Arc<Tls>>, stream: TcpS
     secured.await;
 }
 
-async fn converse(endpoint: &Endpoint, stream: impl AsyncRead + AsyncWrite + Unpin, peer: SocketAddr) {
-    let used = &AtomicBool::new(false);
-    let service = service_fn(|request| async move {
-        used.store(true, Relaxed);
-        let mut response = endpoint.serve(request, peer).await;
-        if endpoint.traffic.is_leaving() {
+async fn converse(endpoint: &Endpoint, stream: impl AsyncRead + AsyncWrite + Unpin, peer: Peer) {
+    let pace = &Pace::default();
+    let service = service_fn(|request: Request<Incoming>| async move {
+        pace.begin_request();
+        let mut response = if peer.is_admitted {
+            endpoint.serve(request, peer.address).await
+        } else {
+            door::discard(request.into_body());
+            Rebuff::overloaded(Rejection::Connections).into_response()
+        };
+        if !peer.is_admitted || endpoint.traffic.is_leaving() {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
+        pace.begin_response();
         Ok::<_, Infallible>(response)
     });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT);
-    let mut serving = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+    builder.header_read_timeout(None).max_buf_size(BUFFER_BYTES);
+    let mut serving = pin!(builder.serve_connection(TokioIo::new(Paced(stream, pace)), service));
     // A token of its own, so that polling it takes no lock that other connections share.
     let stopping = endpoint.gateway.stopping.child_token();
-    if stopping.run_until_cancelled(serving.as_mut()).await.is_some()
-        || !used.load(Relaxed) && timeout(FIRST_REQUEST, serving.as_mut()).await.is_ok()
-    {
-        return;
+    let until_done = async {
+        if stopping.run_until_cancelled(serving.as_mut()).await.is_some()
+            || !pace.is_used() && timeout(FIRST_REQUEST, serving.as_mut()).await.is_ok()
+        {
+            return;
+        }
+        serving.as_mut().graceful_shutdown();
+        let _ = serving.as_mut().await;
+    };
+    tokio::select! {
+        biased;
+        () = until_done => {}
+        () = pace.stalled(endpoint.gateway.limits.client_timeout) => {}
     }
-    serving.as_mut().graceful_shutdown();
-    let _ = serving.await;
 }

@@ -8,6 +8,7 @@ mod door;
 mod http;
 mod input;
 mod listener;
+mod pace;
 mod profile;
 mod session;
 mod stdio;

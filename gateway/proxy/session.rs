@@ -23,8 +23,6 @@ use crate::{
     wire::{Capabilities, Logs, Message, RpcError, names::method},
 };
 
-/// Past this many, sessions with nothing open are forgotten. Their ids stay valid.
-const REMEMBERED: usize = 100_000;
 /// A session that was not used between two sweeps is forgotten.
 pub(super) const SWEEP_INTERVAL: Duration = Duration::from_secs(30 * 60);
 
@@ -136,12 +134,26 @@ impl<T> Drop for Entry<'_, T> {
 /// HTTP sessions. An id carries all that ordinary calls need, so any replica serves it, also after a
 /// restart. It is no credential: it works only together with those of the principal that it was made for,
 /// and only at the toolset where it was made. The two are its owner.
-#[derive(Default)]
-pub(super) struct Sessions(DashMap<(Digest, [u8; 16]), Arc<Session>, foldhash::fast::RandomState>);
+pub(super) struct Sessions {
+    known: DashMap<(Digest, Id), Arc<Session>, foldhash::fast::RandomState>,
+    most: usize,
+}
+
+/// A body and its check.
+type Id = [[u8; 16]; 2];
+
+pub(super) enum Absent {
+    Unknown,
+    NoRoom,
+}
 
 impl Sessions {
     const REVISIONS: [Revision; 4] =
         [Revision::V2024_11_05, Revision::V2025_03_26, Revision::V2025_06_18, Revision::V2025_11_25];
+
+    pub fn new(most: usize) -> Self {
+        Self { known: DashMap::default(), most }
+    }
 
     /// The id is a revision, the capabilities, 14 random bytes, and a check that ties them to the owner.
     pub fn mint(owner: Digest, profile: Profile) -> Option<HeaderValue> {
@@ -153,30 +165,38 @@ impl Sessions {
         hex::encode([body, check(owner, &body)].concat()).parse().ok()
     }
 
-    pub fn find(&self, owner: Digest, id: &HeaderValue) -> Option<Arc<Session>> {
-        let mut halves = [[0; 16]; 2];
-        hex::decode_to_slice(id, halves.as_flattened_mut()).ok()?;
-        let [body, checked] = halves;
-        let revision =
-            *Self::REVISIONS.get(usize::from(body[0])).filter(|_| checked == check(owner, &body))?;
-        let key = (owner, body);
-        let session = self.0.get(&key).map(|known| Arc::clone(&known)).unwrap_or_else(|| {
-            if self.0.len() >= REMEMBERED {
-                self.0.retain(|_, session| Arc::strong_count(session) > 1);
-            }
-            let profile = Profile {
-                revision,
-                capabilities: Capabilities(body[1]).and(Capabilities::INPUT),
-                logs: Logs::Volunteered,
-            };
-            Arc::clone(&self.0.entry(key).or_insert_with(|| Arc::new(Session::new(profile))))
-        });
+    pub fn find(&self, owner: Digest, id: &HeaderValue) -> Result<Arc<Session>, Absent> {
+        let mut halves = Id::default();
+        hex::decode_to_slice(id, halves.as_flattened_mut()).map_err(|_| Absent::Unknown)?;
+        let known = self.known.get(&(owner, halves)).map(|known| Arc::clone(&known));
+        let session = known.map_or_else(|| self.revive(owner, halves), Ok)?;
         session.used.store(true, Relaxed);
-        (!session.ended.is_cancelled()).then_some(session)
+        if session.ended.is_cancelled() { Err(Absent::Unknown) } else { Ok(session) }
+    }
+
+    /// When there are too many, those with nothing open are forgotten. Their ids stay valid.
+    fn revive(&self, owner: Digest, id @ [body, checked]: Id) -> Result<Arc<Session>, Absent> {
+        let revision = Self::REVISIONS.get(usize::from(body[0])).filter(|_| checked == check(owner, &body));
+        let profile = Profile {
+            revision: *revision.ok_or(Absent::Unknown)?,
+            capabilities: Capabilities(body[1]).and(Capabilities::INPUT),
+            logs: Logs::Volunteered,
+        };
+        if self.remembered() >= self.most {
+            self.known.retain(|_, session| Arc::strong_count(session) > 1);
+        }
+        if self.remembered() >= self.most {
+            return Err(Absent::NoRoom);
+        }
+        Ok(Arc::clone(&self.known.entry((owner, id)).or_insert_with(|| Arc::new(Session::new(profile)))))
+    }
+
+    pub fn remembered(&self) -> usize {
+        self.known.len()
     }
 
     pub fn sweep(&self) {
-        self.0.retain(|_, session| session.used.swap(false, Relaxed) || Arc::strong_count(session) > 1);
+        self.known.retain(|_, session| session.used.swap(false, Relaxed) || Arc::strong_count(session) > 1);
     }
 }
 

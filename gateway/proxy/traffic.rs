@@ -1,13 +1,56 @@
-//! The state of the MCP listener as a whole.
+//! The state of the MCP listener as a whole, and its limits.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+};
 
-#[derive(Default)]
+use foldhash::HashMap;
+use http::StatusCode;
+use parking_lot::Mutex;
+use rustix::process::{Resource, getrlimit};
+
+use super::{door::Rebuff, session::Sessions};
+use crate::{config::Limits, model::Digest, telemetry::Rejection};
+
 pub struct Traffic {
     leaving: AtomicBool,
+    pub(super) sessions: Sessions,
+    connections: AtomicUsize,
+    pub(super) most_connections: usize,
+    streams: Mutex<Streams>,
+    most_streams: usize,
+    most_streams_each: usize,
 }
 
+#[derive(Default)]
+struct Streams {
+    all: usize,
+    by_principal: HashMap<Digest, usize>,
+}
+
+pub(super) struct ConnectionPlace(Arc<Traffic>);
+
+pub(super) struct StreamPlace(Arc<Traffic>, Digest);
+
 impl Traffic {
+    /// Leaves a quarter of the descriptors for upstreams, the store and the audit log, and a quarter of the
+    /// connections for calls.
+    pub fn new(limits: &Limits) -> Self {
+        let files = getrlimit(Resource::Nofile).current.and_then(|files| files.try_into().ok());
+        let three_quarters = |all: usize| all - all / 4;
+        let most_connections = limits.connections.min(three_quarters(files.unwrap_or(usize::MAX)));
+        Self {
+            leaving: AtomicBool::new(false),
+            sessions: Sessions::new(limits.sessions),
+            connections: AtomicUsize::new(0),
+            most_connections,
+            streams: Mutex::default(),
+            most_streams: limits.streams.min(three_quarters(most_connections)),
+            most_streams_each: limits.streams.div_ceil(2),
+        }
+    }
+
     /// From now on each response closes its connection, so that a load balancer's pool empties by itself.
     pub fn leave(&self) {
         self.leaving.store(true, Relaxed);
@@ -15,5 +58,53 @@ impl Traffic {
 
     pub fn is_leaving(&self) -> bool {
         self.leaving.load(Relaxed)
+    }
+
+    pub fn connections(&self) -> usize {
+        self.connections.load(Relaxed)
+    }
+
+    pub fn streams(&self) -> usize {
+        self.streams.lock().all
+    }
+
+    pub fn sessions(&self) -> usize {
+        self.sessions.remembered()
+    }
+
+    pub(super) fn connect(self: &Arc<Self>) -> Option<ConnectionPlace> {
+        let one_more = |open| (open < self.most_connections).then_some(open + 1);
+        self.connections.try_update(Relaxed, Relaxed, one_more).ok()?;
+        Some(ConnectionPlace(Arc::clone(self)))
+    }
+
+    pub(super) fn open_stream(self: &Arc<Self>, principal: Digest) -> Result<StreamPlace, Rebuff> {
+        let mut streams = self.streams.lock();
+        if streams.by_principal.get(&principal).is_some_and(|own| *own >= self.most_streams_each) {
+            let message = "This caller has too many open streams; close some";
+            return Err(Rebuff::shed(Rejection::Streams, StatusCode::TOO_MANY_REQUESTS, message));
+        }
+        if streams.all >= self.most_streams {
+            return Err(Rebuff::overloaded(Rejection::Streams));
+        }
+        streams.all += 1;
+        *streams.by_principal.entry(principal).or_default() += 1;
+        Ok(StreamPlace(Arc::clone(self), principal))
+    }
+}
+
+impl Drop for ConnectionPlace {
+    fn drop(&mut self) {
+        self.0.connections.fetch_sub(1, Relaxed);
+    }
+}
+
+impl Drop for StreamPlace {
+    fn drop(&mut self) {
+        let mut streams = self.0.streams.lock();
+        streams.all -= 1;
+        if let Some(own @ 2..) = streams.by_principal.remove(&self.1) {
+            streams.by_principal.insert(self.1, own - 1);
+        }
     }
 }

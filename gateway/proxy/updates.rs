@@ -6,7 +6,10 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use tokio::{sync::mpsc, time::sleep};
+use tokio::{
+    sync::{OwnedSemaphorePermit, mpsc},
+    time::sleep,
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{credentials::lapse, session::Session};
@@ -19,7 +22,7 @@ use crate::{
     upstream::Subscription,
     wire::{
         self, RpcError,
-        names::{meta, method},
+        names::{code, meta, method},
     },
 };
 
@@ -152,19 +155,24 @@ struct Following {
     request: Request,
     uri: Text,
     subscription: Subscription,
+    place: OwnedSemaphorePermit,
 }
 
 impl Following {
     async fn open(gateway: &Arc<Gateway>, request: &Request, uri: Text) -> Result<Self, RpcError> {
+        // Before the look-up, so that the refusal is the same for every URI.
+        let place = Arc::clone(&gateway.subscriptions).try_acquire_owned().map_err(|_| {
+            RpcError::new(code::REFUSED, "The gateway is at its limit of subscriptions; try again later")
+        })?;
         let params = Members::default().with("uri", uri.clone());
         let request = Request { params, client: Default::default(), mirrored: None, ..request.clone() };
         let subscription = Arc::clone(gateway).subscribe(request.clone()).await?;
-        Ok(Self { gateway: Arc::clone(gateway), request, uri, subscription })
+        Ok(Self { gateway: Arc::clone(gateway), request, uri, subscription, place })
     }
 
     /// Ends when the resource leaves the view.
     async fn relay(self, outlet: impl Fn() -> Option<mpsc::Sender<Text>>, tag: Option<&Text>) -> Option<()> {
-        let Self { gateway, mut request, uri, subscription } = self;
+        let Self { gateway, mut request, uri, subscription, place: _place } = self;
         let (mut subscription, mut pause) = (Some(subscription), Duration::from_millis(250));
         loop {
             let changed = match &mut subscription {

@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Account, Accounts, Cause, Health, Lease, Listing,
+    Account, Accounts, Breaker, Cause, Health, Lease, Listing,
     link::{Link, Use},
     session::Session,
     spec::Spec,
@@ -30,6 +30,7 @@ pub(super) struct Endpoint {
     /// One per link, held until it has stopped, so that a replacement waits its turn.
     pub places: Semaphore,
     pub retired: CancellationToken,
+    pub breaker: Breaker,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -48,6 +49,7 @@ impl Endpoint {
         Self {
             personal: accounts.filter(|_| spec.is_personal()),
             places: Semaphore::new(spec.settings.max_sessions),
+            breaker: Breaker::new(&spec.label, spec.context.limits.breaker_failures),
             spec: Arc::new(spec),
             links: RwLock::default(),
             stateless: ArcSwapOption::empty(),
@@ -72,6 +74,9 @@ impl Endpoint {
 
     /// Up if any link is, since one person's trouble is not the upstream's.
     pub fn health(&self) -> Health {
+        if self.breaker.is_open_for_all() {
+            return Health::Down(Cause::new("it answers no calls, so its breaker is open"));
+        }
         self.links.read().values().map(|link| link.health()).fold(Health::Idle, |best, next| {
             match (&best, &next) {
                 (Health::Up, _) | (_, Health::Idle) => best,

@@ -9,7 +9,7 @@ use crate::{
     config::Limits,
     json::{Fault, Kind, Raw, Text},
     net,
-    wire::{Line, Lines, Malformed, Message, Response, sse},
+    wire::{Line, Lines, Malformed, Message, Response, budget::Claim, sse},
 };
 
 pub(super) enum Inbound {
@@ -93,6 +93,7 @@ pub(super) struct BodyReader {
     framing: Framing,
     ready: VecDeque<Inbound>,
     limits: Limits,
+    claim: Claim,
 }
 
 enum Framing {
@@ -101,15 +102,32 @@ enum Framing {
     Events(Box<sse::Decoder>),
 }
 
+impl Framing {
+    fn buffered(&mut self) -> usize {
+        match self {
+            Self::Undecided => 0,
+            Self::Json(so_far) => so_far.len(),
+            Self::Events(events) => events.buffered(),
+        }
+    }
+}
+
 impl BodyReader {
     pub fn new(body: net::Body, limits: &Limits) -> Self {
-        Self { body: Some(body), framing: Framing::Undecided, ready: VecDeque::new(), limits: *limits }
+        Self {
+            body: Some(body),
+            framing: Framing::Undecided,
+            ready: VecDeque::new(),
+            limits: *limits,
+            claim: Claim::default(),
+        }
     }
 
     /// Safe to cancel.
     pub async fn next(&mut self) -> io::Result<Option<Inbound>> {
         while self.ready.is_empty() {
             let Some(body) = &mut self.body else { break };
+            self.claim.resize(self.framing.buffered(), self.limits.buffered_bytes).await;
             let length = body.announced_length();
             match body.chunk().await? {
                 Some(chunk) => self.take(chunk, length),

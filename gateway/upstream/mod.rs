@@ -5,6 +5,7 @@
 //! [`Exchange`]s over a channel. Nothing in this folder sends a caller's request twice.
 
 mod bearer;
+mod breaker;
 mod channel;
 mod child;
 mod endpoint;
@@ -28,6 +29,7 @@ mod watch;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use bearer::{Account, Accounts, Broker, Token};
+pub use breaker::Breaker;
 use endpoint::Endpoint;
 pub use exchange::{Audience, Event, Exchange, Outgoing};
 pub use failure::{Cause, Failure};
@@ -115,6 +117,16 @@ impl Upstream {
     /// Stops its processes and sessions, each once its calls have ended.
     pub fn retire(&self) {
         self.endpoints.values().for_each(|endpoint| endpoint.retire());
+    }
+
+    /// A tenant with a connection of its own has a breaker of its own.
+    pub fn breaker(&self, principal: &Principal) -> Option<&Breaker> {
+        Some(&self.endpoint(principal.tenant.as_deref())?.breaker)
+    }
+
+    /// Whether the gateway has given up waiting for calls in flight.
+    pub fn is_shut_down(&self) -> bool {
+        self.endpoints.values().any(|endpoint| endpoint.spec.context.stopping.is_cancelled())
     }
 
     /// Waits for a place among the calls in flight. `None` if too many already wait.

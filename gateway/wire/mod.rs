@@ -1,5 +1,6 @@
 //! MCP as it travels: JSON-RPC messages, their framing, and the HTTP headers that mirror them.
 
+pub mod budget;
 mod client;
 pub mod headers;
 mod lines;

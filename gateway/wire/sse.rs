@@ -41,6 +41,11 @@ impl Decoder {
         self.lines.buffer().extend_from_slice(chunk);
     }
 
+    /// How much of an unfinished event it holds.
+    pub fn buffered(&mut self) -> usize {
+        self.lines.buffer().len() + if let Some(Line::Whole(data)) = &self.data { data.len() } else { 0 }
+    }
+
     /// At a clean end of the stream: completes an event whose blank line was left out.
     pub fn end(&mut self) {
         self.push(b"\n\n\n");

@@ -2,7 +2,9 @@
 
 mod alerts;
 mod metrics;
+mod overload;
 mod probes;
+mod replicas;
 mod shutdown;
 mod traces;
 

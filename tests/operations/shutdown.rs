@@ -37,6 +37,30 @@ fn a_write_in_flight_is_answered_settled_and_recorded_while_probes_go_on() {
 }
 
 #[test]
+fn calls_that_are_cut_off_are_settled_and_recorded_before_the_exit() {
+    for (era, (transport, revision)) in ERAS.into_iter().cycle().zip(UPSTREAM_KINDS) {
+        let site = operated();
+        let bank = site.bank(transport, revision, &["balance", "transfer"]);
+        let (gateway, _held) = (site.serve(), ["balance", "transfer"].map(|tool| bank.hold(tool)));
+        let alice = gateway.client_at("alice", era);
+        let read = alice.prepare_call("bank_balance", json!({})).start();
+        let write = alice.prepare_call("bank_transfer", json!({})).key("k").start();
+        ["balance", "transfer"].iter().for_each(|tool| bank.await_count(tool, 1));
+        gateway.process.signal(Signal::TERM);
+        eventually("the listener to close", || TcpStream::connect(gateway.address).is_err());
+        gateway.stop().exits(0);
+
+        read.finish().refused("upstream_unavailable");
+        write.finish().refused("outcome_unknown");
+        for outcome in ["upstream_unavailable", "outcome_unknown"] {
+            assert!(site.audit().iter().any(|record| record["outcome"] == outcome), "{outcome}");
+        }
+        site.run(&["calls", "list"]).says("unknown");
+        site.run(&["audit", "verify"]).exits(0);
+    }
+}
+
+#[test]
 fn connections_in_the_kernels_queue_are_served() {
     let site = operated();
     let gateway = site.serve();

@@ -139,8 +139,9 @@ fn notify(field: Field<'_>) -> Option<NotifySettings> {
 fn limits(table: &mut Table<'_>) -> Limits {
     let usual = Limits::default();
     let mut bytes = |key, usual| table.field(key).and_then(size).unwrap_or(usual);
+    let request_bytes = bytes("request_bytes", usual.request_bytes);
     Limits {
-        request_bytes: bytes("request_bytes", usual.request_bytes),
+        request_bytes,
         result_bytes: bytes("result_bytes", usual.result_bytes),
         definition_bytes: bytes("definition_bytes", usual.definition_bytes),
         stored_result_bytes: bytes("stored_result_bytes", usual.stored_result_bytes),
@@ -155,5 +156,25 @@ fn limits(table: &mut Table<'_>) -> Limits {
         open_approvals: table.get("open_approvals").unwrap_or(usual.open_approvals),
         input_rounds: table.get("input_rounds").unwrap_or(usual.input_rounds),
         view_tokens: table.get("view_tokens").unwrap_or(usual.view_tokens),
+        connections: table.get("connections").unwrap_or(usual.connections),
+        streams: table.get("streams").unwrap_or(usual.streams),
+        sessions: table.get("sessions").unwrap_or(usual.sessions),
+        subscriptions: table.get("subscriptions").unwrap_or(usual.subscriptions),
+        buffered_bytes: table
+            .field("buffered_bytes")
+            .and_then(|field| buffered_bytes(field, request_bytes))
+            .unwrap_or(usual.buffered_bytes.max(request_bytes)),
+        client_timeout: table.get("client_timeout").unwrap_or(usual.client_timeout),
+        breaker_failures: table.get("breaker_failures").unwrap_or(usual.breaker_failures),
+    }
+}
+
+fn buffered_bytes(field: Field<'_>, request_bytes: usize) -> Option<usize> {
+    match size(field)? {
+        small if small < request_bytes => field.bad_value(
+            "`buffered_bytes` is below `request_bytes`, so the largest request would never fit",
+            "raise it, or lower `request_bytes`",
+        ),
+        bytes => Some(bytes),
     }
 }

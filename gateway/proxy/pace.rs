@@ -1,0 +1,121 @@
+//! Noticing a connection that has stalled or gone idle, with one slow timer for all its requests.
+
+use std::{
+    io::{self, IoSlice},
+    pin::Pin,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    time::sleep,
+};
+
+use crate::telemetry::Rejection;
+
+/// Between requests. It outlasts the usual 60 s of a load balancer, and a stream's keep-alive comments.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
+
+/// Only the connection's own task touches it.
+#[derive(Default)]
+pub(super) struct Pace {
+    used: AtomicBool,
+    /// A request waits for the gateway, not the other way round.
+    serving: AtomicBool,
+    /// The client's side takes no more.
+    blocked: AtomicBool,
+    /// Something has happened since the last look.
+    moved: AtomicBool,
+}
+
+/// A stream whose writes are reported to a [`Pace`].
+pub(super) struct Paced<'a, S>(pub S, pub &'a Pace);
+
+impl Pace {
+    pub fn begin_request(&self) {
+        self.used.store(true, Relaxed);
+        self.serving.store(true, Relaxed);
+    }
+
+    pub fn begin_response(&self) {
+        self.serving.store(false, Relaxed);
+        self.moved.store(true, Relaxed);
+    }
+
+    pub fn is_used(&self) -> bool {
+        self.used.load(Relaxed)
+    }
+
+    /// Returns when the connection is to be closed.
+    pub async fn stalled(&self, client_timeout: Duration) {
+        let (tick, mut still) = (client_timeout.min(IDLE_TIMEOUT) / 4, Duration::ZERO);
+        loop {
+            sleep(tick).await;
+            let is_slow = self.blocked.load(Relaxed) || !self.is_used();
+            let is_alive = self.moved.swap(false, Relaxed) || self.serving.load(Relaxed) && !is_slow;
+            still = if is_alive { Duration::ZERO } else { still + tick };
+            match is_slow {
+                true if still >= client_timeout => return Rejection::SlowClient.count(),
+                false if still >= IDLE_TIMEOUT => return,
+                _ => {}
+            }
+        }
+    }
+
+    fn wrote<T>(&self, written: Poll<T>) -> Poll<T> {
+        if written.is_ready() {
+            self.moved.store(true, Relaxed);
+        }
+        self.flushed(written)
+    }
+
+    /// A flush with nothing to do is no progress.
+    fn flushed<T>(&self, flushed: Poll<T>) -> Poll<T> {
+        if self.blocked.load(Relaxed) != flushed.is_pending() {
+            self.blocked.store(flushed.is_pending(), Relaxed);
+            self.moved.store(true, Relaxed);
+        }
+        flushed
+    }
+}
+
+impl<S: AsyncRead + Unpin> AsyncRead for Paced<'_, S> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        into: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_read(cx, into)
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for Paced<'_, S> {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let Self(stream, pace) = self.get_mut();
+        pace.wrote(Pin::new(stream).poll_write(cx, bytes))
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        pieces: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let Self(stream, pace) = self.get_mut();
+        pace.wrote(Pin::new(stream).poll_write_vectored(cx, pieces))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.0.is_write_vectored()
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Self(stream, pace) = self.get_mut();
+        pace.flushed(Pin::new(stream).poll_flush(cx))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,223 @@
+//! Limits, slow clients and the breaker.
+
+use std::{
+    io::Read,
+    process::Command,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+};
+
+use super::*;
+
+/// More than the kernel buffers for a client that does not read.
+const LARGE: usize = 8 << 20;
+
+fn limited(limits: Value) -> Site {
+    let site = operated();
+    site.configure(json!({"limits": limits}));
+    site
+}
+
+#[track_caller]
+fn assert_shed(gateway: &Gateway, reply: &Reply, status: u16, reason: &str) {
+    assert_eq!((reply.status, reply.header("retry-after")), (status, Some("1")), "{reply:?}");
+    assert!(metric(gateway, "pinwall_rejections_total", &[("reason", reason)]) >= 1.0);
+}
+
+#[track_caller]
+fn await_gauge(gateway: &Gateway, name: &str, value: usize) {
+    eventually(name, || metric(gateway, &format!("pinwall_{name}"), &[]) == value as f64);
+}
+
+fn listening(client: &Client) -> Request {
+    match client.is_modern() {
+        true => client.prepare("subscriptions/listen", json!({"notifications": {"toolsListChanged": true}})),
+        false => client.post(json!({})).method("GET").body(""),
+    }
+}
+
+#[test]
+fn a_connection_beyond_the_limit_gets_503_and_probes_go_on() {
+    let site = limited(json!({"connections": 3, "client_timeout": "1h"}));
+    let gateway = site.serve();
+    let mut idle: Vec<_> = (0..3).map(|_| connect(gateway.address)).collect();
+    await_gauge(&gateway, "connections", 3);
+    let list = gateway.client("alice").prepare("tools/list", json!({}));
+    assert_shed(&gateway, &list.send(), 503, "connections");
+    assert_eq!(get(&gateway, "/readyz").0, 200);
+    assert_eq!(connect(gateway.address).read(&mut [0]).unwrap(), 0);
+    idle.pop();
+    await_gauge(&gateway, "connections", 2);
+    assert_eq!(list.send().status, 200);
+}
+
+#[test]
+fn connections_leave_descriptors_for_the_rest() {
+    let site = operated();
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"ulimit -n 200 && exec "$0" -C "$1" serve"#]).arg(binary()).arg(site.root());
+    let gateway = Gateway::start(&mut command);
+    gateway.await_log("room for 150 connections");
+    let _idle: Vec<_> = (0..150).map(|_| connect(gateway.address)).collect();
+    await_gauge(&gateway, "connections", 150);
+    assert_shed(&gateway, &gateway.client("alice").request("tools/list", json!({})), 503, "connections");
+}
+
+#[test]
+fn streams_are_shared_out_and_leave_calls_alone() {
+    for era in ERAS {
+        let site = limited(json!({"streams": 2}));
+        site.caller("carol", json!({}));
+        let gateway = site.serve();
+        let listen = |caller| listening(&gateway.client_at(caller, era));
+        let first = listen("alice").start();
+        await_gauge(&gateway, "streams", 1);
+        assert_shed(&gateway, &listen("alice").send(), 429, "streams");
+        let _second = listen("bob").start();
+        await_gauge(&gateway, "streams", 2);
+        assert_shed(&gateway, &listen("carol").send(), 503, "streams");
+        assert_eq!(gateway.client_at("carol", era).request("tools/list", json!({})).status, 200);
+        drop(first);
+        await_gauge(&gateway, "streams", 1);
+        let _again = listen("alice").start();
+        await_gauge(&gateway, "streams", 2);
+    }
+}
+
+#[test]
+fn an_idle_session_makes_room_and_a_busy_one_does_not() {
+    let site = limited(json!({"sessions": 1}));
+    let gateway = site.serve();
+    let [one, other] = ["alice", "bob"].map(|caller| gateway.client_at(caller, LEGACY));
+    for client in [&one, &other] {
+        assert_eq!(client.request("tools/list", json!({})).status, 200);
+    }
+    await_gauge(&gateway, "sessions", 1);
+    let _stream = listening(&one).start();
+    await_gauge(&gateway, "streams", 1);
+    assert_shed(&gateway, &other.request("tools/list", json!({})), 503, "sessions");
+}
+
+#[test]
+fn subscriptions_are_bounded_across_sessions() {
+    let site = limited(json!({"subscriptions": 1}));
+    let bank = site.mock("bank", Transport::Http, LEGACY);
+    bank.offer_in(List::Resources, json!({"uri": "file:///rates", "name": "rates"}));
+    site.pin("bank/*", "read", &[]);
+    let gateway = site.serve();
+    let [one, other] = ["alice", "bob"].map(|caller| gateway.client_at(caller, LEGACY));
+    let rates = json!({"uri": one.list(List::Resources)[0]["uri"]});
+    let subscribes =
+        |client: &Client| client.request("resources/subscribe", rates.clone()).rpc_error().is_none();
+    assert!(subscribes(&one) && !subscribes(&other));
+    one.request("resources/unsubscribe", rates.clone());
+    eventually("the place to be free", || subscribes(&other));
+}
+
+#[test]
+fn a_large_request_that_does_not_fit_gets_503_and_a_small_one_passes() {
+    let site = limited(json!({"request_bytes": "1 MiB", "buffered_bytes": "1 MiB"}));
+    let bank = site.bank(Transport::Http, MODERN, &["balance", "rates"]);
+    let (gateway, held) = (site.serve(), bank.hold("balance"));
+    let alice = gateway.client("alice");
+    let large = |tool| alice.prepare_call(tool, json!({})).param("padding", "x".repeat(600 << 10));
+    let first = large("bank_balance").start();
+    bank.await_count("balance", 1);
+    assert_shed(&gateway, &large("bank_rates").send(), 503, "bytes");
+    assert_eq!(bank.count("rates"), 0);
+    alice.call("bank_rates", json!({})).ran();
+    held.open();
+    first.finish().ran();
+    await_gauge(&gateway, "buffered_bytes", 0);
+    large("bank_rates").send().ran();
+
+    site.configure(json!({"limits": {"buffered_bytes": "1 KiB"}}));
+    site.run(&["check"]).says("`buffered_bytes` is below `request_bytes`");
+}
+
+#[test]
+fn a_result_that_does_not_fit_waits_at_the_upstream_and_is_not_lost() {
+    let site = limited(json!({"request_bytes": "1 MiB", "buffered_bytes": "1 MiB", "client_timeout": "1h"}));
+    let bank = site.bank(Transport::Http, MODERN, &["balance", "transfer"]);
+    let released = Arc::new(AtomicBool::new(false));
+    let release = Arc::clone(&released);
+    bank.on("balance", |call| call.reply_text(&"x".repeat(LARGE)));
+    bank.on("transfer", move |call| {
+        call.wait(|| released.load(SeqCst));
+        call.reply_text(&"y".repeat(LARGE));
+    });
+    let gateway = site.serve();
+    let (alice, buffered) =
+        (gateway.client("alice"), || metric(&gateway, "pinwall_buffered_bytes", &[]) as usize);
+    let write = alice.prepare_call("bank_transfer", json!({})).start();
+    bank.await_count("transfer", 1);
+    let unread = alice.prepare_call("bank_balance", json!({})).start();
+    eventually("the result to wait for its reader", || buffered() >= LARGE);
+    assert_shed(&gateway, &alice.request("tools/list", json!({})), 503, "bytes");
+
+    release.store(true, SeqCst);
+    settle();
+    assert!(buffered() < LARGE + (1 << 20));
+    assert_eq!([unread, write].map(|call| call.finish().text().len()), [LARGE; 2]);
+    await_gauge(&gateway, "buffered_bytes", 0);
+}
+
+#[test]
+fn slow_clients_are_cut_off_and_slow_upstreams_and_quiet_streams_are_not() {
+    let site = limited(json!({"client_timeout": "1s"}));
+    let bank = site.bank(Transport::Http, MODERN, &["balance", "rates"]);
+    bank.on("balance", |call| call.reply_text(&"x".repeat(LARGE)));
+    let (gateway, held) = (site.serve(), bank.hold("rates"));
+    let alice = gateway.client("alice");
+    let (stream, slow_call) = (alice.listen(&[]), alice.prepare_call("bank_rates", json!({})).start());
+
+    let mut half_a_head = connect(gateway.address);
+    half_a_head.write_all(b"POST /mcp HTTP/1.1\r\n").unwrap();
+    let half_a_body = alice.prepare("tools/list", json!({})).header("content-length", "9999").start();
+    let unread = alice.prepare_call("bank_balance", json!({})).start();
+    eventually("all three to be cut off", || {
+        metric(&gateway, "pinwall_rejections_total", &[("reason", "slow_client")]) == 3.0
+    });
+    assert_eq!(half_a_head.read(&mut [0]).unwrap(), 0);
+    assert_eq!(half_a_body.finish().status, 408);
+    assert!(unread.try_finish().is_err());
+    await_gauge(&gateway, "buffered_bytes", 0);
+
+    held.open();
+    slow_call.finish().ran();
+    assert!(!stream.has_ended());
+}
+
+#[test]
+fn the_breaker_spares_an_upstream_that_answers_nothing_until_it_does() {
+    let site = limited(json!({"breaker_failures": 2}));
+    let bank = site.bank(Transport::Http, MODERN, &["balance", "transfer"]);
+    bank.on("balance", |call| call.http().whole(503, "text/plain", "Overloaded"));
+    let gateway = site.serve();
+    let [alice, bob] = ["alice", "bob"].map(|caller| gateway.client(caller));
+    let is_spared = |client: &Client| {
+        let before = bank.count("balance");
+        let calls = [(); 4].map(|()| client.prepare_call("bank_balance", json!({})).start());
+        calls.into_iter().for_each(|call| drop(call.finish().refused("upstream_unavailable")));
+        bank.count("balance") - before <= 3
+    };
+    eventually("the breaker to open", || is_spared(&alice));
+    // One caller's failures shut nobody else out.
+    assert_eq!(metric(&gateway, "pinwall_upstream_up", &[]), 1.0);
+    bob.call_keyed("bank_transfer", json!({}), "first").ran();
+    gateway.await_log("its breaker has closed");
+
+    [&alice, &bob].iter().for_each(|client| drop(client.call("bank_balance", json!({}))));
+    await_gauge(&gateway, "upstream_up", 0);
+    eventually("the breaker to hold", || is_spared(&bob));
+    let write = bob.prepare_call("bank_transfer", json!({})).key("second");
+    wait_for("a trial", || Some(write.send()).filter(|reply| reply.code() != Some("upstream_unavailable")))
+        .ran();
+    assert_eq!(bank.count("transfer"), 2);
+    await_gauge(&gateway, "upstream_up", 1);
+    eventually("a record of the refusal", || {
+        site.audit().iter().any(|it| it["reason"] == "its breaker is open")
+    });
+}
