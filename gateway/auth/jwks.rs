@@ -14,7 +14,7 @@ use crate::{
     config::{self, FileError, KeySource, Settings, is_tamper_proof},
     json::Value,
     model::text,
-    net::{Pool, Reuse},
+    net::{Pool, Reuse, shown},
 };
 
 /// For discovery and keys together. A request with a token of an unknown key waits this long at most.
@@ -165,9 +165,4 @@ async fn get(url: &Url) -> Result<Value, KeyError> {
         Ok::<_, Box<dyn std::error::Error + Send + Sync>>(document)
     };
     getting.await.map_err(|why| KeyError::Fetch(shown(url), why.to_string()))
-}
-
-/// Without a password or a query.
-fn shown(url: &Url) -> String {
-    url.origin().ascii_serialization() + url.path()
 }

@@ -12,7 +12,7 @@ use url::{Position, Url};
 
 use crate::{
     config::is_tamper_proof,
-    net::{Pool, Reuse, Route},
+    net::{Pool, Reuse, Route, shown},
 };
 
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
@@ -33,7 +33,7 @@ impl Agent {
         sent.unwrap_or_else(|_| Err(io::Error::other("it did not answer in time"))).map_err(|error| {
             let fenced = error.kind() == io::ErrorKind::PermissionDenied && self.steered_by.is_some();
             let advice = if fenced { "; if you trust that server, name it in `issuer`" } else { "" };
-            io::Error::other(format!("{}{}: {error}{advice}", url.origin().ascii_serialization(), url.path()))
+            io::Error::other(format!("{}: {error}{advice}", shown(&url)))
         })
     }
 

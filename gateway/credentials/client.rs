@@ -10,6 +10,7 @@ use oauth2::{
     },
 };
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use super::{
     Vault,
@@ -19,6 +20,7 @@ use super::{
 };
 use crate::{
     config::{ClientAuth, ClientProof},
+    net::shown,
     upstream::{Cause, Secrets},
 };
 
@@ -163,14 +165,14 @@ impl Client {
             RequestTokenError::Parse(_, body) => serde_json::from_slice(body).ok().map(Cow::Owned),
             _ => None,
         };
+        let endpoint = Url::parse(&self.token_url).map(|url| shown(&url)).unwrap_or_default();
         let words = match (&refusal, error) {
-            (Some(refusal), _) => format!("{} refused a token: {refusal}", self.token_url),
+            (Some(refusal), _) => format!("{endpoint} refused a token: {refusal}"),
             (None, RequestTokenError::Request(error)) => format!("no token from {error}"),
             // The parser's message could quote a token.
-            (None, _) => format!(
-                "{} did not answer as a token endpoint does (redirects are not followed)",
-                self.token_url
-            ),
+            (None, _) => {
+                format!("{endpoint} did not answer as a token endpoint does (redirects are not followed)")
+            }
         };
         let secrets = sent.into_iter().flatten().filter(|secret| !secret.is_empty());
         let words = secrets.fold(words, |words, secret| words.replace(secret, Secrets::REDACTED));

@@ -7,7 +7,7 @@ use rmcp::transport::auth::{AuthError, AuthorizationManager, AuthorizationMetada
 use url::Url;
 
 use super::{agent::Agent, client::Client};
-use crate::{config::is_tamper_proof, model::is_loopback, upstream::Cause};
+use crate::{config::is_tamper_proof, model::is_loopback, net::shown, upstream::Cause};
 
 const NAME: &str = "pinwall";
 
@@ -103,8 +103,13 @@ impl Server {
 }
 
 pub(super) fn secure(endpoint: &str) -> Result<Url, Cause> {
-    let url = Url::parse(endpoint).ok().filter(is_tamper_proof);
-    url.ok_or_else(|| Cause::new(format_args!("the endpoint `{endpoint}` is neither HTTPS nor loopback")))
+    match Url::parse(endpoint) {
+        Ok(url) if is_tamper_proof(&url) => Ok(url),
+        Ok(url) => {
+            Err(Cause::new(format_args!("the endpoint `{}` is neither HTTPS nor loopback", shown(&url))))
+        }
+        Err(why) => Err(Cause::new(format_args!("an endpoint of the authorization server is no URL: {why}"))),
+    }
 }
 
 /// Many servers challenge only a POST, and rmcp by itself tries only a GET.

@@ -12,3 +12,9 @@ pub use dial::Route;
 pub use pool::{Body, Pool, Reuse, SendError};
 pub use proxy::Proxies;
 pub use tls::{Trust, trusted_roots};
+use url::{Position, Url};
+
+/// For a message: without a user, a password or a query, which may hold secrets.
+pub fn shown(url: &Url) -> String {
+    [&url[..Position::BeforeUsername], &url[Position::BeforeHost..Position::AfterPath]].concat()
+}

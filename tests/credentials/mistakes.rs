@@ -56,6 +56,17 @@ fn a_token_request_follows_no_redirect_and_its_failure_quotes_no_secret() {
 }
 
 #[test]
+fn a_failure_names_the_token_endpoint_without_its_query() {
+    let stage = Stage::<Authority>::new("client_credentials", MODERN, 3600);
+    let endpoint = format!("{}/token", stage.server.issuer());
+    stage.oauth(json!({"issuer": null, "token_url": format!("{endpoint}?code=hunter2")}));
+    for body in [json!({"error": "invalid_client"}), json!({})] {
+        stage.server.state().fault = Some(("400 No".into(), body));
+        assert_lacks(&stage.site.run(&["fetch"]).exits(2).says(&endpoint).text(), "hunter2");
+    }
+}
+
+#[test]
 fn a_callers_token_is_shown_only_to_the_named_server_and_never_passed_on() {
     let stage = Stage::<Authority>::new("token_exchange", MODERN, 3600);
     let (other, audience) = (Authority::start("", 3600), format!("http://{}/mcp", stage.port.address));
