@@ -7,6 +7,7 @@ use http::{HeaderValue, header::USER_AGENT};
 use http_body_util::Full;
 use oauth2::{AsyncHttpClient, HttpRequest, HttpResponse};
 use rmcp::transport::{OAuthAddressPolicy, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest};
+use serde_json::Value;
 use tokio::time::timeout;
 use url::{Position, Url};
 
@@ -87,6 +88,16 @@ impl<'c> AsyncHttpClient<'c> for Regranted<'_> {
             }
             *request.body_mut() = form.finish().into_bytes();
         }
-        Box::pin(self.0.send(request))
+        Box::pin(async move { self.0.send(request).await.map(with_numeric_lifetime) })
     }
+}
+
+/// Some servers put `expires_in` in quotes, for which oauth2 would refuse the whole answer.
+fn with_numeric_lifetime(mut response: HttpResponse) -> HttpResponse {
+    let mut answer: Value = serde_json::from_slice(response.body()).unwrap_or_default();
+    if let Some(seconds) = answer["expires_in"].as_str().and_then(|text| text.parse::<u64>().ok()) {
+        answer["expires_in"] = seconds.into();
+        *response.body_mut() = answer.to_string().into_bytes();
+    }
+    response
 }

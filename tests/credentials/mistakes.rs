@@ -67,6 +67,17 @@ fn a_failure_names_the_token_endpoint_without_its_query() {
 }
 
 #[test]
+fn a_lifetime_in_quotes_is_understood() {
+    let stage = Stage::<Authority>::new("client_credentials", MODERN, 3600);
+    let token = stage.token_of("carol");
+    let answer = json!({"access_token": token, "token_type": "Bearer", "expires_in": "3599"});
+    stage.server.state().fault = Some(("200 OK".into(), answer));
+    let heard = stage.bank.received().len();
+    assert_lacks(&stage.site.run(&["fetch"]).text(), "did not answer as a token endpoint does");
+    assert!(stage.bank.received().len() > heard);
+}
+
+#[test]
 fn a_callers_token_is_shown_only_to_the_named_server_and_never_passed_on() {
     let stage = Stage::<Authority>::new("token_exchange", MODERN, 3600);
     let (other, audience) = (Authority::start("", 3600), format!("http://{}/mcp", stage.port.address));
