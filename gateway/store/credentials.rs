@@ -80,6 +80,7 @@ impl Store {
                     .with("item", ItemPattern::Upstream(note.upstream.clone()))
                     .with_any("caller", principal.map(|principal| &principal.caller))
                     .with_any("subject", principal.and_then(|principal| principal.subject.as_ref()))
+                    .with_any("issuer", principal.and_then(|principal| principal.issuer.as_ref()))
                     .with_any("tenant", principal.and_then(|principal| principal.tenant.as_ref()));
                 tx.audit_decision(&record)?;
             }

@@ -78,7 +78,7 @@ fn a_login_outlives_a_restart_between_any_two_steps() {
     assert_eq!(browser.open(&confirmation.link()).status, 200);
     balance(&stage.person("<b>carol")).ran();
     eventually("the audit record", || {
-        stage.site.audit().iter().any(|record| record["outcome"] == "connected")
+        stage.site.audit().iter().any(|record| record["outcome"] == "connected" && record["issuer"] == "corp")
     });
 }
 
