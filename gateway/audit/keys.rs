@@ -1,9 +1,7 @@
 //! The Ed25519 keys that sign checkpoints, in the PEM forms that OpenSSL reads and writes.
 
 use std::{
-    fs,
-    io::{self, Write},
-    os::unix::fs::PermissionsExt,
+    fs, io,
     path::{Path, PathBuf},
 };
 
@@ -102,22 +100,6 @@ fn pem(label: &str, der: &[u8]) -> String {
     format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", BASE64_STANDARD.encode(der))
 }
 
-/// Of several processes that start together one wins, and none sees half a file.
 fn create_once(path: &Path, mode: u32, content: impl FnOnce() -> io::Result<String>) -> Result<(), Error> {
-    if path.exists() {
-        return Ok(());
-    }
-    let directory = path.parent().unwrap_or(path);
-    let create = || {
-        fs::create_dir_all(directory)?;
-        let permissions = fs::Permissions::from_mode(mode);
-        let mut draft = tempfile::Builder::new().permissions(permissions).tempfile_in(directory)?;
-        draft.write_all(content()?.as_bytes())?;
-        draft.as_file().sync_all()?;
-        match draft.persist_noclobber(path) {
-            Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),
-            _ => Ok(()),
-        }
-    };
-    create().map_err(Error::on("create", path))
+    config::create_once(path, mode, content).map_err(Error::on("create", path))
 }

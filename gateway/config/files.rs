@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, Read, Write},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
@@ -66,6 +67,20 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
         File::open(parent)?.sync_all()
     };
     write().map_err(|cause| FileError::Write { path: path.into(), cause })
+}
+
+/// Of several processes that start together one wins, and none sees half a file.
+pub fn create_once(path: &Path, mode: u32, content: impl FnOnce() -> io::Result<String>) -> io::Result<()> {
+    let Some(parent) = path.parent().filter(|_| !path.exists()) else { return Ok(()) };
+    fs::create_dir_all(parent)?;
+    let mut draft =
+        tempfile::Builder::new().permissions(fs::Permissions::from_mode(mode)).tempfile_in(parent)?;
+    draft.write_all(content()?.as_bytes())?;
+    draft.as_file().sync_all()?;
+    match draft.persist_noclobber(path) {
+        Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => Err(lost.error),
+        _ => File::open(parent)?.sync_all(),
+    }
 }
 
 pub fn read_bytes(path: &Path) -> Result<Vec<u8>, FileError> {

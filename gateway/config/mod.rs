@@ -24,7 +24,9 @@ mod vendor;
 
 pub use admin::*;
 pub use console::*;
-pub use files::{FileError, decode, read_bytes, read_json, read_text, unix_lines, write_atomically};
+pub use files::{
+    FileError, create_once, decode, read_bytes, read_json, read_text, unix_lines, write_atomically,
+};
 pub use folder::Folder;
 pub use identity::*;
 pub use load::{Config, read_files};

@@ -1,17 +1,13 @@
 //! Encryption of tokens, and of what browsers carry, under keys that the store never sees.
 
-use std::{
-    fs,
-    io::{self, Write},
-    path::Path,
-};
+use std::{io, path::Path};
 
 use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use secrecy::ExposeSecret;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    config::{Folder, Template, read_text},
+    config::{Folder, Template, create_once, read_text},
     model::Digest,
     upstream::Cause,
 };
@@ -80,20 +76,12 @@ fn derive(text: &str) -> io::Result<RandomizedNonceKey> {
     RandomizedNonceKey::new(&AES_256_GCM_SIV, &key).map_err(io::Error::other)
 }
 
-/// Of processes that start together, one puts its key in place and all read that one.
 fn own_key(path: &Path) -> io::Result<String> {
-    if let Some(parent) = path.parent().filter(|_| !path.exists()) {
+    create_once(path, 0o600, || {
         let mut key = [0; 32];
         aws_lc_rs::rand::fill(&mut key).map_err(io::Error::other)?;
-        fs::create_dir_all(parent)?;
-        let mut draft = tempfile::NamedTempFile::new_in(parent)?;
-        writeln!(draft, "{}", hex::encode(key))?;
-        draft.as_file().sync_all()?;
-        match draft.persist_noclobber(path) {
-            Err(lost) if lost.error.kind() != io::ErrorKind::AlreadyExists => return Err(lost.error),
-            _ => {}
-        }
-    }
+        Ok(hex::encode(key) + "\n")
+    })?;
     read_text(path).map_err(io::Error::other)
 }
 

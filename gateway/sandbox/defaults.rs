@@ -15,7 +15,7 @@ const SYSTEM: &str = "/bin /lib /lib32 /lib64 /nix/store /sbin /usr /dev/random 
     /proc/cpuinfo /proc/loadavg /proc/meminfo /proc/stat /proc/uptime /proc/version /sys/devices/system/cpu";
 /// Debian keeps parts of these runtimes in `/etc`, under names that end in a version.
 const RUNTIMES: [&str; 2] = ["java-", "python3"];
-const CERTIFICATE_VARIABLES: [&str; 6] = [
+pub const CERTIFICATE_VARIABLES: [&str; 6] = [
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
     "REQUESTS_CA_BUNDLE",

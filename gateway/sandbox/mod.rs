@@ -22,6 +22,7 @@ use std::{
     process::Command,
 };
 
+pub use defaults::CERTIFICATE_VARIABLES;
 use grants::Grants;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, Serialize};

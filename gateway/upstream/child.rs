@@ -15,10 +15,10 @@ use tokio::{
 };
 
 use super::{Cause, spec::Command};
-use crate::config::Folder;
+use crate::{config::Folder, sandbox::CERTIFICATE_VARIABLES};
 
-/// All that a child inherits, along with `LC_*`. `docs/configuration.md` lists the same.
-const INHERITED: [&str; 22] = [
+/// All that a child inherits, along with `LC_*` and where certificates are. `docs/configuration.md` lists the same.
+const INHERITED: [&str; 16] = [
     "PATH",
     "HOME",
     "USER",
@@ -35,12 +35,6 @@ const INHERITED: [&str; 22] = [
     "https_proxy",
     "all_proxy",
     "no_proxy",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-    "PIP_CERT",
 ];
 
 /// How long a child gets after its input closes, and again after SIGTERM.
@@ -131,7 +125,9 @@ fn builder(command: &Command, folder: &Folder) -> io::Result<std::process::Comma
 }
 
 fn is_inherited(name: &OsStr) -> bool {
-    name.to_str().is_some_and(|name| INHERITED.contains(&name) || name.starts_with("LC_"))
+    name.to_str().is_some_and(|name| {
+        INHERITED.contains(&name) || CERTIFICATE_VARIABLES.contains(&name) || name.starts_with("LC_")
+    })
 }
 
 /// Has the child end with a gateway that is killed outright, even if it outlives its closed input. A
