@@ -1,9 +1,10 @@
 //! Finding an authorization server's endpoints, and registering with it.
 
-use std::{error::Error, sync::Arc};
+use std::{collections::HashMap, error::Error, sync::Arc, time::Duration};
 
 use http::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
 use rmcp::transport::auth::{AuthError, AuthorizationManager, AuthorizationMetadata, OAuthClientConfig};
+use tokio::{sync::Mutex, time::Instant};
 use url::Url;
 
 use super::{agent::Agent, client::Client};
@@ -11,6 +12,32 @@ use crate::{config::is_tamper_proof, model::is_loopback, net::shown, upstream::C
 
 const NAME: &str = "pinwall";
 
+/// How long a provider's document is used before it is read again.
+const FRESH_FOR: Duration = Duration::from_secs(60);
+
+/// The documents of the configured OpenID providers. Strangers can begin a sign-in, so they must not decide
+/// how often a provider is asked.
+#[derive(Default)]
+pub(super) struct Providers(Mutex<HashMap<String, Reading>>);
+
+type Reading = (Instant, Result<Server, Cause>);
+
+impl Providers {
+    pub async fn server(&self, agent: &Agent, issuer: &str) -> Result<Server, Cause> {
+        let asked = Instant::now();
+        let mut known = self.0.lock().await;
+        // A failure counts only for those who were waiting for it.
+        let holds = |(at, read): &&Reading| *at > asked || read.is_ok() && at.elapsed() < FRESH_FOR;
+        if let Some((_, read)) = known.get(issuer).filter(holds) {
+            return read.clone();
+        }
+        let read = Server::of_issuer(agent, issuer).await;
+        known.insert(issuer.to_owned(), (Instant::now(), read.clone()));
+        read
+    }
+}
+
+#[derive(Clone)]
 pub(super) struct Server {
     pub metadata: AuthorizationMetadata,
     /// What the upstream calls itself and which scopes it asks for, if it was asked.

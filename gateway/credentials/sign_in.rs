@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use super::{Authorization, Vault, agent::Agent, client::Means, discovery::Server};
+use super::{Authorization, Vault, agent::Agent, client::Means};
 use crate::{
     config::{Settings, SignIn},
     upstream::Cause,
@@ -58,7 +58,7 @@ impl<'a> Provider<'a> {
     }
 
     pub(super) async fn start(&self, redirect: &Url, nonce: &str) -> Result<(Authorization, Url), Cause> {
-        let server = Server::of_issuer(&self.means.agent, self.issuer).await?;
+        let server = self.means.vault.providers().server(&self.means.agent, self.issuer).await?;
         let client = server.client(self.means.vault.fill(&self.sign_in.client.id)?, None)?;
         let further = self.sign_in.scopes.iter().filter(|scope| *scope != "openid").cloned();
         let scopes = std::iter::once("openid".to_owned()).chain(further).collect();

@@ -10,6 +10,7 @@ use secrecy::ExposeSecret;
 
 use super::{
     cipher::{Cipher, Unreadable},
+    discovery::Providers,
     tokens::Credential,
 };
 use crate::{
@@ -28,12 +29,13 @@ struct Parts {
     settings: Settings,
     store: OnceLock<Store>,
     cipher: OnceLock<Cipher>,
+    providers: Providers,
 }
 
 impl Vault {
     pub fn new(folder: &Folder, settings: &Settings) -> Self {
-        let (store, cipher) = Default::default();
-        Self(Arc::new(Parts { folder: folder.clone(), settings: settings.clone(), store, cipher }))
+        let (store, cipher, providers) = Default::default();
+        Self(Arc::new(Parts { folder: folder.clone(), settings: settings.clone(), store, cipher, providers }))
     }
 
     /// Shares a connection that is open anyway, and checks the configured keys before anyone needs them.
@@ -52,6 +54,10 @@ impl Vault {
 
     pub(super) fn cipher(&self) -> Result<&Cipher, Cause> {
         lazily(&self.0.cipher, || Cipher::load(&self.0.folder, &self.0.settings.store.token_keys))
+    }
+
+    pub(super) fn providers(&self) -> &Providers {
+        &self.0.providers
     }
 
     /// A credential under a lost key counts as absent, and stays in the store until another replaces it.

@@ -106,6 +106,18 @@ fn a_sign_in_is_bound_to_its_browser_and_returns_only_to_the_console() {
 }
 
 #[test]
+fn a_providers_document_is_remembered_and_a_failure_to_read_it_is_not() {
+    let scene = Scene::new();
+    let start = || Browser::of("stranger").get(&format!("{}/sign-in/provider", scene.url));
+    scene.provider.state().metadata_patch = json!({"issuer": "http://127.0.0.1/other"});
+    assert_eq!(start().status, 502);
+    scene.provider.state().metadata_patch = json!({});
+    assert_eq!(start().status, 303);
+    scene.provider.state().metadata_patch = json!({"issuer": "http://127.0.0.1/other"});
+    assert_eq!(start().status, 303);
+}
+
+#[test]
 fn each_step_may_land_on_another_replica() {
     let scene = Scene::arranged(|site, _| {
         let address = between(&site.read("pinwall.toml"), "[admin]\nlisten = \"", "\"");
