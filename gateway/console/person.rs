@@ -5,6 +5,10 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    audit::{
+        Event,
+        read::{Entry, Filter},
+    },
     auth::PersonClaims,
     catalog::{Catalog, Item},
     config::{Access, Caller, Config, Settings},
@@ -123,6 +127,15 @@ impl Person {
         self.tenants.as_ref().is_none_or(|own| tenant.is_some_and(|tenant| own.contains(tenant)))
     }
 
+    /// That a search by item found a miss would say what [`Self::redact`] leaves out.
+    pub fn sees_record(&self, entry: &Entry, search: &Filter) -> bool {
+        self.sees_tenant(entry.tenant.as_deref()) && !(search.item.is_some() && self.is_kept_guessing(entry))
+    }
+
+    pub fn redact(&self, entry: Entry) -> Entry {
+        if self.is_kept_guessing(&entry) { Entry { item: None, reason: None, ..entry } } else { entry }
+    }
+
     pub fn sees_item(&self, item: &Item) -> bool {
         item.access
             .tenants
@@ -162,6 +175,12 @@ impl Person {
             );
         }
         items.iter().try_for_each(|item| self.is_approver(Some(&item.access)))
+    }
+
+    /// The record of a miss says whether the name exists, and it may be another tenant's.
+    fn is_kept_guessing(&self, entry: &Entry) -> bool {
+        let is_miss = entry.event == Event::Refusal.as_str() && entry.outcome.as_deref() == Some("unknown");
+        is_miss && !self.sees_everything()
     }
 
     fn is_approver(&self, access: Option<&Access>) -> Result<(), Bar> {

@@ -66,3 +66,25 @@ fn an_altered_chain_is_shown_as_broken() {
     let page = words(&scene.operator(&[]).await_words("/audit/chains", "Not intact"));
     [" broken ", " open ", "was altered"].iter().for_each(|part| assert_contains(&page, part));
 }
+
+#[test]
+fn a_tenants_records_do_not_say_which_unknown_names_exist() {
+    let scene = Scene::arranged(|site, bank| {
+        site.pin_tools(bank, &["vault"]);
+        site.access("bank/vault", json!({"tenants": ["private"]}));
+    });
+    let alice = scene.gateway.client("alice");
+    for name in ["bank_vault", "bank_invented"] {
+        alice.call(name, json!({}));
+    }
+    let html = scene.operator(&[]).await_words("/audit", "bank_invented");
+    assert_contains(&html, "bank/vault");
+
+    let rita = scene.person("rita", json!({"roles": [READER], "tenant": "retail"}));
+    for path in ["/audit?event=refusal", "/audit/export?format=jsonl&event=refusal"] {
+        let page = rita.get(path).body;
+        ["bank_vault", "bank_invented"].iter().for_each(|name| assert_contains(&page, name));
+        ["bank/vault", "not open to", "no tool is served"].iter().for_each(|why| assert_lacks(&page, why));
+        assert_lacks(&rita.get(&format!("{path}&item=bank/*")).body, "bank_vault");
+    }
+}

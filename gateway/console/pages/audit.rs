@@ -76,13 +76,13 @@ pub fn audit(visit: &Visit) -> Answer {
             return Ok(mistake.colours(visit.show("/audit", "Audit", &page)?));
         }
     };
-    let is_shown = |entry: &Entry| visit.person.sees_tenant(entry.tenant.as_deref());
+    let is_shown = |entry: &Entry| visit.person.sees_record(entry, &filter);
     let (before, deadline) = (query.parse("before")?, Instant::now() + PATIENCE);
     let latest = Search::new(&filter).latest(&visit.records()?, before, PAGE_SIZE, deadline, is_shown)?;
     page.notice = latest.cut_short.then(|| {
         "The search ran out of time, so records may be missing. Narrow it with “Since”, or export it.".into()
     });
-    page.rows = latest.entries.iter().map(Row::of).collect();
+    page.rows = latest.entries.into_iter().map(|entry| Row::of(&visit.person.redact(entry))).collect();
     page.older = latest.more.map(|mark| query.link("/audit", "before", &mark.to_string()));
     visit.show("/audit", "Audit", &page)
 }

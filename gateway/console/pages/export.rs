@@ -71,8 +71,8 @@ fn write(
     let mut exporter = Exporter::start(format, BufWriter::with_capacity(PIECE_BYTES, out))?;
     let mut written = Ok(());
     let searched = Search::new(filter).run(sources, |entry| {
-        if person.sees_tenant(entry.tenant.as_deref()) {
-            written = exporter.write(entry);
+        if person.sees_record(&entry, filter) {
+            written = exporter.write(person.redact(entry));
         }
         if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
