@@ -9,6 +9,7 @@ use std::{
 
 use jiff::Timestamp;
 
+use super::widgets::grouped;
 use crate::{
     catalog::Catalog,
     model::{Digest, ItemId},
@@ -39,6 +40,16 @@ pub fn upstreams(catalog: &Catalog) -> BTreeMap<&str, &Arc<Upstream>> {
         upstreams.entry(&*item.upstream.name).or_insert(&item.upstream);
     }
     upstreams
+}
+
+/// Such as `2 changed` and `1 new`.
+pub fn tally<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<String> {
+    let statuses: Vec<Status> = changes.into_iter().map(|change| change.status).collect();
+    let count = |status: Status| {
+        let number = statuses.iter().filter(|it| **it == status).count();
+        (number > 0).then(|| format!("{} {status}", grouped(number)))
+    };
+    [Status::Changed, Status::Removed, Status::New].into_iter().filter_map(count).collect()
 }
 
 impl<'a> Survey<'a> {

@@ -9,7 +9,7 @@ use crate::{
     console::{
         Answer, Visit,
         survey::{self, Change, Survey},
-        widgets::{Cell, Filters, Pager, grouped, item_page},
+        widgets::{Cell, Filters, Pager, item_page},
     },
     contract::Severity,
     model::{ItemId, ItemKind, text},
@@ -71,14 +71,8 @@ pub fn drift(visit: &Visit) -> Answer {
         Review::new(visit, change, registry, difference, &digest([pending]).to_string())
     };
 
-    let tally = |status| {
-        let number = changes.iter().filter(|change| change.status == status).count();
-        (number > 0).then(|| format!("{} {status}", grouped(number)))
-    };
-    let tallies: Vec<_> =
-        [Status::Changed, Status::Removed, Status::New].into_iter().filter_map(tally).collect();
     let page = Drift {
-        summary: tallies.join(" · "),
+        summary: survey::tally(&changes).join(" · "),
         filters: Filters::new(visit, "Show")
             .choice(("upstream", "Upstream", "all"), survey::upstreams(visit.catalog()).keys()),
         skipped: survey.skipped.iter().take(MOST_NAMED).cloned().collect(),

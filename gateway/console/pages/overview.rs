@@ -142,12 +142,7 @@ fn upstream(
         Some(Health::Idle) => Cell::tag("idle", Tone::Plain),
         None => Cell::tag("nothing pinned", Tone::Plain),
     };
-    let tally = |status| {
-        let number = changes.iter().filter(|it| it.status == status && it.id.upstream == name).count();
-        (number > 0).then(|| format!("{} {status}", grouped(number)))
-    };
-    let tallies: Vec<_> =
-        [Status::Changed, Status::Removed, Status::New].into_iter().filter_map(tally).collect();
+    let tallies = survey::tally(changes.iter().filter(|change| change.id.upstream == name));
     let drift = match tallies.is_empty() {
         true => Cell::default(),
         false => Cell::text(tallies.join(", ")).link(link("/drift", &[("upstream", name)])),
