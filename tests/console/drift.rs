@@ -73,3 +73,12 @@ fn drift_on_one_tenants_connection_is_fetched_as_that_tenant() {
     assert_contains(&page, "as listed to private served as pinned");
     assert_contains(&page, "pinwall fetch bank --tenant private && pinwall publish bank/balance --expect");
 }
+
+#[test]
+fn what_is_not_compared_is_named() {
+    let scene = Scene::arranged(|_, bank| bank.go_down());
+    let olga = scene.operator(&[]);
+    assert_contains(&olga.read("/drift"), "bank has listed nothing");
+    assert_contains(&olga.read("/drift?item=bank/close"), "Only bank/close is compared");
+    assert_lacks(&olga.read("/drift?upstream=other"), "bank has listed nothing");
+}

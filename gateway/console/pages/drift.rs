@@ -28,6 +28,8 @@ const MOST_NAMED: usize = 24;
 struct Drift {
     summary: String,
     filters: Filters,
+    /// The item or upstream that the comparison is cut down to.
+    only: Option<String>,
     skipped: Vec<String>,
     reviews: Vec<Review>,
     pager: Pager,
@@ -71,11 +73,17 @@ pub fn drift(visit: &Visit) -> Answer {
         Review::new(visit, change, registry, difference, &digest([pending]).to_string())
     };
 
+    let upstreams = survey::upstreams(visit.catalog());
+    let asked = item.as_ref().map(|id| id.upstream.as_str()).or(upstream);
+    let silent = upstreams
+        .iter()
+        .filter(|(name, it)| asked.is_none_or(|asked| asked == **name) && it.observations().next().is_none())
+        .map(|(name, _)| format!("{name} has listed nothing to this replica yet, so it is not compared."));
     let page = Drift {
         summary: survey::tally(&changes).join(" · "),
-        filters: Filters::new(visit, "Show")
-            .choice(("upstream", "Upstream", "all"), survey::upstreams(visit.catalog()).keys()),
-        skipped: survey.skipped.iter().take(MOST_NAMED).cloned().collect(),
+        filters: Filters::new(visit, "Show").choice(("upstream", "Upstream", "all"), upstreams.keys()),
+        only: item.as_ref().map(ToString::to_string).or_else(|| upstream.map(str::to_owned)),
+        skipped: silent.chain(survey.skipped.iter().cloned()).take(MOST_NAMED).collect(),
         reviews: differences.iter().map(review).collect(),
         pager,
     };
