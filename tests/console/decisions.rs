@@ -13,6 +13,9 @@ fn a_grant_lets_the_call_through_once_and_is_signed_by_the_person() {
     assert_contains(&dana.read("/"), "1 Waiting for approval");
     assert_contains(&dana.get("/approvals").body, &approval);
     assert_contains(&dana.read(&approval), "{ \"account\": \"savings\" }");
+    for path in ["/approvals", &approval] {
+        assert_contains(&dana.read(path), approval.trim_start_matches("/approvals/"));
+    }
 
     assert_eq!(dana.decide(&approval, "granted").headers["location"], approval);
     scene.close("alice", "savings").send().ran();

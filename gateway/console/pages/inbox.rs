@@ -39,19 +39,19 @@ pub fn inbox(visit: &Visit) -> Answer {
     };
     let request = |Approval { id, origin, opened, expires, .. }: &Approval| {
         let href = format!("/approvals/{id}");
-        let item = Cell::code(&origin.item).link(href.clone());
+        let item = Cell::code(&origin.item).link(href.clone()).detail(id.to_string());
         [item, asker(origin), Cell::time(*opened), Cell::time(*expires), open(href, origin, "Review")]
     };
     let call = |Call { id, origin, started, key, .. }: &Call| {
         let href = format!("/calls/{id}");
-        let item = Cell::code(&origin.item).link(href.clone());
+        let item = Cell::code(&origin.item).link(href.clone()).detail(id.to_string());
         [item, asker(origin), Cell::time(*started), Cell::list(key, ""), open(href, origin, "Resolve")]
     };
     let suspension = |Suspension { pattern, by, reason, since }| {
         [Cell::item(pattern), Cell::text(by), Cell::time(since), Cell::maybe(reason)]
     };
     let decision = |Approval { id, state, opened, decided_by, reason, origin, .. }| {
-        let item = Cell::code(&origin.item).link(format!("/approvals/{id}"));
+        let item = Cell::code(&origin.item).link(format!("/approvals/{id}")).detail(id.to_string());
         [
             item,
             asker(&origin),

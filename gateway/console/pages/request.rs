@@ -57,6 +57,7 @@ pub fn approval(visit: &Visit) -> Answer {
         ("Asked", Cell::time(approval.opened).detail(utc(approval.opened))),
         ("Expires", if choices.is_empty() { Cell::default() } else { Cell::time(approval.expires) }),
         ("Decided by", Cell::maybe(approval.decided_by.as_ref()).detail(approval.reason.clone())),
+        ("Approval", Cell::code(approval.id)),
     ];
     let identical = match choices {
         [] => Vec::new(),
@@ -100,7 +101,7 @@ impl<'a> Request<'a> {
         visit: &'a Visit,
         origin: &'a Origin,
         (state, meaning): (Cell, &'static str),
-        own_facts: [(&'static str, Cell); 3],
+        own_facts: impl IntoIterator<Item = (&'static str, Cell)>,
         choices: &[(&'static str, &'static str, Tone)],
     ) -> Self {
         let catalog = visit.catalog();
