@@ -9,6 +9,7 @@ fn an_items_page_says_who_owns_it_who_sees_it_and_who_calls_it() {
         site.pin("bank/balance", "read", &[]);
         site.caller("alice", json!({"uses": {"bank/balance": "=1.0.0"}}));
         site.caller("bob", json!({"scopes": []}));
+        site.access("bank/balance", json!({"rate": "1000/d"}));
     });
     scene.gateway.client("alice").call("bank_balance", json!({})).ran();
     scene.gateway.stop();
@@ -19,6 +20,7 @@ fn an_items_page_says_who_owns_it_who_sees_it_and_who_calls_it() {
         "Gives a balance.",
         "1.0.1 read reviewer",
         "1.0.0 read reviewer",
+        "Rate 1000 per day",
         "On call treasury-oncall@example.com",
     ];
     for part in parts.into_iter().chain(["alice 1.0.0 1 ", "bob no the caller lacks these scopes"]) {

@@ -19,7 +19,7 @@ use crate::{
 };
 
 pub(super) const PAGE_SIZE: usize = 50;
-const SUMMARY_BYTES: usize = 110;
+const SUMMARY_BYTES: usize = 90;
 const PAGES: [(&str, &str); 3] =
     [("Items", "/catalog"), ("Who sees what", "/catalog/matrix"), ("View as a caller", "/catalog/view")];
 

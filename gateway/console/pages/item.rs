@@ -8,7 +8,7 @@ use semver::Version;
 use super::catalog::{self, Breaker};
 use crate::{
     catalog::Item,
-    config::Approval,
+    config::{Approval, Rate},
     console::{
         Answer, Trouble, Visit,
         request::link,
@@ -97,10 +97,21 @@ fn policy(visit: &Visit, item: &Item) -> [(&'static str, Cell); 8] {
         ("Scopes", Cell::list(&access.scopes, "none needed")),
         ("Tenants", Cell::list(tenants, if access.tenants.is_some() { "none" } else { "all" })),
         ("Classification", Cell::text(access.classification)),
-        ("Rate", Cell::maybe(access.rate.map(|rate| format!("{} per {:?}", rate.count, rate.period)))),
+        ("Rate", Cell::maybe(access.rate.map(rate))),
         ("Approval", approval),
         ("Approvers", Cell::list(&access.approvers, "operators only")),
     ]
+}
+
+fn rate(Rate { count, period }: Rate) -> String {
+    let unit = match period.as_millis() {
+        1000 => "second",
+        60_000 => "minute",
+        3_600_000 => "hour",
+        86_400_000 => "day",
+        _ => return format!("{count} per {period:?}"),
+    };
+    format!("{count} per {unit}")
 }
 
 fn version(id: &ItemId, pin: &Pin) -> [Cell; 5] {

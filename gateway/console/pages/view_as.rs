@@ -93,8 +93,13 @@ fn view(visit: &Visit, identity: &Identity) -> Result<View, Trouble> {
     offers.sort_by_cached_key(|offer| Reverse(tokens(offer)));
     let (shown, pager) = Pager::over(visit, ("page", "Items"), &offers, catalog::PAGE_SIZE)?;
     let row = |offer: &&Offer| {
-        let (name, version) = (Cell::code(offer.name()), Cell::text(&offer.pin().version));
-        [Cell::item(offer.id()), name, version, Cell::class(offer.side_effect()), Cell::number(tokens(offer))]
+        let item = Cell::item(offer.id()).detail(format!("served as {}", offer.name()));
+        [
+            item,
+            Cell::text(&offer.pin().version),
+            Cell::class(offer.side_effect()),
+            Cell::number(tokens(offer)),
+        ]
     };
     let tools = view.shelf(ListKind::Tools);
     Ok(View {
@@ -110,11 +115,7 @@ fn view(visit: &Visit, identity: &Identity) -> Result<View, Trouble> {
             ("Discovery", Cell::text(grants.discovery)),
             ("Gateway's own tools", Cell::list(tools.own.iter().map(|tool| tool.name.as_str()), "")),
         ]),
-        offers: Table::new(
-            ["Item", "Served as", "Version", "Class", "Tokens"],
-            shown.iter().map(row),
-            "It sees nothing.",
-        ),
+        offers: Table::new(["Item", "Version", "Class", "Tokens"], shown.iter().map(row), "It sees nothing."),
         pager,
     })
 }
