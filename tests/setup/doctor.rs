@@ -101,6 +101,31 @@ fn every_missing_or_unusable_secret_is_named_and_none_is_shown() {
 }
 
 #[test]
+fn the_gateways_own_secrets_are_found_written_out() {
+    let site = Site::new();
+    let client = json!({"client_id": "pinwall", "client_secret": "hunter2"});
+    let oauth =
+        patched(client.clone(), json!({"grant": "client_credentials", "issuer": "http://127.0.0.1:1"}));
+    site.upstream("pay", json!({"url": "http://127.0.0.1:1/mcp", "oauth": oauth}));
+    site.configure(json!({
+        "store": {"url": "postgres://pinwall:hunter2@127.0.0.1:1/pinwall", "token_keys": ["ab".repeat(32)]},
+        "notify": {"webhook": "http://127.0.0.1:1/", "secret": "hunter2"},
+        "auth": {"jwt": {"corp": {"issuer": "http://127.0.0.1:1", "audience": "pinwall", "sign_in": client}}},
+    }));
+    let findings = Findings::of(&site, &["--offline"], 0);
+    for subject in [
+        "store.url",
+        "store.token_keys",
+        "notify.secret",
+        "auth.jwt.corp.sign_in.client_secret",
+        "upstreams.pay.oauth.client_secret",
+    ] {
+        findings.has(subject, "warning", "${VAR}");
+    }
+    assert_lacks(&findings.0.to_string(), "hunter2");
+}
+
+#[test]
 fn each_connection_is_tried_unless_offline() {
     let site = Site::new();
     let bank = site.bank(Transport::Http, MODERN, &["balance"]);

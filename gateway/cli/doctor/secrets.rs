@@ -3,11 +3,15 @@
 use std::collections::BTreeSet;
 
 use secrecy::ExposeSecret;
+use url::Url;
 
 use super::report::{Area, Report};
 use crate::{
     audit,
-    config::{Connection, Folder, Reference, Referent, Settings, secrets::is_secret},
+    config::{
+        ClientProof, Connection, Folder, OAuthClient, Reference, Referent, Settings, Template,
+        secrets::is_secret,
+    },
     credentials::Vault,
     notify::Notifier,
     review::page::count,
@@ -76,11 +80,25 @@ fn check_forms(settings: &Settings, folder: &Folder, unfilled: &Unfilled<'_>, re
     }
 }
 
-/// The entries of `env` and `headers` that hold a secret itself.
+/// The keys that hold a secret itself.
 fn written_out(settings: &Settings) -> BTreeSet<String> {
-    let mut keys = BTreeSet::new();
+    let Settings { store, audit, notify, .. } = settings;
+    let own = [
+        ("store.url", store.url.as_ref().is_some_and(has_password)),
+        ("store.token_keys", store.token_keys.iter().any(is_literal)),
+        ("audit.signing_key", audit.signing_key.as_ref().is_some_and(is_literal)),
+        ("notify.secret", notify.as_ref().and_then(|it| it.secret.as_ref()).is_some_and(is_literal)),
+    ];
+    let mut keys: BTreeSet<String> =
+        own.into_iter().filter(|(_, is_written)| *is_written).map(|(key, _)| key.to_owned()).collect();
+    for (name, issuer) in &settings.issuers {
+        let proof = issuer.sign_in.as_ref().and_then(|sign_in| literal_proof(&sign_in.client));
+        keys.extend(proof.map(|key| format!("auth.jwt.{name}.sign_in.{key}")));
+    }
     for (upstream, own) in &settings.upstreams {
         for connection in own.tenants.values().chain([&own.connection]) {
+            let proof = connection.oauth().and_then(|oauth| literal_proof(oauth.client.as_ref()?));
+            keys.extend(proof.map(|key| format!("upstreams.{upstream}.oauth.{key}")));
             let (table, entries) = match connection {
                 Connection::Stdio { env, .. } => ("env", env),
                 Connection::Http { headers, .. } => ("headers", headers),
@@ -92,4 +110,22 @@ fn written_out(settings: &Settings) -> BTreeSet<String> {
         }
     }
     keys
+}
+
+/// The key under which a client's proof is written out.
+fn literal_proof(client: &OAuthClient) -> Option<&'static str> {
+    match client.proof.as_ref()? {
+        ClientProof::Secret { secret, .. } => is_literal(secret).then_some("client_secret"),
+        ClientProof::PrivateKey { pem, .. } => is_literal(pem).then_some("private_key"),
+    }
+}
+
+fn is_literal(template: &Template) -> bool {
+    template.literal().is_some()
+}
+
+fn has_password(url: &Template) -> bool {
+    url.literal().is_some_and(|text| {
+        text.contains("password=") || Url::parse(text).is_ok_and(|url| url.password().is_some())
+    })
 }
