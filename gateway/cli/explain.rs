@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     app::Loaded,
-    catalog::Offer,
+    catalog::{Catalog, Offer},
     config::{Approval, Folder},
     contract::definition_hash,
     model::{ItemId, ItemKind, SideEffect, text},
@@ -48,7 +48,11 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
     let served = [ItemKind::Tool, ItemKind::Prompt, ItemKind::Resource, ItemKind::Skill]
         .into_iter()
         .find_map(|kind| catalog.item_named(kind, &args.item));
-    let item = served.cloned().map_or_else(|| args.item.parse(), Ok).map_err(Failure::new)?;
+    let item = match served {
+        Some(id) => id.clone(),
+        None if args.item.contains('/') => args.item.parse::<ItemId>().map_err(Failure::new)?,
+        None => return Err(not_served(&args.item, catalog)),
+    };
     let found = catalog.explain(&identity, &item);
     let offer = found.as_ref().ok();
     let report = Report {
@@ -66,6 +70,16 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
         Format::Text => print(&report),
     }
     Ok(Verdict::fine_if(report.visible))
+}
+
+fn not_served(name: &str, catalog: &Catalog) -> Failure {
+    let names: Vec<String> =
+        catalog.items().map(|item| item.newest().served_name(&item.upstream.settings.prefix)).collect();
+    let hint = match text::nearest(name, names.iter().map(String::as_str)) {
+        Some(nearest) => format!("did you mean `{nearest}`? If not, name"),
+        None => "name".to_owned(),
+    };
+    Failure::new(text::one_line(&format!("nothing is served as `{name}`; {hint} the item, as UPSTREAM/TOOL")))
 }
 
 fn admission(offer: &Offer) -> String {

@@ -35,6 +35,7 @@ fn explain_gives_the_operator_the_true_reason() {
     explain("bank/foreign").exits(1).says("tenant");
     explain("bank/secret").exits(1).says("clearance");
     explain("bank/draft").exits(1).says("pinwall ");
+    explain("bank_balanse").exits(2).says("did you mean `bank_balance`?");
     site.run(&["explain", "--caller", "alice", "bank/scoped", "--format", "json"]).exits(1).json();
 }
 
