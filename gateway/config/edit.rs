@@ -30,7 +30,6 @@ pub enum EditError {
 pub struct RuleChange {
     pub owner: Option<String>,
     pub scopes: Option<BTreeSet<String>>,
-    pub write_scopes: Option<BTreeSet<String>>,
     pub tenants: Option<BTreeSet<String>>,
     pub classification: Option<Clearance>,
 }
@@ -66,7 +65,6 @@ pub fn set_access_rule(
         let values = [
             ("owner", change.owner.as_ref().map(Value::from)),
             ("scopes", list(&change.scopes)),
-            ("write_scopes", list(&change.write_scopes)),
             ("tenants", list(&change.tenants)),
             ("classification", change.classification.map(|level| level.as_str().into())),
         ];

@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 
 use super::{Answer, Arrival, Console, Trouble, person::Person, request::Fields, response};
 use crate::{
-    audit::{Event, Record},
+    audit::Record,
     catalog::{Catalog, Item},
     config::Caller,
     model::ItemId,
@@ -54,7 +54,7 @@ impl Visit {
         self.wait(audit.admit())
             .map_err(|error| Trouble::unavailable(format!("Nothing was done: {error}.")))?;
         let (approver, source) = (Some(&*self.person.name), Some(self.arrival.source));
-        audit.record(&Record { event: Event::Decision, approver, source, ..record });
+        audit.record(&Record { approver, source, ..record });
         Ok(())
     }
 

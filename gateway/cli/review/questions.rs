@@ -55,7 +55,7 @@ impl Answers {
             config.policies.teams.insert(team, Team { on_call, retired: false });
         }
         let rule = config.policies.access.entry(ItemPattern::Item(id.clone())).or_default();
-        let RuleChange { owner, scopes, tenants, classification, .. } = self.rule.clone();
+        let RuleChange { owner, scopes, tenants, classification } = self.rule.clone();
         rule.owner = owner.or(rule.owner.take());
         rule.scopes = scopes.or(rule.scopes.take());
         rule.tenants = tenants.or(rule.tenants.take());
@@ -113,7 +113,6 @@ impl Answers {
             scopes: Some(scopes).filter(|scopes| *scopes != now.scopes),
             tenants: tenants.filter(|tenants| Some(tenants) != now.tenants.as_ref()),
             classification: Some(classification).filter(|level| *level != now.classification),
-            write_scopes: None,
         };
         Ok(())
     }
