@@ -54,7 +54,7 @@ impl Registry<'_> {
     pub(super) fn unapprovable(&self, item: &PinnedItem) -> Option<Problem> {
         let id = &item.id;
         let access = self.config.access(id, item.newest()?.side_effect).ok()?;
-        let is_requested = matches!(id.kind, ItemKind::Prompt | ItemKind::Resource);
+        let is_requested = matches!(id.kind, ItemKind::Prompt | ItemKind::Resource | ItemKind::Skill);
         (is_requested && access.approval != Approval::Never).then(|| {
             let message = "it needs approval, which only a tool call can get, so it is always withheld";
             let rule = toml_edit::Key::new(id.to_string());

@@ -115,6 +115,7 @@ fn a_change_to_any_file_withholds_the_skill_until_it_is_published() {
 fn a_rule_that_asks_for_approval_withholds_the_skill() {
     let site = handbook();
     site.access("book/skill:packing", json!({"approval": "always"}));
+    site.run(&["check"]).says("approval-withholds").says("book/skill:packing");
     let gateway = site.serve();
     load(&gateway.client("alice"), "book_packing", "").refused("withheld");
 }
