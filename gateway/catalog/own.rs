@@ -103,9 +103,7 @@ fn load_skill(quotes: Vec<Offer>) -> Option<OwnTool> {
     let mut description =
         "Loads the instructions for one kind of task. Before a task that one of these skills covers, load it:".to_owned();
     for offer in &quotes {
-        // On one line, so that no description can pass for a further entry.
-        let words: Vec<_> = Skill(&offer.pin().definition).description().split_whitespace().collect();
-        description += &format!("\n- {}: {}", offer.name(), words.join(" "));
+        description += &Skill(&offer.pin().definition).index_line(offer.name());
     }
     let properties = json!({
         "name": {"type": "string"},

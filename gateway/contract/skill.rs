@@ -63,8 +63,11 @@ pub fn define(name: &str, uri: Option<&str>, files: BTreeMap<String, Vec<u8>>) -
 }
 
 impl<'a> Skill<'a> {
-    pub fn description(self) -> &'a str {
-        self.text("description")
+    /// Its entry in the index that is always in context. It is one line, so that no description can pass for
+    /// a further entry.
+    pub fn index_line(self, served_name: &str) -> String {
+        let words: Vec<_> = self.text("description").split_whitespace().collect();
+        format!("\n- {served_name}: {}", words.join(" "))
     }
 
     pub fn files(self) -> impl Iterator<Item = (&'a str, Content<'a>)> {

@@ -119,8 +119,12 @@ impl Registry<'_> {
             .filter(|it| it.access.as_ref().is_some_and(|it| self.config.could_admit(it, caller)));
         for Served { item, tokens: cost, .. } in view {
             let uses = grants.constraint(&item.id);
-            let is_listed = item.id.kind == ItemKind::Tool && grants.discovery == Discovery::Full;
-            if (is_listed || item.id.kind == ItemKind::Instructions) && item.select(uses, None).is_some() {
+            let is_carried = match item.id.kind {
+                ItemKind::Tool => grants.discovery == Discovery::Full,
+                ItemKind::Skill | ItemKind::Instructions => true,
+                ItemKind::Prompt | ItemKind::Resource => false,
+            };
+            if is_carried && item.select(uses, None).is_some() {
                 tokens += cost;
             }
             match uses {

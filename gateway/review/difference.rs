@@ -10,9 +10,12 @@ use super::{
     rules, version,
 };
 use crate::{
-    contract::{Change, Classification, Contract, Draft, Finding, Severity, Terms, lint, suggest_ignores},
+    contract::{
+        Change, Classification, Contract, Draft, Finding, Severity, Terms, lint, skill::Skill,
+        suggest_ignores,
+    },
     json::Value,
-    model::{ChangeClass, Digest, ItemId, SideEffect, text},
+    model::{ChangeClass, Digest, ItemId, ItemKind, SideEffect, text},
     pins::{Pin, PinnedItem, in_parallel},
 };
 
@@ -256,7 +259,10 @@ impl<'a> Registry<'a> {
     }
 }
 
-/// What the served definition costs a model.
+/// What the served definition costs a model. Of a skill, it carries only the name and the description.
 pub(super) fn tokens(contract: Contract, prefix: &str) -> usize {
-    text::estimate_tokens(contract.served(prefix, contract).to_text().bytes().len())
+    text::estimate_tokens(match contract.kind {
+        ItemKind::Skill => Skill(contract.definition).index_line(&contract.served_name(prefix)).len(),
+        _ => contract.served(prefix, contract).to_text().bytes().len(),
+    })
 }

@@ -121,6 +121,18 @@ fn a_rule_that_asks_for_approval_withholds_the_skill() {
 }
 
 #[test]
+fn a_skill_costs_its_line_in_the_index() {
+    let site = handbook();
+    site.configure(json!({"limits": {"view_tokens": 1}}));
+    site.run(&["check"]).says("large-view");
+    site.write("skills/packing/tape.md", "Brown.\n");
+    site.run(&["fetch"]).exits(0);
+    let report = site.run(&["diff", "--format", "json"]).exits(1).json();
+    let change = &report["changes"][0];
+    assert_eq!([&change["tokens_before"], &change["tokens_after"]], [9, 9]);
+}
+
+#[test]
 fn a_toolset_has_only_its_own_skills() {
     let site = handbook();
     site.access("book/skill:closing", json!({"scopes": [READ_SCOPE]}));
