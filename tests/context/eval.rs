@@ -59,6 +59,12 @@ fn every_faulty_question_is_named() {
     eval(&site, "bob", &[]).exits(2).says("no list of questions");
 }
 
+#[test]
+fn an_endpoint_needs_its_scheme() {
+    let (site, _shop) = site();
+    eval(&site, "bob", &["--endpoint", "models:8000/v1", "--model", "m"]).exits(2).says("http://");
+}
+
 /// The model is busy once, takes no temperature, and always calls the last tool that it is shown.
 #[test]
 fn a_model_is_shown_what_the_caller_would_be() {

@@ -27,6 +27,9 @@ pub struct Chat {
 
 impl Chat {
     pub fn new(mut url: Url, model: String) -> Result<Self, Failure> {
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(Failure::new("`--endpoint` must begin with http:// or https://"));
+        }
         let base = url.path().trim_end_matches('/').trim_end_matches("/chat/completions");
         url.set_path(&format!("{base}/chat/completions"));
         let key =

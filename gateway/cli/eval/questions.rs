@@ -36,7 +36,7 @@ pub fn position(offers: &[Offer], tool: &str) -> Result<usize, String> {
         let guess =
             text::nearest(tool, names).map(|name| format!("did you mean `{name}`? ")).unwrap_or_default();
         format!(
-            "the view has no tool `{}`; {guess}`pinwall tools` lists it",
+            "the view has no tool `{}`; {guess}`pinwall tools` lists those that it has",
             text::one_line(&text::clip(tool, 200))
         )
     })
