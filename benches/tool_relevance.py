@@ -3,7 +3,7 @@
 Usage: tool_relevance.py PINWALL metatool|livemcpbench CHECKOUT [MODEL]
 
 CHECKOUT is one of HowieHwong/MetaTool or icip-cas/LiveMCPBench. MODEL is a value for `[search] model`, with
-a folder given by its absolute path. This script is also the vendor, when pinwall starts it with `vendor FILE`.
+a folder given by its absolute path. When pinwall starts it with `vendor FILE`, this script is the vendor.
 """
 
 import csv
@@ -38,7 +38,7 @@ def metatool(checkout: Path) -> Benchmark:
         {"name": plain(name), "description": text, "inputSchema": {"type": "object"}}
         for name, text in described.items()
     ]
-    asked = defaultdict(list)
+    asked: defaultdict[str, list[str]] = defaultdict(list)
     with (checkout / "dataset/data/all_clean_data.csv").open(encoding="utf-8", newline="") as rows:
         for row in csv.DictReader(rows):
             asked[row["Tool"]].append(row["Query"])
@@ -56,12 +56,14 @@ def livemcpbench(checkout: Path) -> Benchmark:
     published = (checkout / "tools/LiveMCPTool/tools.json").read_text(encoding="utf-8")
     # One schema has this keyword in draft 4's form, which its own draft forbids.
     entries = json.loads(published.replace('"exclusiveMinimum": true', '"exclusiveMinimum": 0'))
-    servers, served = {}, defaultdict(list)
+    servers: dict[str, list[Tool]] = {}
+    served: defaultdict[str, list[str]] = defaultdict(list)
     for name, server in (pair for entry in entries for pair in entry["tools"].items()):
         servers[plain(name)] = [as_listed(tool) for tool in server["tools"]]
         for tool in server["tools"]:
             served[tool["name"]].append(f"{plain(name)}_{plain(tool['name'])}")
-    steps, tasks = [], []
+    steps: Questions = []
+    tasks: Questions = []
     for task in json.loads((checkout / "annotated_data/all_annotations.json").read_bytes()):
         doing, using = (numbered(task["Annotator Metadata"][key]) for key in ("Steps", "Tools"))
         tasks += [(task["Question"], served[tool]) for tool in using if tool in served]
@@ -93,7 +95,7 @@ def bm25(servers: dict[str, list[Tool]]) -> Callable[[str], list[str]]:
                 parts += [name, schema.get("description") or ""]
             texts[f"{server}_{tool['name']}"] = Counter(words(" ".join(parts)))
     usual = sum(counts.total() for counts in texts.values()) / len(texts)
-    postings = defaultdict(list)
+    postings: defaultdict[str, list[tuple[str, float]]] = defaultdict(list)
     for name, counts in texts.items():
         bulk = 1.2 * (0.25 + 0.75 * counts.total() / usual)
         for word, count in counts.items():
@@ -125,15 +127,16 @@ def install(site: Path, servers: dict[str, list[Tool]], model: str) -> None:
 
 def vendor(listing: Path) -> None:
     about = {"name": listing.stem, "version": "1"}
-    results = {
+    results: dict[str, Any] = {
         "initialize": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": about},
         "tools/list": {"tools": json.loads(listing.read_bytes())},
     }
     for request in map(json.loads, sys.stdin):
         if "id" in request:
             result = results.get(request["method"])
-            answer = {"result": result} if result else {"error": {"code": -32601, "message": "Not found"}}
-            print(json.dumps({"jsonrpc": "2.0", "id": request["id"]} | answer), flush=True)
+            error: Any = {"code": -32601, "message": "Method not found"}
+            answer = {"result": result} if result else {"error": error}
+            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
 
 
 def main(binary: str, benchmark: str, checkout: str, model: str = "") -> None:
