@@ -75,9 +75,16 @@ impl Call {
         };
         let approval =
             needs_approval.then_some(ApprovalNeed { arguments: arguments.text(), on_open: &on_open });
-        let (intent, record) =
-            (self.intent(key, round, &access), self.gateway.audit.to_text(&self.record(Event::Send)));
-        match self.gateway.store.ledger().reserve(&intent, self.patience(), approval, record).await? {
+        let intent = Intent { sent: Some(arguments.text()), ..self.intent(key, round, &access) };
+        let record = self.gateway.audit.to_text(&self.record(Event::Send));
+        let reserving = self.gateway.store.ledger().reserve(&intent, self.patience(), approval, record);
+        let admission = if needs_approval && !access.approval_wait.is_zero() {
+            let waited = Box::pin(self.gateway.stopping.run_until_cancelled(reserving)).await;
+            waited.ok_or_else(|| Refusal::unavailable("the gateway stopped"))?
+        } else {
+            reserving.await
+        };
+        match admission? {
             Admission::Permit(permit) => {
                 Ok(Ok(Box::new(Reserved { permit, outgoing, round: round.clone() })))
             }
@@ -285,6 +292,7 @@ impl Call {
             pin: pin.hash,
             arguments: self.args_hash,
             action: key_argument.map_or(self.args_hash, |_| store::action(&self.arguments, key_argument)),
+            sent: None,
             key,
             key_argument,
             round: round.name(),

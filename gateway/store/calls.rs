@@ -81,11 +81,12 @@ impl Store {
         self.worker.read(move |tx| tx.all(sql, params![tx.now, &tenant, limit], reader(tx.now))).await
     }
 
-    /// One call. Its arguments are kept only if it needed an approval.
+    /// One call. Its arguments are kept while its outcome is open, and with its approval.
     pub async fn call(&self, id: CallId) -> Result<Option<(Call, Option<Bytes>)>> {
-        let sql = "SELECT arguments FROM approvals WHERE id = (SELECT approval FROM calls WHERE id = ?1)";
+        let sql = "SELECT coalesce(arguments, (SELECT arguments FROM approvals WHERE approvals.id = calls.approval))
+            FROM calls WHERE id = ?1";
         let find = move |tx: &mut Transaction<'_>| {
-            let arguments = tx.first(sql, params![id], Row::take)?;
+            let arguments = tx.first(sql, params![id], Row::take)?.flatten();
             Ok(load(tx, id)?.map(|call| (call, arguments)))
         };
         self.worker.read(find).await

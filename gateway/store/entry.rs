@@ -93,9 +93,9 @@ pub(super) fn reserve<R>(
     let call = CallId(tx.new_id());
     let approval = grant.as_ref().map(|grant| grant.approval);
     tx.execute(
-        "INSERT INTO calls (id, slot, state, held_until, hold, keyed, approval, idempotency_key,
+        "INSERT INTO calls (id, slot, state, held_until, hold, keyed, approval, idempotency_key, arguments,
             caller, subject, tenant, item, version, pin, args_hash, action)
-        VALUES (?1, ?2, 'running', ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15)",
+        VALUES (?1, ?2, 'running', ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16)",
         &claim.origin.after(params![
             call,
             claim.slot.as_ref().map(|slot| &slot[..]),
@@ -104,6 +104,7 @@ pub(super) fn reserve<R>(
             claim.keyed,
             approval.map(i64::from),
             &claim.key,
+            claim.sent.as_deref(),
         ]),
     )?;
     let record = Record::given(record).with("call_id", call).with_any("approval_id", approval);

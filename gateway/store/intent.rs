@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use semver::Version;
 
 use super::Origin;
@@ -10,6 +11,9 @@ use crate::{
     json::{Text, Value},
     model::{Digest, ItemId, Principal, text},
 };
+
+/// Longer arguments are known to the ledger only by their hash.
+const LONGEST_KEPT: usize = 1 << 20;
 
 /// A ledgered call that a principal wants made.
 #[derive(Clone, Copy)]
@@ -22,6 +26,8 @@ pub struct Intent<'a> {
     pub arguments: Digest,
     /// The [`action`] of the same arguments.
     pub action: Digest,
+    /// The arguments as the upstream will get them, once they are validated.
+    pub sent: Option<&'a Text>,
     pub key: Option<&'a str>,
     /// The argument that may carry the key.
     pub key_argument: Option<&'a str>,
@@ -48,6 +54,7 @@ pub(super) struct Claim {
     pub keyed: bool,
     /// For operators, who may need it to ask the vendor what happened.
     pub key: Option<String>,
+    pub sent: Option<Bytes>,
     /// For how long an outcome that no caller has collected holds the slot.
     pub hold: Duration,
     pub origin: Origin,
@@ -73,6 +80,7 @@ impl Intent<'_> {
             slot,
             keyed: self.is_keyed(),
             key: self.key.map(|key| text::clip(key, 256).into_owned()),
+            sent: self.sent.map(Text::bytes).filter(|sent| sent.len() <= LONGEST_KEPT).cloned(),
             hold: if self.is_keyed() { retention } else { keyless_hold },
             origin: Origin {
                 caller: principal.caller.clone(),

@@ -27,7 +27,8 @@ pub(super) fn settle(
         )?;
     }
     tx.execute(
-        "UPDATE calls SET state = 'done', answer_position = coalesce((SELECT max(end_position) FROM answers), 0),
+        "UPDATE calls SET state = 'done', arguments = NULL,
+            answer_position = coalesce((SELECT max(end_position) FROM answers), 0),
             held_until = CASE WHEN collected = 0 THEN ?2 ELSE held_until END
         WHERE id = ?1",
         params![call, tx.now + tenure.hold + window.unwrap_or_default()],
@@ -95,7 +96,8 @@ pub(super) fn set_state(
     held_until: Moment,
 ) -> Result<(), Fault> {
     tx.execute(
-        "UPDATE calls SET state = ?2, held_until = ?3 WHERE id = ?1",
+        "UPDATE calls SET state = ?2, held_until = ?3, arguments = CASE WHEN ?2 = 'unknown' THEN arguments END
+        WHERE id = ?1",
         params![call, state.as_str(), held_until],
     )
 }

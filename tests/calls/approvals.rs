@@ -85,6 +85,17 @@ fn a_waiting_call_runs_when_it_is_granted() {
 }
 
 #[test]
+fn a_call_that_waits_through_a_shutdown_is_answered_and_recorded() {
+    let scene = Scene::arranged(|site| site.access("bank/close", json!({"approval_wait": "50s"})));
+    let waiting = scene.close("savings").start();
+    let listed = || scene.site.run(&["approvals", "list", "--format", "json"]).json().get(0).cloned();
+    wait_for("the approval to be listed", listed);
+    scene.gateway.process.signal(rustix::process::Signal::TERM);
+    waiting.finish().refused("upstream_unavailable");
+    eventually("its record", || scene.site.audit().iter().any(|it| it["reason"] == "the gateway stopped"));
+}
+
+#[test]
 fn a_grant_does_not_send_what_was_revoked_or_suspended_during_the_wait() {
     let revocations: [(fn(&Site), _); 3] = [
         (|site| site.caller("alice", json!({"keys": []})), "revoked"),

@@ -119,10 +119,12 @@ fn an_unknown_call_is_resolved() {
     let (dana, call) = (scene.person("dana", approver()), scene.lose_transfer("alice"));
     dana.await_words("/", "1 Outcome unknown");
     assert_contains(&dana.read(&call), "Idempotency key rent");
+    assert_contains(&dana.read(&call), "landlord");
     assert_eq!(dana.decide(&call, "not-done").status, 303);
     assert_eq!(dana.decide(&call, "done").status, 409);
-    let alice = scene.gateway.client("alice");
-    eventually("the repeat to run", || alice.call_keyed("bank_transfer", json!({}), "rent").succeeded());
+    assert_lacks(&dana.read(&call), "landlord");
+    let (alice, rent) = (scene.gateway.client("alice"), json!({"account": "landlord"}));
+    eventually("the repeat to run", || alice.call_keyed("bank_transfer", rent.clone(), "rent").succeeded());
     assert_eq!((scene.bank.count("transfer"), &scene.record("not-done")["approver"]), (2, &json!("dana")));
 }
 

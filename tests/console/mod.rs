@@ -103,7 +103,7 @@ impl Scene {
         let refusal = self
             .gateway
             .client(caller)
-            .call_keyed("bank_transfer", json!({}), "rent")
+            .call_keyed("bank_transfer", json!({"account": "landlord"}), "rent")
             .refused("outcome_unknown");
         format!("/calls/{}", refusal["callId"].as_str().unwrap())
     }

@@ -8,3 +8,6 @@ CREATE TABLE passes (
     person BLOB NOT NULL,
     expires INTEGER NOT NULL
 );
+
+-- What was sent, for whoever must resolve the call. It is dropped once the outcome is known.
+ALTER TABLE calls ADD COLUMN arguments BLOB;

@@ -139,6 +139,7 @@ impl Ask {
             pin: Digest::of(self.version.to_string().as_bytes()),
             arguments: Digest::of(self.arguments.as_bytes()),
             action: Digest::of(self.arguments.as_bytes()),
+            sent: None,
             key: self.key.as_deref(),
             key_argument: None,
             round: self.round.as_deref(),
