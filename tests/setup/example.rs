@@ -11,6 +11,7 @@ pub fn copy_of_the_example() -> Site {
     {
         site.write(path.strip_prefix(root).unwrap().to_str().unwrap(), text);
     }
+    site.write("gateway/main.rs", "");
     site.write("pinwall.toml", fs::read_to_string(root.join("pinwall.toml")).unwrap().replace(":8765", ":0"));
     site
 }
