@@ -10,7 +10,8 @@ use crate::{
     app::Loaded,
     catalog::{ListKind, Offer},
     config::Folder,
-    model::{ItemId, SideEffect, text},
+    contract::skill::Skill,
+    model::{ItemId, ItemKind, SideEffect, text},
 };
 
 #[derive(clap::Args)]
@@ -75,7 +76,10 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
 }
 
 fn entry(offer: &Offer) -> Entry<'_> {
-    let tokens = text::estimate_tokens(offer.served().bytes().len());
+    let tokens = text::estimate_tokens(match offer.id().kind {
+        ItemKind::Skill => Skill(&offer.pin().definition).index_line(offer.name()).len(),
+        _ => offer.served().bytes().len(),
+    });
     Entry {
         name: offer.name(),
         item: offer.id(),
