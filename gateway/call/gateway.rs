@@ -17,10 +17,12 @@ use crate::{
     config::Limits,
     credentials::Vault,
     model::{ItemId, ItemPattern, text},
+    net,
     notify::{Notice, Notifier},
     search::Searcher,
     store::{CallId, Store},
     telemetry::{Rejection, count_unknown_outcome},
+    upstream::Gate,
 };
 
 /// How many timed-out calls are kept open at once for their late results.
@@ -41,7 +43,7 @@ pub struct Gateway {
     pub stopping: CancellationToken,
     pub searcher: Searcher,
     /// One for each caller's subscription to a resource.
-    pub subscriptions: Arc<Semaphore>,
+    pub subscriptions: Gate,
     /// The files on disk were refused, so an earlier configuration is in force.
     pub is_stale: AtomicBool,
     pub(super) rates: Rates,
@@ -55,7 +57,10 @@ impl Gateway {
     pub fn new(catalog: Catalog, store: Store, audit: Audit, notifier: Notifier, vault: Vault) -> Self {
         Self {
             limits: catalog.config.settings.limits,
-            subscriptions: Arc::new(Semaphore::new(catalog.config.settings.limits.subscriptions)),
+            // Each may hold a connection to its upstream.
+            subscriptions: Gate::new(
+                catalog.config.settings.limits.subscriptions.min(net::most_descriptors() / 8),
+            ),
             catalog: ArcSwap::from_pointee(catalog),
             swapped: watch::Sender::new(()),
             suspended: ArcSwap::default(),

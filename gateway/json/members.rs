@@ -7,6 +7,10 @@ use smallvec::SmallVec;
 
 use super::{ObjectWriter, Raw, Text, write_string};
 
+/// These need no allocation.
+const USUAL_KEYS: [&str; 7] =
+    ["name", "arguments", "_meta", "content", "resultType", "isError", "structuredContent"];
+
 /// An object split one level deep. Its values share the bytes that they arrived in.
 #[derive(Debug, Clone, Default)]
 pub struct Members(Vec<(Cow<'static, str>, Text)>);
@@ -16,7 +20,8 @@ impl Members {
         // With room for the two that a revision adds to most results.
         let mut members = Vec::with_capacity(6);
         for (key, value) in object.raw().members() {
-            members.push((key.into_owned().into(), object.share(value)));
+            let usual = USUAL_KEYS.into_iter().find(|usual| *usual == key);
+            members.push((usual.map_or_else(|| key.into_owned().into(), Cow::Borrowed), object.share(value)));
         }
         Self(members)
     }

@@ -11,10 +11,16 @@ mod tls;
 pub use dial::Route;
 pub use pool::{Body, Pool, Reuse, SendError};
 pub use proxy::Proxies;
+use rustix::process::{Resource, getrlimit};
 pub use tls::{Trust, trusted_roots};
 use url::{Position, Url};
 
 /// For a message: without a user, a password or a query, which may hold secrets.
 pub fn shown(url: &Url) -> String {
     [&url[..Position::BeforeUsername], &url[Position::BeforeHost..Position::AfterPath]].concat()
+}
+
+/// This process's limit on open files.
+pub fn most_descriptors() -> usize {
+    getrlimit(Resource::Nofile).current.and_then(|files| files.try_into().ok()).unwrap_or(usize::MAX)
 }

@@ -25,6 +25,8 @@ use crate::{
 };
 
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// What a socket takes without waiting for its reader.
+const WRITTEN_AT_ONCE: usize = 16 << 10;
 
 /// A request in progress. `None` comes out of one that was cancelled.
 pub(super) struct Work {
@@ -84,8 +86,8 @@ impl Body {
     }
 
     /// It counts against `buffered_bytes` until it has been written.
-    pub fn answer(Answer { message, receipts, is_shared, .. }: Answer) -> Self {
-        let pieces = message.into_pieces().map(|piece| if is_shared { piece } else { budget::hold(piece) });
+    pub fn answer(Answer { message, receipts, payer, .. }: Answer) -> Self {
+        let pieces = message.into_pieces().map(|piece| budget::hold(piece, payer));
         Self { ready: pieces.collect(), receipts, stream: None }
     }
 
@@ -113,7 +115,7 @@ impl Body {
                 self.ready.push_back(event(&aside));
             }
             if let Some(answer) = answer {
-                self.ready.push_back(budget::hold(sse::event(answer.message.into_pieces())));
+                self.ready.push_back(budget::hold(sse::event(answer.message.into_pieces()), answer.payer));
                 self.receipts = answer.receipts;
             }
             self.stream = None;
@@ -143,7 +145,14 @@ impl hyper::body::Body for Body {
         if self.ready.is_empty() {
             ready!(self.poll_stream(cx));
         }
-        let piece = self.ready.pop_front();
+        let mut piece = self.ready.pop_front();
+        // hyper takes a piece of any length at once, but the next only when most of it has been written.
+        if self.is_end_stream()
+            && !self.receipts.is_empty()
+            && let Some(last) = piece.as_mut().filter(|last| last.len() > WRITTEN_AT_ONCE)
+        {
+            self.ready.push_back(last.split_off(last.len() - 1));
+        }
         if self.is_end_stream() {
             self.receipts.drain(..).for_each(Receipt::delivered);
         }

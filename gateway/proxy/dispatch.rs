@@ -19,7 +19,7 @@ use crate::{
     catalog::ListKind,
     config::Limits,
     json::{Fault, Members, ObjectWriter, Raw, Rope, Text},
-    model::Revision,
+    model::{Digest, Revision},
     store::Receipt,
     telemetry::{Operation, Trace},
     wire::{
@@ -46,8 +46,8 @@ pub(super) struct Answer {
     pub message: Rope,
     pub error_code: Option<i64>,
     pub receipts: Vec<Receipt>,
-    /// A list, whose bytes belong to the catalog and cost nothing more while they are written.
-    pub is_shared: bool,
+    /// Whom it counts against until it is written. A list's bytes belong to the catalog, and cost nothing more.
+    pub payer: Option<Digest>,
 }
 
 impl Answer {
@@ -57,7 +57,7 @@ impl Answer {
             message: wire::response(id, reply.outcome.as_ref()),
             error_code,
             receipts: reply.receipts,
-            is_shared: false,
+            payer: None,
         }
     }
 
@@ -65,7 +65,7 @@ impl Answer {
     pub fn batch(answers: impl Iterator<Item = Self>) -> Option<Self> {
         let mut answers = answers.peekable();
         answers.peek()?;
-        let mut all = Self { message: Rope::new(), error_code: None, receipts: Vec::new(), is_shared: false };
+        let mut all = Self { message: Rope::new(), error_code: None, receipts: Vec::new(), payer: None };
         for (index, answer) in answers.enumerate() {
             all.message.literal(if index == 0 { b"[" } else { b"," });
             answer.message.into_pieces().for_each(|piece| all.message.literal(&piece));
@@ -92,6 +92,7 @@ pub(super) async fn answer(gateway: Arc<Gateway>, sender: Sender, parsed: Parsed
         return Some(Answer::new(Some(&id), RpcError::method_not_found().into()));
     };
     let trace = parsed.trace(sender.headers.as_ref());
+    let payer = (!method.ends_with("/list")).then(|| sender.identity.principal.id());
     let operation = Operation::serving(method, trace.as_ref());
     let mut cancellation = session.as_ref().map(|session| session.in_flight(&id));
     let mut reply = tokio::select! {
@@ -101,7 +102,7 @@ pub(super) async fn answer(gateway: Arc<Gateway>, sender: Sender, parsed: Parsed
     };
     operation.end(reply.ending.with(&reply.outcome));
     translate::for_revision(&mut reply.outcome, revision, method);
-    Some(Answer { is_shared: method.ends_with("/list"), ..Answer::new(Some(&id), reply) })
+    Some(Answer { payer, ..Answer::new(Some(&id), reply) })
 }
 
 /// Scans what a caller sent. An error comes with the request's id, if that can be made out.

@@ -16,8 +16,14 @@ use super::body::Body;
 use crate::{
     config::{Limits, Settings},
     json::Text,
+    model::Digest,
     telemetry::Rejection,
-    wire::{self, RpcError, budget::Claim, headers, names::code},
+    wire::{
+        self, RpcError,
+        budget::{self, Claim},
+        headers,
+        names::code,
+    },
 };
 
 /// A request that is turned away with an HTTP status.
@@ -121,8 +127,11 @@ pub(super) fn allow_origin(
 }
 
 pub(super) fn check_media_types(sent: &HeaderMap) -> Result<(), Rebuff> {
-    let content_type = sent.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).map(essence);
-    if !content_type.is_some_and(|found| found.eq_ignore_ascii_case(headers::JSON)) {
+    let is_json = |value: &HeaderValue| {
+        value == headers::JSON
+            || value.to_str().is_ok_and(|found| essence(found).eq_ignore_ascii_case(headers::JSON))
+    };
+    if !sent.get(CONTENT_TYPE).is_some_and(is_json) {
         return Err(Rebuff::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "Content-Type must be application/json"));
     }
     if !accepts(sent, headers::JSON) {
@@ -134,7 +143,11 @@ pub(super) fn check_media_types(sent: &HeaderMap) -> Result<(), Rebuff> {
     Ok(())
 }
 
+/// For JSON or an event stream.
 pub(super) fn accepts(sent: &HeaderMap, media_type: &str) -> bool {
+    if sent.get(ACCEPT).is_none_or(|list| list == headers::JSON_OR_EVENT_STREAM) {
+        return true;
+    }
     let covers = |range: &str| {
         range.eq_ignore_ascii_case(media_type)
             || range == "*/*"
@@ -142,19 +155,23 @@ pub(super) fn accepts(sent: &HeaderMap, media_type: &str) -> bool {
     };
     let mut ranges =
         sent.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok()).flat_map(|list| list.split(','));
-    !sent.contains_key(ACCEPT) || ranges.any(|range| covers(essence(range)))
+    ranges.any(|range| covers(essence(range)))
 }
 
-pub(super) async fn read_body(mut body: Incoming, limits: &Limits) -> Result<Bytes, Rebuff> {
-    let Ok(read) = timeout(limits.client_timeout, collect(&mut body, limits)).await else {
+pub(super) async fn read_body(mut body: Incoming, sender: Digest, limits: &Limits) -> Result<Bytes, Rebuff> {
+    if budget::is_strained_by(sender, limits.buffered_bytes) {
+        discard(body);
+        return Err(Rebuff::overloaded(Rejection::Bytes));
+    }
+    let Ok(read) = timeout(limits.client_timeout, collect(&mut body, Claim::of(sender), limits)).await else {
         Rejection::SlowClient.count();
         return Err(Rebuff::new(StatusCode::REQUEST_TIMEOUT, "The request's body took too long"));
     };
     read.inspect_err(|_| discard(body))
 }
 
-async fn collect(body: &mut Incoming, limits: &Limits) -> Result<Bytes, Rebuff> {
-    let (limit, mut whole, mut claim) = (limits.request_bytes, BytesMut::new(), Claim::default());
+async fn collect(body: &mut Incoming, mut claim: Claim, limits: &Limits) -> Result<Bytes, Rebuff> {
+    let (limit, mut whole) = (limits.request_bytes, BytesMut::new());
     let broken = |_| Rebuff::new(StatusCode::BAD_REQUEST, "The request's body broke off");
     while whole.len().saturating_add(body.size_hint().lower().try_into().unwrap_or(usize::MAX)) <= limit {
         let Some(frame) = body.frame().await else { return Ok(claim.follow(whole.freeze())) };

@@ -27,7 +27,7 @@ use crate::{
     model::{Digest, Revision, is_upstream_name},
     telemetry::Rejection,
     wire::{
-        self, Capabilities, Logs, Message, RpcError, budget, headers,
+        self, Capabilities, Logs, Message, RpcError, headers,
         names::{code, method},
         sse,
     },
@@ -35,6 +35,8 @@ use crate::{
 
 /// Side messages beyond this many are dropped for a caller who does not keep up.
 const ASIDES: usize = 256;
+/// A stream keeps its request, which does not count against `buffered_bytes`.
+const LONGEST_LISTEN: usize = 64 << 10;
 
 pub(super) struct Endpoint {
     pub gateway: Arc<Gateway>,
@@ -111,17 +113,21 @@ impl Endpoint {
     async fn post(&self, visitor: Visitor, sent: HeaderMap, body: Incoming) -> Outcome {
         door::check_media_types(&sent)?;
         let limits = &self.gateway.limits;
-        if budget::held() > limits.buffered_bytes {
-            door::discard(body);
-            return Err(Rebuff::overloaded(Rejection::Bytes));
-        }
-        let bytes = door::read_body(body, limits).await?;
+        let bytes = door::read_body(body, visitor.identity.principal.id(), limits).await?;
         let text = dispatch::read_json(bytes, limits)
             .map_err(|(id, error)| Rebuff::of(StatusCode::BAD_REQUEST, id.as_ref(), &error))?;
         if text.raw().kind() == Kind::Array {
             return Box::pin(self.batch(visitor, sent, &text)).await;
         }
         match read_message(&text)? {
+            Message::Request(request)
+                if request.method == method::LISTEN && text.bytes().len() > LONGEST_LISTEN =>
+            {
+                let error = RpcError::invalid_params(format!(
+                    "A request to listen has at most {LONGEST_LISTEN} bytes"
+                ));
+                Err(Rebuff::of(StatusCode::PAYLOAD_TOO_LARGE, Some(&request.id), &error))
+            }
             Message::Request(request) => self.request(visitor, sent, Parsed::new(request)).await,
             unanswered => {
                 if sent.contains_key(&headers::SESSION) {
@@ -187,9 +193,10 @@ impl Endpoint {
     /// Only 2025-03-26 has batches. Each member is charged and checked like a request of its own.
     async fn batch(&self, visitor: Visitor, sent: HeaderMap, batch: &Text) -> Outcome {
         let refuse = |why| Rebuff::new(StatusCode::BAD_REQUEST, why);
-        let session = self
-            .session(&visitor, &sent, None)
-            .map_err(|_| refuse("A batch needs a session of revision 2025-03-26"))?;
+        if !sent.contains_key(&headers::SESSION) {
+            return Err(refuse("A batch needs a session of revision 2025-03-26"));
+        }
+        let session = self.session(&visitor, &sent, None)?;
         let profile = *session.profile.lock();
         let members = batch
             .raw()
@@ -222,6 +229,7 @@ impl Endpoint {
             }
         }
         let answers = Answer::batch(join_all(work).await.into_iter().flatten());
+        let answers = answers.map(|all| Answer { payer: Some(visitor.identity.principal.id()), ..all });
         Ok(if answers.is_some() { answered(answers, false) } else { empty(StatusCode::ACCEPTED) })
     }
 

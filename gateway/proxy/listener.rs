@@ -153,6 +153,6 @@ async fn converse(endpoint: &Endpoint, stream: impl AsyncRead + AsyncWrite + Unp
     tokio::select! {
         biased;
         () = until_done => {}
-        () = pace.stalled(endpoint.gateway.limits.client_timeout) => {}
+        () = pace.stalled(&endpoint.gateway.limits) => {}
     }
 }

@@ -13,7 +13,7 @@ use tokio::{
     time::sleep,
 };
 
-use crate::telemetry::Rejection;
+use crate::{config::Limits, telemetry::Rejection, wire::budget};
 
 /// Between requests. It outlasts the usual 60 s of a load balancer, and a stream's keep-alive comments.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(75);
@@ -49,12 +49,16 @@ impl Pace {
     }
 
     /// Returns when the connection is to be closed.
-    pub async fn stalled(&self, client_timeout: Duration) {
+    pub async fn stalled(&self, limits: &Limits) {
+        let Limits { client_timeout, buffered_bytes, .. } = *limits;
         let (tick, mut still) = (client_timeout.min(IDLE_TIMEOUT) / 4, Duration::ZERO);
         loop {
             sleep(tick).await;
             let is_slow = self.blocked.load(Relaxed) || !self.is_used();
-            let is_alive = self.moved.swap(false, Relaxed) || self.serving.load(Relaxed) && !is_slow;
+            // While memory is short, reading a trickle is no progress.
+            let crowds = self.blocked.load(Relaxed) && budget::held() > buffered_bytes;
+            let is_alive =
+                self.moved.swap(false, Relaxed) && !crowds || self.serving.load(Relaxed) && !is_slow;
             still = if is_alive { Duration::ZERO } else { still + tick };
             match is_slow {
                 true if still >= client_timeout => return Rejection::SlowClient.count(),

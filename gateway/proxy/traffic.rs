@@ -8,10 +8,9 @@ use std::sync::{
 use foldhash::HashMap;
 use http::StatusCode;
 use parking_lot::Mutex;
-use rustix::process::{Resource, getrlimit};
 
 use super::{door::Rebuff, session::Sessions};
-use crate::{config::Limits, model::Digest, telemetry::Rejection};
+use crate::{config::Limits, model::Digest, net, telemetry::Rejection};
 
 pub struct Traffic {
     leaving: AtomicBool,
@@ -20,7 +19,6 @@ pub struct Traffic {
     pub(super) most_connections: usize,
     streams: Mutex<Streams>,
     most_streams: usize,
-    most_streams_each: usize,
 }
 
 #[derive(Default)]
@@ -37,17 +35,16 @@ impl Traffic {
     /// Leaves a quarter of the descriptors for upstreams, the store and the audit log, and a quarter of the
     /// connections for calls.
     pub fn new(limits: &Limits) -> Self {
-        let files = getrlimit(Resource::Nofile).current.and_then(|files| files.try_into().ok());
         let three_quarters = |all: usize| all - all / 4;
-        let most_connections = limits.connections.min(three_quarters(files.unwrap_or(usize::MAX)));
+        let most_connections = limits.connections.min(three_quarters(net::most_descriptors()));
+        let most_streams = limits.streams.min(three_quarters(most_connections));
         Self {
             leaving: AtomicBool::new(false),
             sessions: Sessions::new(limits.sessions),
             connections: AtomicUsize::new(0),
             most_connections,
             streams: Mutex::default(),
-            most_streams: limits.streams.min(three_quarters(most_connections)),
-            most_streams_each: limits.streams.div_ceil(2),
+            most_streams,
         }
     }
 
@@ -80,7 +77,7 @@ impl Traffic {
 
     pub(super) fn open_stream(self: &Arc<Self>, principal: Digest) -> Result<StreamPlace, Rebuff> {
         let mut streams = self.streams.lock();
-        if streams.by_principal.get(&principal).is_some_and(|own| *own >= self.most_streams_each) {
+        if streams.by_principal.get(&principal).is_some_and(|own| *own >= self.most_streams.div_ceil(2)) {
             let message = "This caller has too many open streams; close some";
             return Err(Rebuff::shed(Rejection::Streams, StatusCode::TOO_MANY_REQUESTS, message));
         }

@@ -6,10 +6,7 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use tokio::{
-    sync::{OwnedSemaphorePermit, mpsc},
-    time::sleep,
-};
+use tokio::{sync::mpsc, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{credentials::lapse, session::Session};
@@ -19,7 +16,7 @@ use crate::{
     catalog::{ListKind, View},
     json::{Members, ObjectWriter, Raw, Text},
     model::Digest,
-    upstream::Subscription,
+    upstream::{Slot, Subscription},
     wire::{
         self, RpcError,
         names::{code, meta, method},
@@ -155,13 +152,13 @@ struct Following {
     request: Request,
     uri: Text,
     subscription: Subscription,
-    place: OwnedSemaphorePermit,
+    place: Slot,
 }
 
 impl Following {
     async fn open(gateway: &Arc<Gateway>, request: &Request, uri: Text) -> Result<Self, RpcError> {
         // Before the look-up, so that the refusal is the same for every URI.
-        let place = Arc::clone(&gateway.subscriptions).try_acquire_owned().map_err(|_| {
+        let place = gateway.subscriptions.try_enter(request.identity.principal.id()).ok_or_else(|| {
             RpcError::new(code::REFUSED, "The gateway is at its limit of subscriptions; try again later")
         })?;
         let params = Members::default().with("uri", uri.clone());

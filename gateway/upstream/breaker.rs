@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -14,9 +15,10 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// With no call to try it, an upstream does not count as down for longer than this.
 const REMEMBERED: Duration = Duration::from_secs(60);
+const MOST_PRINCIPALS: usize = 16 << 10;
 
-/// It opens after enough failures in a row. Then it lets one call through after each pause, and any answer
-/// closes it.
+/// It opens after enough failures in a row, for the principals whose calls they were. Then it lets one call of
+/// each through after a pause, and any answer closes it.
 pub struct Breaker {
     label: String,
     threshold: usize,
@@ -26,10 +28,14 @@ pub struct Breaker {
 }
 
 struct Streak {
-    /// Set while all failures are one principal's, who must not shut the upstream for others.
-    only: Option<Digest>,
     last_failure: Instant,
-    next_trial: Instant,
+    /// By principal, so that nobody is shut out by another's failures.
+    trials: HashMap<Digest, Trial>,
+}
+
+#[derive(Clone, Copy)]
+struct Trial {
+    due: Instant,
     pause: Duration,
 }
 
@@ -43,15 +49,14 @@ impl Breaker {
             return true;
         }
         let (mut streak, now) = (self.streak.lock(), Instant::now());
-        let Some(streak) = streak.as_mut().filter(|streak| streak.only.is_none_or(|only| only == principal))
-        else {
+        let Some(trial) = streak.as_mut().and_then(|streak| streak.trials.get_mut(&principal)) else {
             return true;
         };
-        if now < streak.next_trial {
+        if now < trial.due {
             return false;
         }
-        streak.pause = (streak.pause * 2).min(LONGEST_PAUSE);
-        streak.next_trial = now + streak.pause;
+        trial.pause = (trial.pause * 2).min(LONGEST_PAUSE);
+        trial.due = now + trial.pause;
         true
     }
 
@@ -67,19 +72,21 @@ impl Breaker {
 
     pub fn failed(&self, principal: Digest) {
         let (mut streak, now) = (self.streak.lock(), Instant::now());
-        let first = Streak { only: Some(principal), last_failure: now, next_trial: now, pause: FIRST_PAUSE };
-        let streak = streak.get_or_insert(first);
-        streak.only = streak.only.filter(|only| *only == principal);
+        let streak = streak.get_or_insert_with(|| Streak { last_failure: now, trials: HashMap::default() });
+        let first = Trial { due: now + FIRST_PAUSE, pause: FIRST_PAUSE };
         streak.last_failure = now;
+        if streak.trials.len() < MOST_PRINCIPALS {
+            streak.trials.entry(principal).or_insert(first);
+        }
         if self.failures.fetch_add(1, Relaxed) + 1 == self.threshold {
-            streak.next_trial = now + FIRST_PAUSE;
+            streak.trials.values_mut().for_each(|trial| *trial = first);
             tracing::warn!(upstream = %self.label, "its breaker has opened, as {} calls in a row went unanswered", self.threshold);
         }
     }
 
-    pub(super) fn is_open_for_all(&self) -> bool {
+    pub(super) fn is_open_for_several(&self) -> bool {
         let is_general =
-            |streak: &Streak| streak.only.is_none() && streak.last_failure.elapsed() < REMEMBERED;
+            |streak: &Streak| streak.trials.len() > 1 && streak.last_failure.elapsed() < REMEMBERED;
         self.is_open() && self.streak.lock().as_ref().is_some_and(is_general)
     }
 

@@ -74,7 +74,7 @@ impl Endpoint {
 
     /// Up if any link is, since one person's trouble is not the upstream's.
     pub fn health(&self) -> Health {
-        if self.breaker.is_open_for_all() {
+        if self.breaker.is_open_for_several() {
             return Health::Down(Cause::new("it answers no calls, so its breaker is open"));
         }
         self.links.read().values().map(|link| link.health()).fold(Health::Idle, |best, next| {

@@ -1,4 +1,4 @@
-//! Bounded concurrency for one upstream, shared out so that no principal can take it all.
+//! A number of places, such as one upstream's calls in flight, shared out so that no principal can take it all.
 
 use std::sync::Arc;
 
@@ -12,13 +12,12 @@ const WAITING: usize = 1024;
 /// Above this many principals, those with no call are forgotten.
 const REMEMBERED: usize = 16 << 10;
 
-pub(super) struct Gate {
+pub struct Gate {
     everyone: Arc<Semaphore>,
     each: DashMap<Digest, Arc<Semaphore>, foldhash::fast::RandomState>,
     share: usize,
 }
 
-/// A place among the calls in flight.
 pub struct Slot {
     _own: OwnedSemaphorePermit,
     _shared: OwnedSemaphorePermit,
@@ -34,8 +33,7 @@ impl Gate {
     }
 
     pub async fn enter(&self, principal: Digest) -> Option<Slot> {
-        let known = self.each.get(&principal).map(|own| Arc::clone(&own));
-        let own = known.unwrap_or_else(|| self.admit(principal));
+        let own = self.share_of(principal);
         // Every call of this principal, waiting or in flight, holds one reference.
         if Arc::strong_count(&own) > self.share + WAITING {
             return None;
@@ -44,7 +42,15 @@ impl Gate {
         Some(Slot { _own, _shared: Arc::clone(&self.everyone).acquire_owned().await.ok()? })
     }
 
-    fn admit(&self, principal: Digest) -> Arc<Semaphore> {
+    pub fn try_enter(&self, principal: Digest) -> Option<Slot> {
+        let _own = self.share_of(principal).try_acquire_owned().ok()?;
+        Some(Slot { _own, _shared: Arc::clone(&self.everyone).try_acquire_owned().ok()? })
+    }
+
+    fn share_of(&self, principal: Digest) -> Arc<Semaphore> {
+        if let Some(known) = self.each.get(&principal) {
+            return Arc::clone(&known);
+        }
         if self.each.len() >= REMEMBERED {
             self.each.retain(|_, own| Arc::strong_count(own) > 1);
         }

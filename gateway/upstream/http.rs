@@ -65,7 +65,7 @@ impl Http {
         };
         let mut headers = HeaderMap::with_capacity(configured.len() + 8);
         headers.insert(USER_AGENT, HeaderValue::from_static(concat!("pinwall/", env!("CARGO_PKG_VERSION"))));
-        headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        headers.insert(ACCEPT, HeaderValue::from_static(headers::JSON_OR_EVENT_STREAM));
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(headers::JSON));
         headers.extend(configured);
         Ok(Self { url, path, pool, headers, session_id: OnceLock::new(), posts_to: OnceLock::new() })

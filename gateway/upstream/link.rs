@@ -175,8 +175,9 @@ impl Use {
 
     /// Waits for the session through at most one attempt to open it.
     pub async fn into_lease(self) -> Result<Lease, Cause> {
-        if let Some(session) = self.0.state.borrow().usable() {
-            return Ok(Lease { session, link: self.0.enter() });
+        let usable = self.0.state.borrow().usable();
+        if let Some(session) = usable {
+            return Ok(Lease { session, link: self });
         }
         let (mut states, mut attempted) = (self.0.state.subscribe(), false);
         loop {

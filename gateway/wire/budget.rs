@@ -8,11 +8,15 @@ use std::{
 use bytes::Bytes;
 use tokio::time::sleep;
 
+use crate::model::Digest;
+
 /// Smaller messages are bounded by the number of connections, and touch no shared counter.
 const UNCOUNTED: usize = 16 << 10;
 const PAUSE: Duration = Duration::from_millis(20);
 
 static HELD: AtomicUsize = AtomicUsize::new(0);
+/// What each principal holds of it. A few share an account, by the first bits of their ids.
+static ACCOUNTS: [AtomicUsize; 1 << 14] = [const { AtomicUsize::new(0) }; _];
 /// One message at a time may pass the limit. Otherwise half-read results could wait for each other for good.
 static OVERDRAWN: AtomicBool = AtomicBool::new(false);
 
@@ -21,6 +25,7 @@ static OVERDRAWN: AtomicBool = AtomicBool::new(false);
 pub struct Claim {
     bytes: usize,
     overdraws: bool,
+    payer: Option<&'static AtomicUsize>,
 }
 
 struct Claimed {
@@ -32,12 +37,29 @@ pub fn held() -> usize {
     HELD.load(Relaxed)
 }
 
-/// Counts bytes that are in memory already, whether they fit or not.
-pub fn hold(bytes: Bytes) -> Bytes {
-    Claim::default().follow(bytes)
+/// Whether the limit is passed, and this principal has a part in that.
+pub fn is_strained_by(principal: Digest, limit: usize) -> bool {
+    held() > limit && account(principal).load(Relaxed) > 0
+}
+
+/// Counts bytes that are in memory already, whether they fit or not. With no payer they are free.
+pub fn hold(bytes: Bytes, payer: Option<Digest>) -> Bytes {
+    match payer {
+        Some(payer) => Claim::of(payer).follow(bytes),
+        None => bytes,
+    }
+}
+
+fn account(principal: Digest) -> &'static AtomicUsize {
+    let [low, high, ..] = *principal.as_bytes();
+    &ACCOUNTS[usize::from(u16::from_le_bytes([low, high])) % ACCOUNTS.len()]
 }
 
 impl Claim {
+    pub fn of(payer: Digest) -> Self {
+        Self { bytes: 0, overdraws: false, payer: Some(account(payer)) }
+    }
+
     pub fn try_resize(&mut self, bytes: usize, limit: usize) -> bool {
         let bytes = if bytes > UNCOUNTED { bytes } else { 0 };
         if bytes > self.bytes {
@@ -50,6 +72,9 @@ impl Claim {
             if std::mem::take(&mut self.overdraws) {
                 OVERDRAWN.store(false, Relaxed);
             }
+        }
+        if let Some(account) = self.payer.filter(|_| bytes != self.bytes) {
+            account.fetch_add(bytes.wrapping_sub(self.bytes), Relaxed);
         }
         self.bytes = bytes;
         true

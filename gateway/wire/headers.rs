@@ -17,6 +17,7 @@ pub static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 pub static TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
 
 pub const JSON: &str = "application/json";
+pub const JSON_OR_EVENT_STREAM: &str = "application/json, text/event-stream";
 pub const EVENT_STREAM: &str = "text/event-stream";
 
 pub fn param_name(suffix: &str) -> Option<HeaderName> {

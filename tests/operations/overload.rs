@@ -87,6 +87,23 @@ fn streams_are_shared_out_and_leave_calls_alone() {
 }
 
 #[test]
+fn a_principals_share_of_streams_falls_with_the_connections() {
+    let site = limited(json!({"connections": 8}));
+    let gateway = site.serve();
+    let listen = listening(&gateway.client("alice"));
+    let _three = [(); 3].map(|()| listen.start());
+    await_gauge(&gateway, "streams", 3);
+    assert_shed(&gateway, &listen.send(), 429, "streams");
+}
+
+#[test]
+fn a_stream_cannot_keep_a_large_request() {
+    let site = operated();
+    let gateway = site.serve();
+    assert_eq!(listening(&gateway.client("alice")).param("padding", "x".repeat(65 << 10)).send().status, 413);
+}
+
+#[test]
 fn an_idle_session_makes_room_and_a_busy_one_does_not() {
     let site = limited(json!({"sessions": 1}));
     let gateway = site.serve();
@@ -101,17 +118,19 @@ fn an_idle_session_makes_room_and_a_busy_one_does_not() {
 }
 
 #[test]
-fn subscriptions_are_bounded_across_sessions() {
-    let site = limited(json!({"subscriptions": 1}));
+fn subscriptions_are_bounded_across_sessions_and_shared_out() {
+    let site = limited(json!({"subscriptions": 2}));
+    site.caller("carol", json!({"scopes": [READ_SCOPE]}));
     let bank = site.mock("bank", Transport::Http, LEGACY);
     bank.offer_in(List::Resources, json!({"uri": "file:///rates", "name": "rates"}));
     site.pin("bank/*", "read", &[]);
     let gateway = site.serve();
-    let [one, other] = ["alice", "bob"].map(|caller| gateway.client_at(caller, LEGACY));
+    let [one, again, bob, other] =
+        ["alice", "alice", "bob", "carol"].map(|caller| gateway.client_at(caller, LEGACY));
     let rates = json!({"uri": one.list(List::Resources)[0]["uri"]});
     let subscribes =
         |client: &Client| client.request("resources/subscribe", rates.clone()).rpc_error().is_none();
-    assert!(subscribes(&one) && !subscribes(&other));
+    assert_eq!([&one, &again, &bob, &other].map(subscribes), [true, false, true, false]);
     one.request("resources/unsubscribe", rates.clone());
     eventually("the place to be free", || subscribes(&other));
 }
@@ -155,7 +174,9 @@ fn a_result_that_does_not_fit_waits_at_the_upstream_and_is_not_lost() {
     bank.await_count("transfer", 1);
     let unread = alice.prepare_call("bank_balance", json!({})).start();
     eventually("the result to wait for its reader", || buffered() >= LARGE);
-    assert_shed(&gateway, &alice.request("tools/list", json!({})), 503, "bytes");
+    let refused = || Some(alice.request("tools/list", json!({}))).filter(|reply| reply.status != 200);
+    assert_shed(&gateway, &wait_for("the result to count against its caller", refused), 503, "bytes");
+    assert_eq!(gateway.client("bob").request("tools/list", json!({})).status, 200);
 
     release.store(true, SeqCst);
     settle();
@@ -188,6 +209,39 @@ fn slow_clients_are_cut_off_and_slow_upstreams_and_quiet_streams_are_not() {
     held.open();
     slow_call.finish().ran();
     assert!(!stream.has_ended());
+}
+
+#[test]
+fn a_write_whose_answer_was_cut_off_is_not_sent_again() {
+    let site = limited(json!({"client_timeout": "1s"}));
+    let bank = site.bank(Transport::Http, MODERN, &["transfer"]);
+    bank.on("transfer", |call| {
+        call.progress(1, "half");
+        call.reply_text(&"x".repeat(LARGE));
+    });
+    let gateway = site.serve();
+    let write = gateway.client("alice").prepare_call("bank_transfer", json!({})).meta("progressToken", 1);
+    let _unread = write.start();
+    eventually("the cut", || {
+        metric(&gateway, "pinwall_rejections_total", &[("reason", "slow_client")]) == 1.0
+    });
+    write.send();
+    assert_eq!(bank.count("transfer"), 1);
+}
+
+#[test]
+fn a_breaker_that_others_opened_admits_whoever_has_not_failed() {
+    let site = limited(json!({"breaker_failures": 2}));
+    site.caller("carol", json!({"scopes": [READ_SCOPE]}));
+    let bank = site.bank(Transport::Http, MODERN, &["balance", "transfer", "rates"]);
+    bank.on("transfer", Exchange::cut);
+    let gateway = site.serve();
+    let [alice, bob, carol] = ["alice", "bob", "carol"].map(|caller| gateway.client(caller));
+    for client in [&alice, &bob] {
+        client.call_keyed("bank_transfer", json!({}), "k").refused("outcome_unknown");
+    }
+    carol.call("bank_rates", json!({})).ran();
+    gateway.await_log("its breaker has closed");
 }
 
 #[test]
