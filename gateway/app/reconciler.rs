@@ -32,12 +32,20 @@ pub(super) struct Reconciler {
     /// Of the files, taken before they were last read.
     fingerprint: u64,
     drift: DriftReport,
+    /// Since the last poll.
+    has_loaded: bool,
 }
 
 impl Reconciler {
     pub fn new(gateway: Arc<Gateway>, loaded: Loaded, fingerprint: u64) -> Self {
         activate(&loaded);
-        Self { gateway, loaded: Arc::new(loaded), fingerprint, drift: DriftReport::default() }
+        Self {
+            gateway,
+            loaded: Arc::new(loaded),
+            fingerprint,
+            drift: DriftReport::default(),
+            has_loaded: true,
+        }
     }
 
     pub async fn run(mut self, mut hangups: Signal) {
@@ -48,6 +56,10 @@ impl Reconciler {
                 _ = hangups.recv() => self.reload().await,
                 () = listed.notified() => self.swap(),
                 () = &mut poll => {
+                    // The allocator would keep what a load has freed until it is next busy.
+                    if std::mem::take(&mut self.has_loaded) {
+                        mimalloc::collect(true);
+                    }
                     let began = Instant::now();
                     let seen = self.look().await;
                     poll.set(sleep((began.elapsed() * 100).clamp(SHORTEST_POLL, LONGEST_POLL)));
@@ -97,6 +109,7 @@ impl Reconciler {
     }
 
     fn swap(&mut self) {
+        self.has_loaded = true;
         self.gateway.swap(self.loaded.catalog.refreshed());
         self.drift.update(&self.gateway, &self.loaded.catalog);
     }

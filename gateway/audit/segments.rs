@@ -72,7 +72,19 @@ impl Segment {
         // A failed sync may have dropped the pages, so that a second one would succeed without them.
         self.file.sync_data().inspect_err(|_| drop(self.file.set_len(self.durable)))?;
         self.durable += batch.len() as u64;
+        #[cfg(target_os = "linux")]
+        self.spare_the_cache(batch);
         Ok(())
+    }
+
+    /// A busy log would fill the page cache, which costs more than using the same pages again.
+    #[cfg(target_os = "linux")]
+    fn spare_the_cache(&self, batch: &[u8]) {
+        const BUSY: usize = 256 << 10;
+        if batch.len() >= BUSY {
+            let all_but_the_last_page = std::num::NonZeroU64::new(self.durable - 4096);
+            let _ = rustix::fs::fadvise(&self.file, 0, all_but_the_last_page, rustix::fs::Advice::DontNeed);
+        }
     }
 
     fn ends_with(&self, bytes: &[u8]) -> io::Result<bool> {

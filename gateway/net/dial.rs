@@ -17,7 +17,7 @@ use tokio::{
 };
 use url::{Host, Position, Url};
 
-use super::{Proxies, Trust};
+use super::{Proxies, Socket, Trust};
 
 pub(super) type Sender = SendRequest<Full<Bytes>>;
 
@@ -85,19 +85,19 @@ impl Dialer {
         server.greet(self.tunnel(relay, proxy).await.map_err(blame)?, trust).await
     }
 
-    async fn connect_directly(&self) -> io::Result<TcpStream> {
+    async fn connect_directly(&self) -> io::Result<Socket> {
         let found = lookup_host((self.server.host.as_str(), self.server.port)).await?;
         let admitted: Vec<_> = found.filter(|address| self.admits(address.ip())).collect();
         if admitted.is_empty() {
             return Err(self.fenced_off());
         }
-        without_delay(TcpStream::connect(&admitted[..]).await?)
+        TcpStream::connect(&admitted[..]).await.map(Socket::new)
     }
 
     async fn connect_to(&self, proxy: &Intercept) -> io::Result<Sender> {
         let server = Url::parse(&proxy.uri().to_string()).ok().as_ref().and_then(Server::of);
         let server = server.ok_or_else(|| io::Error::other("only HTTP and HTTPS proxies are supported"))?;
-        let tcp = without_delay(TcpStream::connect((server.host.as_str(), server.port)).await?)?;
+        let tcp = Socket::new(TcpStream::connect((server.host.as_str(), server.port)).await?);
         server.greet(tcp, &self.route.trust.anonymous()).await
     }
 
@@ -149,10 +149,6 @@ async fn speak_http(stream: impl Stream) -> io::Result<Sender> {
     let (sender, driver) = http1::handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
     tokio::spawn(driver.with_upgrades());
     Ok(sender)
-}
-
-fn without_delay(tcp: TcpStream) -> io::Result<TcpStream> {
-    tcp.set_nodelay(true).map(|()| tcp)
 }
 
 fn sign(request: &mut Request<Full<Bytes>>, proxy: &Intercept) {

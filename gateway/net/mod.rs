@@ -6,12 +6,14 @@ mod dial;
 pub mod pem;
 mod pool;
 mod proxy;
+mod socket;
 mod tls;
 
 pub use dial::Route;
 pub use pool::{Body, Pool, Reuse, SendError};
 pub use proxy::Proxies;
 use rustix::process::{Resource, getrlimit};
+pub use socket::Socket;
 pub use tls::{Trust, trusted_roots};
 use url::{Position, Url};
 

@@ -20,7 +20,7 @@ use super::{
     session::SWEEP_INTERVAL,
     tls::Tls,
 };
-use crate::{call::Gateway, telemetry::Rejection};
+use crate::{call::Gateway, net::Socket, telemetry::Rejection};
 
 /// Connections beyond the limit that are being told so. Further ones wait in the kernel's queue.
 const MOST_REFUSALS: usize = 128;
@@ -96,8 +96,8 @@ pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
 }
 
 async fn connection(endpoint: Arc<Endpoint>, tls: Option<Arc<Tls>>, stream: TcpStream, peer: Peer) {
+    let Some(tls) = tls else { return converse(&endpoint, Socket::new(stream), peer).await };
     let _ = stream.set_nodelay(true);
-    let Some(tls) = tls else { return converse(&endpoint, stream, peer).await };
     // Boxed, so that plain connections do not pay for the size of a TLS session.
     let secured = Box::pin(async {
         let too_late = async {

@@ -64,7 +64,8 @@ pub enum Event {
 pub struct Exchange {
     channel: Arc<Channel>,
     id: u64,
-    reply: Option<Reply>,
+    /// Boxed, since an exchange is moved many times on its way up.
+    reply: Option<Box<Reply>>,
     inbox: Option<mpsc::Receiver<Inbound>>,
     ticket: Option<Ticket>,
     cancellable: bool,
@@ -161,7 +162,7 @@ impl Exchange {
         match &event {
             Ok(Event::Answer(_)) | Err(Failure::Unreadable { .. }) => {
                 self.answered = true;
-                self.reply.iter_mut().for_each(Reply::finish);
+                self.reply.iter_mut().for_each(|reply| reply.finish());
             }
             // Whatever answers next may be another server.
             Err(failure)

@@ -100,14 +100,14 @@ impl Http {
         channel: &Channel,
         request: Request<Full<Bytes>>,
         reuse: Reuse,
-    ) -> Result<Reply, Failure> {
+    ) -> Result<Box<Reply>, Failure> {
         let connection = self.pool.connection(reuse).await.map_err(net::SendError::NeverSent)?;
         if connection.replaces_lost {
             channel.reconnected.notify_one();
         }
         let token = request.extensions().get().cloned();
         let phase = Phase::Head(Box::pin(connection.send(request).map(|sent| Ok(sent?))));
-        Ok(Reply {
+        Ok(Box::new(Reply {
             phase,
             status: StatusCode::OK,
             last_event: None,
@@ -115,7 +115,7 @@ impl Http {
             fruitless: 0,
             opens_session: false,
             token,
-        })
+        }))
     }
 
     /// Any 2xx will do, whatever its body.
