@@ -32,9 +32,6 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
         .caller
         .as_deref()
         .map_or(Listen::Http(&announce), |caller| Listen::Stdio { caller, toolset: args.toolset.as_deref() });
-    // A connection touches little of its buffers, and huge pages would make all of them resident.
-    #[cfg(target_os = "linux")]
-    let _ = rustix::thread::disable_transparent_huge_pages(true);
     // With one core, or one client, more threads would only pass work around.
     let alone = args.stdio || std::thread::available_parallelism().is_ok_and(|cores| cores.get() == 1);
     let mut builder = if alone {

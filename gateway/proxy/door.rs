@@ -10,7 +10,7 @@ use http::{
 };
 use http_body_util::{BodyExt, Limited};
 use hyper::body::{Body as _, Incoming};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::body::Body;
 use crate::{
@@ -163,9 +163,14 @@ pub(super) async fn read_body(mut body: Incoming, sender: Digest, limits: &Limit
         discard(body);
         return Err(Rebuff::overloaded(Rejection::Bytes));
     }
-    let Ok(read) = timeout(limits.client_timeout, collect(&mut body, Claim::of(sender), limits)).await else {
-        Rejection::SlowClient.count();
-        return Err(Rebuff::new(StatusCode::REQUEST_TIMEOUT, "The request's body took too long"));
+    // Most bodies came with their head, and need no timer.
+    let read = tokio::select! {
+        biased;
+        read = collect(&mut body, Claim::of(sender), limits) => read,
+        () = async { sleep(limits.client_timeout).await } => {
+            Rejection::SlowClient.count();
+            return Err(Rebuff::new(StatusCode::REQUEST_TIMEOUT, "The request's body took too long"));
+        }
     };
     read.inspect_err(|_| discard(body))
 }
