@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{
     scan::{self, DEFAULT_DEPTH, Error},
-    words::{next_quote, plain_length},
+    words::{next_quote, plain_length, skip_blocks},
 };
 
 /// One JSON value that passed the strict scan.
@@ -280,6 +280,7 @@ fn string_end(bytes: &[u8], opening: usize) -> Option<usize> {
         if backslashes % 2 == 0 {
             return Some(at);
         }
+        at = skip_blocks(bytes, at, |_, _| false);
     }
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 
-use super::words::plain_length;
+use super::words::{BLOCK, plain_length, skip_blocks};
 
 pub const DEFAULT_DEPTH: usize = 128;
 
@@ -132,7 +132,18 @@ impl Scanner<'_> {
     }
 
     fn rest_of_string(&mut self) -> Result<(), Error> {
+        // Escapes that are rare in text are left to the loop.
+        let is_usual =
+            |byte| [b'"', b'\\', b'n', b't', b'r'].iter().fold(false, |any, &it| any | (it == byte));
+        let mut one_by_one_until = 0;
         loop {
+            if self.at >= one_by_one_until {
+                self.at = skip_blocks(self.bytes, self.at, |byte, is_escaped| {
+                    (byte < 0x20) | is_escaped & !is_usual(byte)
+                });
+                self.at += plain_length(&self.bytes[self.at..]);
+                one_by_one_until = self.at + BLOCK;
+            }
             match self.bytes[self.at..] {
                 [b'"', ..] => {
                     self.at += 1;

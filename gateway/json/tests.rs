@@ -104,6 +104,22 @@ proptest! {
     }
 
     #[test]
+    fn long_strings_of_escapes_are_judged_and_split_like_serde_does(
+        pieces in prop::collection::vec(prop::sample::select(&[r"\\", r#"\""#, r"\n", "a", "code", "twelve bytes"][..]), 0..150),
+        rare in prop::sample::select(&["", "\\", "\"", "\n", r"\x", r"\/", r"\u00e9", r"\u12"][..]),
+        place: prop::sample::Index,
+    ) {
+        let mut pieces = pieces;
+        pieces.insert(place.index(pieces.len() + 1), rare);
+        let text = format!(r#"{{"a":["{}"],"b":"{}"}}"#, pieces.concat(), "z".repeat(80));
+        let (ours, theirs) = (Text::parse(text.clone().into(), DEFAULT_DEPTH), serde_json::from_str::<serde_json::Value>(&text));
+        prop_assert_eq!(ours.is_ok(), theirs.is_ok());
+        if let Ok(ours) = ours {
+            prop_assert_eq!(ours.raw().text_of("b").unwrap(), "z".repeat(80));
+        }
+    }
+
+    #[test]
     fn damaged_texts_are_judged_like_serde_judges_them(document in documents(), at: usize, byte: u8) {
         let mut bytes = document.to_string().into_bytes();
         let at = at % bytes.len();

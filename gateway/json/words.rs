@@ -1,5 +1,6 @@
-//! Finding the end of a string, eight bytes at a time.
+//! Finding the end of a string, many bytes at a time.
 
+pub(super) const BLOCK: usize = 64;
 const ONES: u64 = u64::MAX / 0xff;
 
 /// Marks the first byte of the word that is below `limit`, and perhaps later ones.
@@ -41,13 +42,35 @@ pub(super) fn plain_length(bytes: &[u8]) -> usize {
 }
 
 fn long_plain_length(bytes: &[u8]) -> usize {
-    const BLOCK: usize = 64;
     let special = |byte: u8| (byte < 0x20) | (byte == b'"') | (byte == b'\\');
     // This branch-free test compiles to vector instructions.
     let plain = |block: &&[u8; BLOCK]| !block.iter().fold(false, |any, &byte| any | special(byte));
     let mut at = BLOCK * bytes.as_chunks::<BLOCK>().0.iter().take_while(plain).count();
     at += find_near(&bytes[at..], specials).unwrap_or_else(|clear| clear);
     at + bytes[at..].iter().take_while(|&&byte| !special(byte)).count()
+}
+
+/// Goes on from `start` inside a string, over blocks with neither its end nor anything that `is_odd` objects to,
+/// which is told whether each byte is escaped. It never stops in the middle of an escape.
+#[inline(always)]
+pub(super) fn skip_blocks(bytes: &[u8], start: usize, is_odd: impl Fn(u8, bool) -> bool) -> usize {
+    // Up to three backslashes in a row are told apart by looking back, which compiles to vector instructions.
+    const BACK: usize = 4;
+    let mut at = start;
+    while let Some(window) =
+        at.checked_sub(BACK).and_then(|from| bytes[from..].first_chunk::<{ BACK + BLOCK }>())
+    {
+        let stops = |index: usize| {
+            let back = |steps: usize| window[BACK + index - steps] == b'\\';
+            let (byte, is_escaped) = (window[BACK + index], back(1) & (!back(2) | back(3)));
+            back(1) & back(2) & back(3) & back(4) | (byte == b'"') & !is_escaped | is_odd(byte, is_escaped)
+        };
+        if (0..BLOCK).fold(false, |any, index| any | stops(index)) {
+            break;
+        }
+        at += BLOCK;
+    }
+    at - bytes[start..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2
 }
 
 /// The position of the first quote, escaped or not.
