@@ -139,8 +139,8 @@ pub(super) struct Sessions {
     most: usize,
 }
 
-/// A body and its check.
-type Id = [[u8; 16]; 2];
+/// As it is sent.
+type Id = [u8; 64];
 
 pub(super) enum Absent {
     Unknown,
@@ -162,21 +162,23 @@ impl Sessions {
         body[0] =
             Self::REVISIONS.iter().position(|revision| *revision == profile.revision)?.try_into().ok()?;
         body[1] = profile.capabilities.0;
-        hex::encode([body, check(owner, &body)].concat()).parse().ok()
+        spell(owner, &body).parse().ok()
     }
 
     pub fn find(&self, owner: Digest, id: &HeaderValue) -> Result<Arc<Session>, Absent> {
-        let mut halves = Id::default();
-        hex::decode_to_slice(id, halves.as_flattened_mut()).map_err(|_| Absent::Unknown)?;
-        let known = self.known.get(&(owner, halves)).map(|known| Arc::clone(&known));
-        let session = known.map_or_else(|| self.revive(owner, halves), Ok)?;
+        let id = Id::try_from(id.as_bytes()).map_err(|_| Absent::Unknown)?;
+        let known = self.known.get(&(owner, id)).map(|known| Arc::clone(&known));
+        let session = known.map_or_else(|| self.revive(owner, id), Ok)?;
         session.used.store(true, Relaxed);
         if session.ended.is_cancelled() { Err(Absent::Unknown) } else { Ok(session) }
     }
 
     /// When there are too many, those with nothing open are forgotten. Their ids stay valid.
-    fn revive(&self, owner: Digest, id @ [body, checked]: Id) -> Result<Arc<Session>, Absent> {
-        let revision = Self::REVISIONS.get(usize::from(body[0])).filter(|_| checked == check(owner, &body));
+    fn revive(&self, owner: Digest, id: Id) -> Result<Arc<Session>, Absent> {
+        let mut body = [0; 16];
+        hex::decode_to_slice(&id[..32], &mut body).map_err(|_| Absent::Unknown)?;
+        let revision =
+            Self::REVISIONS.get(usize::from(body[0])).filter(|_| spell(owner, &body).as_bytes() == id);
         let profile = Profile {
             revision: *revision.ok_or(Absent::Unknown)?,
             capabilities: Capabilities(body[1]).and(Capabilities::INPUT),
@@ -200,7 +202,7 @@ impl Sessions {
     }
 }
 
-fn check(owner: Digest, body: &[u8; 16]) -> [u8; 16] {
-    let mixed = blake3::keyed_hash(owner.as_bytes(), body);
-    std::array::from_fn(|index| mixed.as_bytes()[index])
+fn spell(owner: Digest, body: &[u8; 16]) -> String {
+    let check = blake3::keyed_hash(owner.as_bytes(), body);
+    hex::encode([body, &check.as_bytes()[..16]].concat())
 }
