@@ -23,7 +23,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 pub struct Ledger {
     pub(super) worker: Arc<Worker>,
     pub(super) retention: Duration,
-    pub(super) limits: Limits,
+    pub(super) limits: Arc<Limits>,
     waiters: Arc<Waiters>,
 }
 
@@ -63,7 +63,7 @@ pub struct ApprovalNeed<'a> {
 
 impl Ledger {
     pub(super) fn new(worker: Arc<Worker>, retention: Duration, limits: Limits) -> Self {
-        Self { worker, retention, limits, waiters: Arc::new(Waiters::new(limits.waiters)) }
+        Self { worker, retention, limits: Arc::new(limits), waiters: Arc::new(Waiters::new(limits.waiters)) }
     }
 
     /// Says whether this repeats an earlier call, after waiting up to `wait` for one in flight.

@@ -53,6 +53,7 @@ pub(super) struct Reply {
     token: Option<Arc<Token>>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "every reply ends in the large one, inside its own box")]
 enum Phase {
     Head(Head),
     Body(BodyReader),
