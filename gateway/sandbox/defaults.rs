@@ -23,8 +23,10 @@ pub const CERTIFICATE_VARIABLES: [&str; 6] = [
     "NODE_EXTRA_CA_CERTS",
     "PIP_CERT",
 ];
-/// Not `share` or `etc`, nor the prefix itself, which may be `~/.local` or `~/.cargo`.
-const BESIDE_BIN: [&str; 5] = ["bin", "lib", "lib64", "libexec", "pyvenv.cfg"];
+/// Not `share` or `etc`, nor the prefix itself, which may be `~/.local` or `~/.cargo`. A conda
+/// environment has an OpenSSL of its own, and its Node does not start without those settings.
+const BESIDE_BIN: [&str; 7] =
+    ["bin", "lib", "lib64", "libexec", "pyvenv.cfg", "ssl/openssl.cnf", "ssl/cacert.pem"];
 
 pub(super) const DEVICES: [&str; 3] = ["/dev/full", "/dev/null", "/dev/zero"];
 
