@@ -68,3 +68,14 @@ fn a_call_in_flight_at_a_crash_is_not_run_again() {
         .refused("outcome_unknown");
     assert_eq!(scene.bank.count("transfer"), 1);
 }
+
+#[test]
+fn the_store_keeps_arguments_only_while_the_outcome_is_open() {
+    let scene = Scene::new();
+    scene.transfer(1).key("answered").send().ran();
+    scene.bank.on_next("transfer", 1, Exchange::cut);
+    scene.transfer(2).key("lost").send().refused("outcome_unknown");
+    let store = rusqlite::Connection::open(scene.site.root().join(".pinwall/store.sqlite")).unwrap();
+    let sql = "SELECT group_concat(idempotency_key) FROM calls WHERE arguments IS NOT NULL";
+    assert_eq!(store.query_row(sql, [], |row| row.get::<_, String>(0)).unwrap(), "lost");
+}

@@ -7,12 +7,30 @@ use super::{
     *,
 };
 
-on_both!(replicas_may_start_together, a_newer_format_is_refused, a_store_that_vanishes_is_not_made_anew);
+on_both!(
+    replicas_may_start_together,
+    an_older_format_opens_whole,
+    a_newer_format_is_refused,
+    a_store_that_vanishes_is_not_made_anew
+);
 
 async fn replicas_may_start_together(db: &Database) {
     let replicas: Vec<_> = (0..8).map(|_| db.replica()).collect();
     let secrets = try_join_all(replicas.iter().map(|replica| replica.secret("seal"))).await.unwrap();
     assert!(secrets.iter().all(|secret| *secret == secrets[0]));
+}
+
+async fn an_older_format_opens_whole(db: &Database) {
+    let ask = Ask::keyed("k");
+    db.replica().run(&ask, "paid").await.delivered();
+    let third = ["ALTER TABLE calls DROP COLUMN arguments", "DROP TABLE passes"];
+    for (format, later) in [(2, third.to_vec()), (1, [&third[..], &["DROP TABLE credentials"]].concat())] {
+        later.into_iter().for_each(|undo| db.tamper(undo));
+        db.tamper(&format!("UPDATE pinwall_format SET version = {format}"));
+        let upgraded = db.replica();
+        upgraded.answers(&ask, replay("paid")).await;
+        upgraded.run(&Ask::keyed(&format!("after {format}")), "paid").await.delivered();
+    }
 }
 
 async fn a_newer_format_is_refused(db: &Database) {
