@@ -156,7 +156,8 @@ impl Admin {
     }
 
     async fn console(self: Arc<Self>, HttpRequest { head, body, connection }: HttpRequest) -> Outcome {
-        Ok(self.console.answer(Request::from_parts(head, body), connection.peer.ip()).await)
+        let source = connection.source(&head.headers);
+        Ok(self.console.answer(Request::from_parts(head, body), source).await)
     }
 
     /// Only what another replica would do better. All of them share the store and the upstreams.

@@ -15,7 +15,15 @@ pub use load::{Error, Loaded};
 pub use serve::{Listen, serve};
 
 pub use crate::telemetry::start_logging;
-use crate::{audit::Audit, call::Gateway, config::Folder, notify::Notifier, store::Store, upstream};
+use crate::{
+    audit::{Audit, read::Entry},
+    call::Gateway,
+    config::Folder,
+    notify::{Notice, Notifier},
+    record::Who,
+    store::Store,
+    upstream,
+};
 
 /// How long calls in flight get to finish. It fits within the 30 s that orchestrators usually allow.
 const DRAIN: Duration = Duration::from_secs(20);
@@ -38,8 +46,10 @@ impl App {
             ready => ready?,
         }
         loaded.vault.attach(&store).map_err(Error::TokenKeys)?;
-        let audit = Audit::open(&settings.audit, folder, store.clone()).await?;
         let notifier = Notifier::start(settings, folder)?;
+        let announcer = notifier.clone();
+        let on_decision = Box::new(move |decision: &Entry| announce(decision, &announcer));
+        let audit = Audit::open(&settings.audit, folder, store.clone(), on_decision).await?;
         let gateway =
             Arc::new(Gateway::new(loaded.catalog.refreshed(), store, audit, notifier, loaded.vault.clone()));
         upkeep::start(&gateway, folder).await;
@@ -63,7 +73,27 @@ impl App {
         if let Err(error) = gateway.store.flush().await {
             tracing::warn!("the store could not be flushed: {error}");
         }
-        let (closed, ()) = tokio::join!(gateway.audit.close(), gateway.notifier.close());
+        // The log's last records can hold a decision to announce.
+        let closed = gateway.audit.close().await;
+        gateway.notifier.close().await;
         Ok(closed?)
     }
+}
+
+/// Tells the webhook what became of an approval.
+fn announce(decision: &Entry, notifier: &Notifier) {
+    let Entry { approval_id: Some(id), item: Some(item), outcome: Some(outcome), approver: Some(by), .. } =
+        decision
+    else {
+        return;
+    };
+    let who = Who {
+        caller: decision.caller.as_deref(),
+        subject: decision.subject.as_deref(),
+        person: decision.person.as_deref(),
+        groups: decision.groups.as_deref().unwrap_or_default(),
+        issuer: None,
+        tenant: decision.tenant.as_deref(),
+    };
+    notifier.post(Notice::Decision { id, who, item, outcome, by });
 }

@@ -41,7 +41,7 @@ async fn sweep(gateway: Arc<Gateway>) {
     while pause(&gateway, UPKEEP_INTERVAL).await {
         gateway.tidy();
         for call in gateway.store.ledger().upkeep().await.unwrap_or_default() {
-            gateway.report_unknown(call.id, &call.origin.caller, &call.origin.item.to_string());
+            gateway.report_unknown(call.id, call.origin.who(), &call.origin.item.to_string());
         }
     }
 }

@@ -37,7 +37,8 @@ struct Window {
 /// What the counted records have in common. It includes the item, so a flood hides no attempt on a real one.
 struct Count {
     event: Event,
-    who: [Option<String>; 4],
+    who: [Option<String>; 5],
+    groups: Vec<String>,
     item: Option<ItemId>,
     view: Option<Digest>,
     outcome: Option<String>,
@@ -60,15 +61,23 @@ impl Floods {
         if !matches!(record.event, Event::Refusal | Event::List) {
             return false;
         }
-        let Record { event, who: Who { caller, subject, issuer, tenant }, item, view, outcome, .. } = *record;
-        let who = [caller, subject, issuer, tenant];
-        if self.allowances.check_key(&self.hasher.hash_one(who)).is_ok() {
+        let Record {
+            event,
+            who: Who { caller, subject, person, groups, issuer, tenant },
+            item,
+            view,
+            outcome,
+            ..
+        } = *record;
+        if self.allowances.check_key(&self.hasher.hash_one([caller, subject, issuer, tenant])).is_ok() {
             return false;
         }
+        let who = [caller, subject, person, issuer, tenant];
         let (kind, mut window) = (self.hasher.hash_one((who, item, view, outcome)), self.window.lock());
         let count = window.counts.entry(kind).or_insert_with(|| Count {
             event,
             who: who.map(|name| name.map(str::to_owned)),
+            groups: groups.to_vec(),
             item: item.cloned(),
             view,
             outcome: outcome.map(str::to_owned),
@@ -88,9 +97,9 @@ impl Floods {
         drop(window);
         self.allowances.retain_recent();
         for count in ended.counts.values() {
-            let [caller, subject, issuer, tenant] = count.who.each_ref().map(Option::as_deref);
+            let [caller, subject, person, issuer, tenant] = count.who.each_ref().map(Option::as_deref);
             write(&Record {
-                who: Who { caller, subject, issuer, tenant },
+                who: Who { caller, subject, person, groups: &count.groups, issuer, tenant },
                 item: count.item.as_ref(),
                 view: count.view,
                 outcome: count.outcome.as_deref(),

@@ -17,14 +17,14 @@ use super::{
     auth_failures::AuthFailures,
     chain,
     floods::Floods,
-    outbox_relay::{Flusher, OutboxRelay},
+    outbox_relay::{Flusher, OnDecision, OutboxRelay},
     queue::{Buffers, Queue},
     retention::Retention,
     writer::Writer,
 };
 use crate::{
     config::{AuditSettings, AuditSink, Folder},
-    model::{Digest, Principal},
+    model::Digest,
     record::{
         Bodies, Encoded,
         encode::{is_delivered, write_view},
@@ -65,8 +65,13 @@ pub fn spare_stdout(settings: &AuditSettings) -> Result<(), Error> {
 }
 
 impl Audit {
-    /// Starts this process's chain.
-    pub async fn open(settings: &AuditSettings, folder: &Folder, store: Store) -> Result<Self, Error> {
+    /// Starts this process's chain. `on_decision` hears of each decision that this process takes into it.
+    pub async fn open(
+        settings: &AuditSettings,
+        folder: &Folder,
+        store: Store,
+        on_decision: OnDecision,
+    ) -> Result<Self, Error> {
         let bodies = Bodies { arguments: settings.include_arguments, results: settings.include_results };
         let (queue, wakeup) = Queue::new(bodies);
         let shared = Arc::new(Shared {
@@ -97,7 +102,8 @@ impl Audit {
             tokio::spawn(stop.clone().run_until_cancelled_owned(retention.run()));
         }
         let flusher = Flusher { shared, requests };
-        let outbox_relay = tokio::spawn(OutboxRelay::new(store.clone(), flusher.clone()).run(stop.clone()));
+        let outbox_relay =
+            tokio::spawn(OutboxRelay::new(store.clone(), flusher.clone(), on_decision).run(stop.clone()));
         let outbox_relay = Mutex::new(Some((outbox_relay, stop.drop_guard())));
         Ok(Self(Arc::new(Open { flusher, store, outbox_relay })))
     }
@@ -134,7 +140,7 @@ impl Audit {
 
     /// Records that a principal was shown a view. `view` must cover the pins of `items`, which are asked
     /// for only the first time.
-    pub fn listed<'a, I>(&self, principal: &Principal, method: &str, view: Digest, items: impl FnOnce() -> I)
+    pub fn listed<'a, I>(&self, asked: Record<'_>, method: &str, view: Digest, items: impl FnOnce() -> I)
     where
         I: Iterator<Item = Shown<'a>>,
     {
@@ -149,8 +155,7 @@ impl Audit {
                 self.queue().push(|out| write_view(out, view, items()));
             }
         }
-        let listing = Record::new(Event::List);
-        self.record(&Record { who: principal.into(), name: Some(method), view: Some(view), ..listing });
+        self.record(&Record { name: Some(method), view: Some(view), ..asked });
     }
 
     /// Needs no [`Self::admit`]: only a few a minute get a record of their own.

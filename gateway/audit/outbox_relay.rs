@@ -11,9 +11,9 @@ use std::{
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::{Error, Unwritable, log::Shared, usage::Counts, writer::Flush};
+use super::{Error, Unwritable, log::Shared, read::Entry, usage::Counts, writer::Flush};
 use crate::{
-    record::encode::write_delivered,
+    record::encode::{STAMP_BYTES, write_delivered},
     store::{RecordId, Store},
 };
 
@@ -27,7 +27,11 @@ pub struct Flusher {
     pub requests: mpsc::Sender<Flush>,
 }
 
+/// Whoever decides, in a shell or in any replica's console, the record comes to one gateway.
+pub type OnDecision = Box<dyn Fn(&Entry) + Send + Sync>;
+
 pub struct OutboxRelay {
+    on_decision: OnDecision,
     store: Store,
     flusher: Flusher,
     /// Queued for the writer, and not yet acknowledged.
@@ -47,8 +51,9 @@ impl Flusher {
 }
 
 impl OutboxRelay {
-    pub fn new(store: Store, flusher: Flusher) -> Self {
+    pub fn new(store: Store, flusher: Flusher, on_decision: OnDecision) -> Self {
         Self {
+            on_decision,
             store,
             flusher,
             unacknowledged: Vec::new(),
@@ -96,6 +101,9 @@ impl OutboxRelay {
                     .queue
                     .push(|out| write_delivered(out, &record.id.to_string(), &record.json));
                 self.unacknowledged.push(record.id);
+                if let Some(decision) = decision(&record.json) {
+                    (self.on_decision)(&decision);
+                }
             }
         }
         if self.unacknowledged.is_empty() || self.flusher.flush(false).await.is_err() {
@@ -104,4 +112,9 @@ impl OutboxRelay {
         self.store.acknowledge(self.unacknowledged.clone()).await.map_err(Error::store)?;
         Ok(std::mem::take(&mut self.unacknowledged).len())
     }
+}
+
+fn decision(record: &[u8]) -> Option<Entry> {
+    let is_decision = record.get(STAMP_BYTES..)?.starts_with(br#","event":"decision""#);
+    is_decision.then(|| serde_json::from_slice(record).ok())?
 }

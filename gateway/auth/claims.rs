@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     identity::{Identity, Proof},
+    membership::Membership,
     rejection::Flaw,
 };
 use crate::{
@@ -24,6 +25,9 @@ pub struct Claims {
     pub subject: String,
     pub tenants: BTreeSet<String>,
     pub scopes: BTreeSet<String>,
+    pub groups: Membership,
+    /// What each name claim says. The first is the person's name.
+    pub names: Vec<String>,
 }
 
 impl Claims {
@@ -36,12 +40,15 @@ impl Claims {
             subject: required(&names.subject, "subject")?,
             tenants: first(token, &names.tenant).map_or(Ok(BTreeSet::new()), |it| tenants(it, issuer))?,
             scopes: scopes.map(str::to_owned).collect(),
+            groups: Membership::read(token, &names.groups),
+            names: names.name.iter().filter_map(|claim| name(find(token, claim)?, "name").ok()).collect(),
         })
     }
 
-    /// Bounds the claims by the issuer's table and the caller's entry, and adds what the entry grants.
+    /// Adds what the person's groups and the caller's entry grant, within the bounds of that entry and of the
+    /// issuer's table.
     pub(super) fn admit(self, config: &Config, issuer: &str, proof: Proof) -> Result<Identity, Flaw> {
-        let Self { caller, subject, mut tenants, mut scopes } = self;
+        let Self { caller, subject, mut tenants, scopes, groups, names } = self;
         let (entry, settings) = config
             .token_entry(issuer, &caller)
             .zip(config.settings.issuers.get(issuer))
@@ -64,16 +71,18 @@ impl Claims {
         if !tenants.is_empty() {
             return Err(Flaw::SeveralTenants);
         }
-        scopes.retain(|scope| entry.any_scopes || entry.grants.scopes.contains(scope));
+        let groups = groups.groups(config, issuer)?;
 
         // An operator who stands in for a person gets none of that person's results or vendor accounts.
         let vouched = matches!(proof, Proof::Token { .. }).then_some((issuer, settings.issuer.as_str()));
         let mut principal = Principal::of_subject(vouched, &tenant, &caller, &subject);
+        principal.name = names.first().cloned();
+        principal.groups = groups.iter().map(|(name, _)| String::clone(name)).collect();
         // Records and bound arguments must not pass it off as another entry's caller.
         if config.policies.callers.get(&caller).is_some_and(|named| named.issuer != entry.issuer) {
             principal.caller = format!("{caller}@{issuer}");
         }
-        let grants = Grants { tenant: Some(tenant), scopes, ..entry.grants.clone() };
+        let grants = Grants { tenant: Some(tenant), ..entry.grants_to(scopes, &groups) };
         let mut identity = Identity::new(principal, grants, entry.rate, proof);
         if let Some((_, address)) = vouched {
             let has_entry =
@@ -94,6 +103,8 @@ pub struct PersonClaims {
     pub display_name: Option<String>,
     pub tenants: BTreeSet<String>,
     pub scopes: BTreeSet<String>,
+    #[serde(default)]
+    pub groups: Membership,
 }
 
 impl PersonClaims {
@@ -112,11 +123,13 @@ impl PersonClaims {
                 claimed.into_iter().flatten().filter(is_spoken_for).collect()
             }
         };
+        let naming = issuer.claims.subject.iter().chain(&issuer.claims.name);
         let usual = ["sub", "oid", "upn", "email", "preferred_username"];
         let scopes = scope_claims.iter().filter_map(|name| find(token, name)).flat_map(scopes);
         Ok(Self {
             subject: name(&subject.into(), "subject")?,
-            aliases: issuer.claims.subject.iter().map(String::as_str).chain(usual).filter_map(said).collect(),
+            groups: Membership::read(token, &issuer.claims.groups),
+            aliases: naming.map(String::as_str).chain(usual).filter_map(said).collect(),
             display_name: ["name", "email", "preferred_username"].into_iter().find_map(said),
             tenants,
             scopes: scopes.map(str::to_owned).collect(),
@@ -136,7 +149,7 @@ fn first<'a>(token: &'a Value, names: &[String]) -> Option<&'a Value> {
 }
 
 /// A dot leads into an object, unless it is part of a member's name, as in `https://example.com/roles`.
-fn find<'a>(object: &'a Value, path: &str) -> Option<&'a Value> {
+pub(super) fn find<'a>(object: &'a Value, path: &str) -> Option<&'a Value> {
     let nested = |(dot, _): (usize, &str)| find(object.get(&path[..dot])?, &path[dot + 1..]);
     object.get(path).or_else(|| path.rmatch_indices('.').find_map(nested))
 }

@@ -7,6 +7,7 @@ mod jwks;
 mod jwt;
 mod key_set;
 mod keyring;
+mod membership;
 mod rejection;
 mod tokens;
 
@@ -15,4 +16,5 @@ pub use claims::{Claims, PersonClaims};
 pub use identity::Identity;
 pub use jwks::{KeyError, check_key_files, count_keys};
 pub use keyring::Keyring;
+pub use membership::Membership;
 pub use rejection::{Flaw, Rejection};

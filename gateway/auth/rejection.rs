@@ -44,6 +44,11 @@ pub enum Flaw {
         "its caller is spelt almost like the entry `{0}`, whose bounds it would escape; correct that name"
     )]
     MisspeltEntry(String),
+    #[error(
+        "it says that its groups were left out; have the provider send only the groups that are assigned to \
+        this application"
+    )]
+    GroupsLeftOut,
     #[error("it gives several tenants")]
     SeveralTenants,
     #[error("its caller has no entry for this issuer, and `require_entry` is set")]

@@ -3,7 +3,7 @@
 //! A sender is [charged](charge) before its request is read, the [request](admit_request) gets a view, and a
 //! [call](admit_call) for an item in that view is checked. What has waited is [admitted again](readmit).
 
-use std::{sync::Arc, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use super::{
     Envelope, Gateway, Reply, Request,
@@ -23,7 +23,10 @@ use crate::{
 };
 
 /// A sender whose rate has paid for one request.
-pub struct Charged(Arc<Identity>);
+pub struct Charged {
+    identity: Arc<Identity>,
+    source: Option<IpAddr>,
+}
 
 /// The caller's rate is used up.
 pub struct OverRate {
@@ -33,15 +36,20 @@ pub struct OverRate {
 /// A call that has passed [`admit_call`]. No message for an upstream can be made without it.
 pub(super) struct Admitted(());
 
-pub async fn charge(gateway: &Gateway, identity: Arc<Identity>) -> Result<Charged, OverRate> {
+pub async fn charge(
+    gateway: &Gateway,
+    identity: Arc<Identity>,
+    source: Option<IpAddr>,
+) -> Result<Charged, OverRate> {
     let Some(Err(wait)) = identity.rate.map(|rate| gateway.rates.charge(rate, identity.principal.id()))
     else {
-        return Ok(Charged(identity));
+        return Ok(Charged { identity, source });
     };
     Rejection::Rate.count();
     if gateway.audit.admit().await.is_ok() {
         gateway.audit.record(&Record {
             who: (&identity.principal).into(),
+            source,
             outcome: Some("rate_limited"),
             reason: Some("the caller's rate"),
             ..Record::new(Event::Refusal)
@@ -122,11 +130,16 @@ fn charge_item(call: &Call) -> Result<(), Refusal> {
 
 impl Charged {
     pub fn identity(&self) -> &Arc<Identity> {
-        &self.0
+        &self.identity
+    }
+
+    /// Where the request came from, if over the network.
+    pub fn source(&self) -> Option<IpAddr> {
+        self.source
     }
 
     pub(super) fn into_identity(self) -> Arc<Identity> {
-        self.0
+        self.identity
     }
 }
 

@@ -233,7 +233,6 @@ impl Call {
     pub fn record(&self, event: Event) -> Record<'_> {
         let pin = self.offer().pin();
         Record {
-            who: self.principal().into(),
             item: Some(self.offer().id()),
             version: Some(&pin.version),
             pin: Some(pin.hash),
@@ -243,7 +242,7 @@ impl Call {
             args_hash: Some(self.args_hash),
             arguments: Some(self.arguments().raw()),
             trace_id: self.request.trace_id(),
-            ..Record::new(event)
+            ..self.request.record(event)
         }
     }
 

@@ -20,6 +20,7 @@ use crate::{
     model::{ItemId, ItemPattern, text},
     net,
     notify::{Notice, Notifier},
+    record::Who,
     search::Searcher,
     store::{CallId, Store},
     telemetry::count_unknown_outcome,
@@ -107,13 +108,13 @@ impl Gateway {
         self.suspended.load().iter().any(|pattern| pattern.matches(item))
     }
 
-    pub fn report_unknown(&self, call: CallId, caller: &str, item: &str) {
+    pub fn report_unknown(&self, call: CallId, who: Who<'_>, item: &str) {
         count_unknown_outcome();
         tracing::warn!(
             "the outcome of call {call} to {} is unknown. Ask the vendor, then run `pinwall calls resolve {call} --outcome done|not-done`",
             text::one_line(item)
         );
-        self.notifier.post(Notice::UnknownOutcome { id: &call.to_string(), caller, item });
+        self.notifier.post(Notice::UnknownOutcome { id: &call.to_string(), who, item });
     }
 
     /// Call it several times a second, and before the log is closed.

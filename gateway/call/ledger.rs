@@ -203,7 +203,7 @@ async fn give_up(call: &Call, spent: Spent, reason: &str) -> (Refusal, Late) {
     let id = spent.call();
     let unknown = Refusal::OutcomeUnknown(id, reason.to_owned());
     let late = spent.unknown(call.encode_ending(&Err(unknown.clone()))).await;
-    call.gateway().report_unknown(id, &call.principal().caller, &call.offer().id().to_string());
+    call.gateway().report_unknown(id, call.principal().into(), &call.offer().id().to_string());
     (unknown, late)
 }
 

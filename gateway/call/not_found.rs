@@ -3,7 +3,7 @@
 //! A request never learns whether its name is hidden or invented, not even by the time that finding
 //! out would take: the true reason is looked up later, for the audit log, away from any request.
 
-use std::sync::Arc;
+use std::{net::IpAddr, sync::Arc};
 
 use parking_lot::Mutex;
 
@@ -45,6 +45,7 @@ struct Queued {
     identity: Arc<Identity>,
     toolset: Option<Arc<str>>,
     asked: NotFound,
+    source: Option<IpAddr>,
     trace_id: Option<String>,
 }
 
@@ -76,6 +77,7 @@ impl NotFoundQueue {
             identity: Arc::clone(request.identity()),
             toolset: request.envelope.toolset.clone(),
             asked,
+            source: request.source(),
             trace_id: request.trace_id().map(str::to_owned),
         };
         let mut queued = self.queued.lock();
@@ -101,6 +103,7 @@ impl Queued {
         Record {
             who: (&self.identity.principal).into(),
             name: Some(&self.asked.name),
+            source: self.source,
             outcome: Some("unknown"),
             trace_id: self.trace_id.as_deref(),
             ..Record::new(Event::Refusal)

@@ -1,12 +1,13 @@
 //! What the edges hand in, and what they get back.
 
-use std::sync::Arc;
+use std::{net::IpAddr, sync::Arc};
 
 use http::HeaderMap;
 use tokio::sync::mpsc;
 
 use super::{Gateway, Parking, admission::Charged};
 use crate::{
+    audit::{Event, Record},
     auth::Identity,
     catalog::{Generation, View},
     json::{Members, Text},
@@ -23,6 +24,7 @@ pub struct Request {
     pub params: Members,
     pub envelope: Envelope,
     identity: Arc<Identity>,
+    source: Option<IpAddr>,
     view: Arc<View>,
     /// Of the catalog that the view was taken from.
     generation: Generation,
@@ -66,9 +68,9 @@ pub struct Reply {
 
 impl Request {
     pub(super) fn new(gateway: &Gateway, sender: Charged, params: Members, envelope: Envelope) -> Self {
-        let (identity, catalog) = (sender.into_identity(), gateway.catalog());
+        let (source, identity, catalog) = (sender.source(), sender.into_identity(), gateway.catalog());
         let view = catalog.view(&identity, envelope.toolset.as_deref());
-        Self { params, envelope, identity, view, generation: catalog.generation() }
+        Self { params, envelope, identity, source, view, generation: catalog.generation() }
     }
 
     pub fn identity(&self) -> &Arc<Identity> {
@@ -81,6 +83,15 @@ impl Request {
 
     pub fn view(&self) -> &Arc<View> {
         &self.view
+    }
+
+    pub fn source(&self) -> Option<IpAddr> {
+        self.source
+    }
+
+    /// The beginning of a record about it: who sent it, and from where.
+    pub fn record(&self, event: Event) -> Record<'_> {
+        Record { who: self.principal().into(), source: self.source, ..Record::new(event) }
     }
 
     pub fn trace_id(&self) -> Option<&str> {

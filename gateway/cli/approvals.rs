@@ -113,6 +113,8 @@ fn show(id: ApprovalId, format: Format, folder: &Folder) -> Outcome {
         ("approval", Some(format!("{id} ({})", approval.state))),
         ("item", Some(format!("{} {}", origin.item, origin.version))),
         ("caller", Some(operator::asker(origin))),
+        ("subject", origin.subject.clone().filter(|_| origin.person.is_some())),
+        ("groups", Some(origin.groups.join(", ")).filter(|groups| !groups.is_empty())),
         ("tenant", origin.tenant.clone()),
         ("opened", Some(operator::time(approval.opened))),
         ("expires", Some(operator::time(approval.expires))),

@@ -94,7 +94,7 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
 }
 
 async fn call(gateway: &Arc<Gateway>, identity: Arc<Identity>, params: Members, envelope: Envelope) -> Reply {
-    let sender = match admission::charge(gateway, identity).await {
+    let sender = match admission::charge(gateway, identity, None).await {
         Ok(sender) => sender,
         Err(over_rate) => return RpcError::from(over_rate).into(),
     };

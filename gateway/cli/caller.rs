@@ -1,11 +1,12 @@
 //! `--caller`, and the flags that stand in for a token's claims.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use super::outcome::Failure;
 use crate::{
     app::Loaded,
-    auth::{Claims, Flaw, Identity},
+    auth::{Claims, Flaw, Identity, Membership},
+    config::Config,
     model::text,
 };
 
@@ -16,15 +17,18 @@ pub struct Who {
     /// The caller to act as
     #[arg(long, value_name = "NAME")]
     pub caller: String,
-    /// The token's [auth.jwt.NAME] [default: the one in the caller's entry]
+    /// The token's [auth.jwt.NAME] [default: that of the caller's entry, or of the groups]
     #[arg(long, value_name = "NAME", help_heading = HEADING)]
     issuer: Option<String>,
     /// The token's tenant, after any `tenant_map` [default: the entry's or the issuer's]
     #[arg(long, value_name = "NAME", help_heading = HEADING)]
     tenant: Option<String>,
-    /// The token's scopes [default: all that the entry allows]
+    /// The token's scopes [default: none with --groups, or else all that the entry allows]
     #[arg(long, value_name = "SCOPE,…", value_delimiter = ',', help_heading = HEADING)]
     scopes: Option<Vec<String>>,
+    /// The [groups.NAME] that the person is in
+    #[arg(long, visible_alias = "group", value_name = "NAME,…", value_delimiter = ',', help_heading = HEADING)]
+    groups: Vec<String>,
     /// The token's subject [default: operator]
     #[arg(long, value_name = "NAME", help_heading = HEADING)]
     subject: Option<String>,
@@ -34,7 +38,8 @@ impl Who {
     pub fn identify(&self, loaded: &Loaded) -> Result<Arc<Identity>, Failure> {
         let (config, caller) = (&loaded.catalog.config, text::one_line(&self.caller));
         let entry = config.policies.callers.get(&self.caller);
-        let Some(issuer) = self.issuer.as_ref().or(entry.and_then(|entry| entry.issuer.as_ref())) else {
+        let issuer = self.issuer.as_ref().or(entry.and_then(|entry| entry.issuer.as_ref()));
+        let Some(issuer) = self.issuer_of_groups(config, issuer)? else {
             if self.tenant.is_some() || self.scopes.is_some() || self.subject.is_some() {
                 return Err(Failure::new(format_args!(
                     "--tenant, --scopes and --subject describe a token, and no entry gives `{caller}` an \
@@ -51,9 +56,11 @@ impl Who {
         }
         let scopes = match (&self.scopes, config.token_entry(issuer, &self.caller)) {
             (Some(scopes), _) => scopes.iter().cloned().collect(),
+            _ if !self.groups.is_empty() => BTreeSet::new(),
             (None, Some(entry)) if entry.any_scopes => {
                 return Err(Failure::new(format_args!(
-                    "`{caller}` has whatever scopes its token claims; name them with --scopes A,B"
+                    "`{caller}` has whatever scopes its token claims; name them with --scopes A,B, or the person's \
+                    --groups"
                 )));
             }
             (None, entry) => entry.map(|entry| entry.grants.scopes.clone()).unwrap_or_default(),
@@ -64,10 +71,35 @@ impl Who {
             subject,
             tenants: self.tenant.iter().cloned().collect(),
             scopes,
+            groups: Membership::Named(self.groups.iter().cloned().collect()),
+            names: Vec::new(),
         };
         loaded.catalog.keyring.stand_in(issuer, claims).map_err(|flaw| {
             let advice = if matches!(flaw, Flaw::Unlisted) { "add an entry" } else { "give its --tenant" };
             Failure::new(format_args!("such a token would be refused: {flaw}; {advice}"))
         })
+    }
+
+    /// The one issuer that the groups have, which must be the `known` one if there is one.
+    fn issuer_of_groups<'a>(
+        &self,
+        config: &'a Config,
+        mut known: Option<&'a String>,
+    ) -> Result<Option<&'a String>, Failure> {
+        let defined = &config.policies.groups;
+        for name in &self.groups {
+            let fault = match defined.get(name) {
+                Some(group) if **known.get_or_insert(&group.issuer) == group.issuer => continue,
+                Some(group) => {
+                    format!("the group `{name}` is for tokens of another issuer, `{}`", group.issuer)
+                }
+                None => {
+                    let hint = text::did_you_mean(name, defined.keys().map(String::as_str));
+                    format!("no policy has [groups.{name}]{hint}")
+                }
+            };
+            return Err(Failure::new(text::one_line(&fault)));
+        }
+        Ok(known)
     }
 }

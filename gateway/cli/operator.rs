@@ -67,8 +67,8 @@ pub fn time(time: Timestamp) -> String {
 }
 
 pub fn asker(origin: &Origin) -> String {
-    match &origin.subject {
-        Some(subject) => format!("{} for {subject}", origin.caller),
+    match origin.person.as_ref().or(origin.subject.as_ref()) {
+        Some(person) => format!("{} for {person}", origin.caller),
         None => origin.caller.clone(),
     }
 }

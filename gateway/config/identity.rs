@@ -41,13 +41,16 @@ pub enum KeySource {
     Discovery(String),
 }
 
-/// Where a token says each thing. Scopes add up over their claims; otherwise the first one present counts.
+/// Where a token says each thing. Scopes and groups add up over their claims; otherwise the first one present
+/// counts.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ClaimNames {
     pub caller: Vec<String>,
     pub subject: Vec<String>,
     pub tenant: Vec<String>,
     pub scopes: Vec<String>,
+    pub groups: Vec<String>,
+    pub name: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -104,6 +107,11 @@ impl Config {
         let mut widest = caller.grants.clone();
         if caller.any_scopes {
             widest.scopes.clone_from(&access.scopes);
+        }
+        if !caller.bounds_clearance {
+            let groups = caller.issuer.iter().flat_map(|issuer| self.groups_of(issuer));
+            widest.clearance =
+                groups.filter_map(|(_, group)| group.clearance).fold(widest.clearance, Ord::max);
         }
         let claimable = |tenant: &&String| {
             issuer.tenant_map.is_empty() || issuer.tenant_map.values().any(|mapped| mapped == *tenant)

@@ -6,6 +6,7 @@ mod console;
 pub mod edit;
 mod files;
 mod folder;
+mod groups;
 mod identity;
 pub mod import;
 mod launch;
@@ -29,6 +30,7 @@ pub use files::{
     FileError, create_once, decode, read_bytes, read_json, read_text, unix_lines, write_atomically,
 };
 pub use folder::Folder;
+pub use groups::*;
 pub use identity::*;
 pub use launch::{Launch, Launcher, Unpinnable, has_credential};
 pub use load::{Config, read_files};

@@ -8,7 +8,7 @@ use std::{
 
 use semver::VersionReq;
 
-use super::{OnDrift, ResultPolicy};
+use super::{Group, OnDrift, ResultPolicy};
 use crate::{
     json,
     model::{Clearance, ItemPattern, words},
@@ -19,6 +19,7 @@ pub struct Policies {
     pub teams: BTreeMap<String, Team>,
     pub access: BTreeMap<ItemPattern, Rule>,
     pub callers: BTreeMap<String, Caller>,
+    pub groups: BTreeMap<String, Group>,
     /// The items of each.
     pub toolsets: BTreeMap<String, BTreeSet<ItemPattern>>,
 }
@@ -103,6 +104,8 @@ pub struct Caller {
     pub issuer: Option<String>,
     /// No `scopes` are written, so a token keeps all of its own.
     pub any_scopes: bool,
+    /// A `clearance` is written, so no group raises it.
+    pub bounds_clearance: bool,
     /// SHA-256 of each API key.
     pub keys: Vec<[u8; 32]>,
     pub rate: Option<Rate>,

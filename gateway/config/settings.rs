@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
+use ipnet::IpNet;
 use url::Url;
 
 use super::{IssuerSettings, Network, OAuth, Template, TlsSettings};
@@ -13,6 +14,8 @@ pub struct Settings {
     pub public_url: Option<Url>,
     /// Web origins, besides the gateway's own, whose pages may call it: `https://app.example.com`.
     pub allowed_origins: Vec<String>,
+    /// Whose `X-Forwarded-For` is believed.
+    pub trusted_proxies: Vec<IpNet>,
     /// The caller for requests with no credentials.
     pub anonymous: Option<String>,
     pub tls: Option<TlsSettings>,

@@ -109,7 +109,7 @@ impl Console {
             _ => return Err(ErrorPage::missing("Nothing is served at this path.")),
         };
         let session = ConsoleSession::of(&arrival, &self.services.store).await?;
-        let Some((person, session)) = session.and_then(|it| Some((it.person(arrival.settings())?, it)))
+        let Some((person, session)) = session.and_then(|it| Some((it.person(&arrival.catalog.config)?, it)))
         else {
             return Ok(sign_in::demand(&arrival));
         };

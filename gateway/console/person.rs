@@ -11,7 +11,7 @@ use crate::{
     },
     auth::PersonClaims,
     catalog::{Catalog, Item},
-    config::{Access, Caller, Config, Settings},
+    config::{Access, Caller, Config},
     model::ItemPattern,
     store::Origin,
 };
@@ -37,7 +37,7 @@ pub struct Person {
     /// As decisions are signed.
     pub name: String,
     pub shown_as: String,
-    /// The names that a request of their own could bear, in lower case.
+    /// The names that a request of their own could bear.
     aliases: BTreeSet<String>,
     /// `None` is the whole installation.
     tenants: Option<BTreeSet<String>>,
@@ -72,9 +72,9 @@ impl Credential {
 }
 
 impl Person {
-    pub fn admit(credential: &Credential, settings: &Settings) -> Result<Self, Bar> {
+    pub fn admit(credential: &Credential, config: &Config) -> Result<Self, Bar> {
         let name = credential.name().to_owned();
-        let own = BTreeSet::from([fold(&name)]);
+        let own = BTreeSet::from([name.clone()]);
         let (issuer, claims) = match credential {
             Credential::Provider { issuer, claims } => (issuer, claims),
             Credential::Operator { decides, .. } => {
@@ -82,25 +82,26 @@ impl Person {
                 return Ok(Self { shown_as: name.clone(), name, aliases: own, tenants: None, power });
             }
         };
-        let rules = (settings.console_sign_in().filter(|(_, trusted)| trusted.issuer == *issuer))
+        let rules = (config.settings.console_sign_in().filter(|(_, trusted)| trusted.issuer == *issuer))
             .ok_or("The console no longer trusts that provider.")?
             .0;
-        if !rules.readers.is_subset(&claims.scopes) {
-            return Err(format!(
-                "To read the console, {name} needs: {}.",
-                lacking(&rules.readers, &claims.scopes)
-            ));
+        // Here groups only add scopes, so one whose groups are unknown has those of their token.
+        let groups = claims.groups.groups(config, &rules.issuer).unwrap_or_default();
+        let of_groups = groups.iter().flat_map(|(_, group)| &group.scopes);
+        let scopes: BTreeSet<String> = claims.scopes.iter().chain(of_groups).cloned().collect();
+        if !rules.readers.is_subset(&scopes) {
+            return Err(format!("To read the console, {name} needs: {}.", lacking(&rules.readers, &scopes)));
         }
-        let sees_all = !rules.all_tenants.is_empty() && rules.all_tenants.is_subset(&claims.scopes);
+        let sees_all = !rules.all_tenants.is_empty() && rules.all_tenants.is_subset(&scopes);
         if !sees_all && claims.tenants.is_empty() {
             return Err(format!("{name} belongs to no tenant, and lacks the scopes in `all_tenants`."));
         }
         Ok(Self {
             shown_as: claims.display_name.clone().unwrap_or_else(|| name.clone()),
             name,
-            aliases: claims.aliases.iter().map(|alias| fold(alias)).chain(own).collect(),
+            aliases: claims.aliases.iter().cloned().chain(own).collect(),
             tenants: (!sees_all).then(|| claims.tenants.clone()),
-            power: Power::Scopes(claims.scopes.clone()),
+            power: Power::Scopes(scopes),
         })
     }
 
@@ -151,7 +152,7 @@ impl Person {
 
     /// For an approval or an unknown call that they can see.
     pub fn may_decide(&self, request: &Origin, catalog: &Catalog) -> Result<(), Bar> {
-        if request.subject.iter().chain([&request.caller]).any(|name| self.aliases.contains(&fold(name))) {
+        if self.aliases.iter().any(|alias| request.is_by(alias)) {
             return Err("This is your own request, so someone else must decide it.".into());
         }
         let item = catalog.item(&request.item).ok();
@@ -196,10 +197,6 @@ impl Person {
             }
         }
     }
-}
-
-fn fold(name: &str) -> String {
-    name.trim().to_lowercase()
 }
 
 fn lacking(needed: &BTreeSet<String>, held: &BTreeSet<String>) -> String {

@@ -16,7 +16,7 @@ use super::{
     person::{Credential, Person},
 };
 use crate::{
-    config::Settings,
+    config::Config,
     model::Digest,
     store::{ConsoleToken, ConsoleTokenKind, Decider, Store, StoreError},
 };
@@ -82,8 +82,8 @@ impl ConsoleSession {
     }
 
     /// `None` if the settings no longer let its holder in.
-    pub fn person(&self, settings: &Settings) -> Option<Person> {
-        Person::admit(&self.credential, settings).ok()
+    pub fn person(&self, config: &Config) -> Option<Person> {
+        Person::admit(&self.credential, config).ok()
     }
 
     pub fn is_confirmed_by(&self, arrival: &BrowserRequest) -> bool {

@@ -129,6 +129,11 @@ impl Cell {
         Self::code(&id).link(item_page(&id))
     }
 
+    /// By name where there is one, with the subject below it.
+    pub fn person(subject: Option<&str>, name: Option<&str>) -> Self {
+        Self::maybe(name.or(subject)).detail(name.and(subject).map(str::to_owned))
+    }
+
     pub fn class(class: SideEffect) -> Self {
         let tone = match class {
             SideEffect::Read => Tone::Plain,

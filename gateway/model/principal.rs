@@ -13,6 +13,12 @@ pub struct Principal {
     pub subject: Option<String>,
     /// The name of the `[auth.jwt]` table that vouches for the subject.
     pub issuer: Option<String>,
+    /// What people call the subject, such as a mail address. It can change, so nothing is keyed by it.
+    #[serde(skip)]
+    pub name: Option<String>,
+    /// The `[groups]` that the subject is in, in order.
+    #[serde(skip)]
+    pub groups: Vec<String>,
     id: Digest,
     /// The same for all of a subject's clients.
     #[serde(skip)]
@@ -48,7 +54,7 @@ impl Principal {
     pub fn of_caller(caller: &str, tenant: Option<&str>) -> Self {
         let id = Digest::of_parts(["caller", caller]);
         let (caller, tenant) = (caller.to_owned(), tenant.map(str::to_owned));
-        Self { caller, tenant, subject: None, issuer: None, id, person: None }
+        Self { caller, tenant, subject: None, issuer: None, name: None, groups: Vec::new(), id, person: None }
     }
 
     /// Someone who uses a caller. The issuer is its name and its address: the id follows the address, so a
@@ -60,6 +66,8 @@ impl Principal {
             tenant: Some(tenant.to_owned()),
             subject: Some(subject.to_owned()),
             issuer: name.map(str::to_owned),
+            name: None,
+            groups: Vec::new(),
             id: Digest::of_parts(["subject", address.unwrap_or_default(), tenant, caller, subject]),
             person: Some(Digest::of_parts(["person", address.unwrap_or_default(), tenant, subject])),
         }

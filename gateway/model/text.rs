@@ -86,6 +86,12 @@ pub fn fold(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
+/// Whether two names of people are the same in any letter case.
+pub fn is_same_name(one: &str, other: &str) -> bool {
+    let [one, other] = [one, other].map(|name| name.trim().chars().flat_map(char::to_lowercase));
+    one.eq(other)
+}
+
 /// Whether two names fold alike, or are long enough to be one slip of the keyboard apart.
 pub fn is_near(one: &str, other: &str) -> bool {
     let (one, other) = (fold(one), fold(other));

@@ -1,4 +1,4 @@
-//! Webhook messages for operators: a call awaits approval, an item drifted, an outcome is unknown.
+//! Webhook messages for operators: an approval is wanted or decided, an item drifted, an outcome is unknown.
 
 mod notice;
 mod webhook;

@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::model::{ItemId, Principal, text};
+use crate::{
+    model::{ItemId, Principal, text},
+    record::Who,
+};
 
 const MAX_QUOTED_BYTES: usize = 300;
 /// How many drifted items a message names.
@@ -18,6 +21,14 @@ pub enum Notice<'a> {
         principal: &'a Principal,
         item: &'a ItemId,
     },
+    Decision {
+        id: &'a str,
+        who: Who<'a>,
+        item: &'a str,
+        /// As in the decision's record: `granted`, for one.
+        outcome: &'a str,
+        by: &'a str,
+    },
     /// What has drifted at one upstream. Each reason goes on from its item's name: "has changed upstream".
     Drift {
         upstream: &'a str,
@@ -27,7 +38,7 @@ pub enum Notice<'a> {
     },
     UnknownOutcome {
         id: &'a str,
-        caller: &'a str,
+        who: Who<'a>,
         item: &'a str,
     },
 }
@@ -35,30 +46,40 @@ pub enum Notice<'a> {
 impl Notice<'_> {
     pub(super) fn to_json(self, console: Option<&Url>) -> Value {
         let (mut text, event, mut data) = match self {
-            Self::Approval { id, principal: Principal { caller, subject, tenant, .. }, item } => (
+            Self::Approval { id, principal, item } => (
                 format!(
-                    "{}{} asks to call {}. See the arguments with {}.",
-                    code(caller),
-                    subject.as_deref().map(|subject| format!(" for {}", code(subject))).unwrap_or_default(),
+                    "{} asks to call {}. See the arguments with {}.",
+                    asker(principal.into()),
                     code(&item.to_string()),
                     code(&format!("pinwall approvals show {id}")),
                 ),
                 "approval_required",
-                json!({"approval_id": id, "caller": caller, "subject": subject, "tenant": tenant, "item": item}),
+                about(principal.into(), json!({"approval_id": id, "item": item})),
+            ),
+            Self::Decision { id, who, item, outcome, by } => (
+                format!(
+                    "The request of {} to call {} was {} by {}.",
+                    asker(who),
+                    code(item),
+                    inert(outcome),
+                    code(by)
+                ),
+                "approval_decided",
+                about(who, json!({"approval_id": id, "item": item, "outcome": outcome, "approver": by})),
             ),
             Self::Drift { upstream, items, on_call } => {
                 let (text, data) = drift(upstream, items, on_call);
                 (text, "drift", data)
             }
-            Self::UnknownOutcome { id, caller, item } => (
+            Self::UnknownOutcome { id, who, item } => (
                 format!(
                     "A call by {} to {} may or may not have run. Ask the vendor, then run {} or `not-done`.",
-                    code(caller),
+                    asker(who),
                     code(item),
                     code(&format!("pinwall calls resolve {id} --outcome done")),
                 ),
                 "outcome_unknown",
-                json!({"call_id": id, "caller": caller, "item": item}),
+                about(who, json!({"call_id": id, "item": item})),
             ),
         };
         if let Some(page) = console.and_then(|console| self.page(console)) {
@@ -79,12 +100,25 @@ impl Notice<'_> {
 
     fn page(self, console: &Url) -> Option<Url> {
         let path = match self {
-            Self::Approval { id, .. } => format!("approvals/{id}"),
+            Self::Approval { id, .. } | Self::Decision { id, .. } => format!("approvals/{id}"),
             Self::UnknownOutcome { id, .. } => format!("calls/{id}"),
             Self::Drift { upstream, .. } => format!("drift?upstream={upstream}"),
         };
         console.join(&path).ok()
     }
+}
+
+fn asker(who: Who<'_>) -> String {
+    let person = who.person.or(who.subject).map(|name| format!(" for {}", code(name)));
+    code(who.caller.unwrap_or_default()) + &person.unwrap_or_default()
+}
+
+fn about(Who { caller, subject, person, groups, tenant, .. }: Who<'_>, mut data: Value) -> Value {
+    for (key, value) in [("caller", caller), ("subject", subject), ("person", person), ("tenant", tenant)] {
+        data[key] = value.into();
+    }
+    data["groups"] = groups.into();
+    data
 }
 
 fn drift(upstream: &str, items: &[(&ItemId, &str)], on_call: &[&str]) -> (String, Value) {

@@ -175,9 +175,10 @@ impl Endpoint<'_> {
             return Err(refuse("In a batch, each call carries its idempotency key in `_meta`"));
         }
         let Requester { charged, toolset } = requester;
-        let (identity, mut charges) = (Arc::clone(charged.identity()), vec![charged]);
+        let (identity, source, mut charges) =
+            (Arc::clone(charged.identity()), charged.source(), vec![charged]);
         while charges.len() < members.len() {
-            charges.push(layers::charge(self.gateway, Arc::clone(&identity)).await?);
+            charges.push(layers::charge(self.gateway, Arc::clone(&identity), source).await?);
         }
         let profile = Profile { capabilities: Capabilities::NONE, ..profile };
         let sender = |charged| Sender {

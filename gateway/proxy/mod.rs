@@ -17,6 +17,7 @@ mod profile;
 mod public;
 mod request;
 mod session;
+mod source;
 mod stdio;
 mod tls;
 mod traffic;

@@ -19,7 +19,7 @@ pub(super) fn matches(request: &HttpRequest) -> bool {
 pub(super) fn serve(request: HttpRequest) -> BoxFuture<'static, Result<Response<Body>, HttpError>> {
     Box::pin(async move {
         let (head, gateway) = (&request.head, &request.connection.gateway);
-        if let Some(page) = connect::serve(gateway, head, request.connection.peer.ip()).await {
+        if let Some(page) = connect::serve(gateway, head, request.connection.source(&head.headers)).await {
             return Ok(page);
         }
         credentials::metadata(gateway, head)

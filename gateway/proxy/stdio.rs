@@ -134,7 +134,7 @@ impl Client {
         if !has_place {
             return Err(OverRate { wait: Duration::from_secs(1) }.into());
         }
-        let charged = admission::charge(&self.gateway, identity).await?;
+        let charged = admission::charge(&self.gateway, identity, None).await?;
         let profile = if parsed.is_modern(None) {
             parsed.modern_profile(None)?
         } else if parsed.method == method::INITIALIZE {

@@ -1,6 +1,6 @@
 //! A record as a line of JSON. It opens with its time, at a fixed width, so that lines sort by it.
 
-use std::{borrow::Cow, fmt::Write as _, io::Write as _};
+use std::{borrow::Cow, fmt::Write as _, io::Write as _, net::IpAddr};
 
 use jiff::{Timestamp, fmt::temporal::DateTimePrinter};
 use semver::Version;
@@ -68,6 +68,8 @@ pub fn write_record(out: &mut Vec<u8>, record: &Record, bodies: Bodies) {
     line.text("reviewer", record.reviewer, WORD_BYTES);
     line.digest("code", record.code);
     line.text("subject", record.who.subject, WORD_BYTES);
+    line.text("person", record.who.person, WORD_BYTES);
+    line.list("groups", record.who.groups);
     line.text("issuer", record.who.issuer, WORD_BYTES);
     line.text("tenant", record.who.tenant, WORD_BYTES);
     line.text("name", record.name, WORD_BYTES);
@@ -80,7 +82,7 @@ pub fn write_record(out: &mut Vec<u8>, record: &Record, bodies: Bodies) {
     line.text("call_id", record.call_id, WORD_BYTES);
     line.text("trace_id", record.trace_id, WORD_BYTES);
     if let Some(source) = record.source {
-        let _ = write!(line.key("source"), "\"{source}\"");
+        write_address(line.key("source"), source);
     }
     if let Some(count) = record.count {
         write_number(line.key("count"), count);
@@ -168,6 +170,19 @@ impl<'a> Line<'a> {
     }
 
     #[inline]
+    fn list(&mut self, key: &'static str, values: &[String]) {
+        if values.is_empty() {
+            return;
+        }
+        let out = self.key(key);
+        for (index, value) in values.iter().enumerate() {
+            out.push(if index == 0 { b'[' } else { b',' });
+            write_string(out, value);
+        }
+        out.push(b']');
+    }
+
+    #[inline]
     fn digest(&mut self, key: &'static str, value: Option<Digest>) {
         if let Some(digest) = value {
             write_digest(self.key(key), digest);
@@ -222,6 +237,16 @@ impl<'a> Line<'a> {
 /// In valid JSON a control character can only be white space between tokens.
 fn write_compact(out: &mut Vec<u8>, json: &[u8]) {
     out.extend(json.iter().filter(|byte| **byte >= b' '));
+}
+
+/// Nearly every record has one, and `Display` takes several times as long.
+fn write_address(out: &mut Vec<u8>, address: IpAddr) {
+    let IpAddr::V4(address) = address else { return drop(write!(out, "\"{address}\"")) };
+    for (before, octet) in b"\"...".iter().zip(address.octets()) {
+        out.push(*before);
+        write_number(out, octet.into());
+    }
+    out.push(b'"');
 }
 
 pub fn write_number(out: &mut Vec<u8>, number: u64) {

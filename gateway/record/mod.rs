@@ -77,6 +77,9 @@ pub struct Record<'a> {
 pub struct Who<'a> {
     pub caller: Option<&'a str>,
     pub subject: Option<&'a str>,
+    /// The subject's name.
+    pub person: Option<&'a str>,
+    pub groups: &'a [String],
     pub issuer: Option<&'a str>,
     pub tenant: Option<&'a str>,
 }
@@ -131,6 +134,8 @@ impl<'a> From<&'a Principal> for Who<'a> {
         Self {
             caller: Some(&principal.caller),
             subject: principal.subject.as_deref(),
+            person: principal.name.as_deref(),
+            groups: &principal.groups,
             issuer: principal.issuer.as_deref(),
             tenant: principal.tenant.as_deref(),
         }

@@ -82,8 +82,8 @@ fn ask(tx: &mut Transaction<'_>, claim: &Claim, request: &ApprovalRequest) -> Re
     claim.origin.insert(
         tx,
         "INSERT INTO approvals (id, principal, request, state, expires, ttl, arguments,
-            caller, subject, tenant, item, version, pin, args_hash, action)
-        VALUES (?1, ?2, ?3, 'pending', ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14)",
+            caller, subject, tenant, item, version, pin, args_hash, action, person, group_names)
+        VALUES (?1, ?2, ?3, 'pending', ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16)",
         params![
             approval,
             &claim.principal,

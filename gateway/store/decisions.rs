@@ -59,7 +59,7 @@ macro_rules! select_approvals {
     ($rest:literal) => {
         concat!(
             "SELECT id, state, expires, ttl, decided_by, reason,
-                caller, subject, tenant, item, version, pin, args_hash, action FROM approvals ",
+                caller, subject, tenant, item, version, pin, args_hash, action, person, group_names FROM approvals ",
             $rest
         )
     };
@@ -115,11 +115,8 @@ fn decide(
     let Some(Approval { state, origin, ttl, .. }) = load(tx, id)? else {
         return Ok(Err(DecisionError::NoSuchApproval));
     };
-    let is_decider = |name: &String| name.trim().to_lowercase() == decider.name.trim().to_lowercase();
     match (state, decision) {
-        (ApprovalState::Pending, Decision::Grant)
-            if origin.subject.iter().chain([&origin.caller]).any(is_decider) =>
-        {
+        (ApprovalState::Pending, Decision::Grant) if origin.is_by(&decider.name) => {
             return Ok(Err(DecisionError::OwnRequest));
         }
         (ApprovalState::Pending, _) | (ApprovalState::Granted, Decision::Deny) => {}

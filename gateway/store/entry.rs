@@ -153,8 +153,8 @@ pub(super) fn reserve<R>(
     claim.origin.insert(
         tx,
         "INSERT INTO calls (id, slot, state, held_until, hold, keyed, approval, predecessor, idempotency_key,
-            arguments, first_round, caller, subject, tenant, item, version, pin, args_hash, action)
-        VALUES (?1, ?2, 'running', ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18)",
+            arguments, first_round, caller, subject, tenant, item, version, pin, args_hash, action, person, group_names)
+        VALUES (?1, ?2, 'running', ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20)",
         params![
             call,
             claim.slot.as_ref().map(|slot| &slot[..]),

@@ -108,6 +108,8 @@ impl Intent<'_> {
             origin: Origin {
                 caller: principal.caller.clone(),
                 subject: principal.subject.clone(),
+                person: principal.name.clone(),
+                groups: principal.groups.clone(),
                 tenant: principal.tenant.clone(),
                 item: self.item.clone(),
                 version: self.version.clone(),

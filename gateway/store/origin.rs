@@ -9,7 +9,7 @@ use super::{
     transaction::Transaction,
 };
 use crate::{
-    model::{Digest, ItemId},
+    model::{Digest, ItemId, text},
     record::{Event, Record, Who},
 };
 
@@ -26,6 +26,9 @@ pub struct Origin {
     /// As `args_hash`, but without the key argument.
     #[serde(skip)]
     pub action: Digest,
+    /// The subject's name.
+    pub person: Option<String>,
+    pub groups: Vec<String>,
 }
 
 /// The person behind a decision, and why they made it.
@@ -36,6 +39,22 @@ pub struct Decider {
 }
 
 impl Origin {
+    pub fn who(&self) -> Who<'_> {
+        Who {
+            caller: Some(&self.caller),
+            subject: self.subject.as_deref(),
+            person: self.person.as_deref(),
+            groups: &self.groups,
+            tenant: self.tenant.as_deref(),
+            issuer: None,
+        }
+    }
+
+    /// Whether whoever asked goes by this name, in any letter case.
+    pub fn is_by(&self, name: &str) -> bool {
+        self.subject.iter().chain(&self.person).chain([&self.caller]).any(|own| text::is_same_name(own, name))
+    }
+
     /// Runs a statement with its own parameters, and then these columns.
     pub(super) fn insert(
         &self,
@@ -43,11 +62,13 @@ impl Origin {
         sql: &'static str,
         own: &[Param<'_>],
     ) -> Result<(), Fault> {
-        let Self { caller, subject, tenant, pin, args_hash, action, .. } = self;
+        let Self { caller, subject, tenant, pin, args_hash, action, person, .. } = self;
+        let groups = &join_groups(&self.groups);
         let (item, version) = (&self.item.to_string(), &self.version.to_string());
         tx.execute(
             sql,
-            &[own, params![caller, subject, tenant, item, version, pin, args_hash, action]].concat(),
+            &[own, params![caller, subject, tenant, item, version, pin, args_hash, action, person, groups]]
+                .concat(),
         )
     }
 
@@ -61,18 +82,15 @@ impl Origin {
             pin: row.take()?,
             args_hash: row.take()?,
             action: row.take()?,
+            person: row.take()?,
+            groups: split_groups(row.take()?),
         })
     }
 
     /// The same record, about this call.
     pub(super) fn describe<'a>(&'a self, record: Record<'a>) -> Record<'a> {
         Record {
-            who: Who {
-                caller: Some(&self.caller),
-                subject: self.subject.as_deref(),
-                tenant: self.tenant.as_deref(),
-                issuer: None,
-            },
+            who: self.who(),
             item: Some(&self.item),
             version: Some(&self.version),
             pin: Some(self.pin),
@@ -91,4 +109,13 @@ impl Decider {
             ..Record::new(Event::Decision)
         }
     }
+}
+
+/// For a `group_names` column. No name has a line break in it.
+pub(super) fn join_groups(groups: &[String]) -> Option<String> {
+    (!groups.is_empty()).then(|| groups.join("\n"))
+}
+
+pub(super) fn split_groups(column: Option<String>) -> Vec<String> {
+    column.iter().flat_map(|names| names.lines()).map(str::to_owned).collect()
 }

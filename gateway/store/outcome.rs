@@ -118,8 +118,7 @@ pub(super) fn load(tx: &mut Transaction<'_>, call: CallId) -> Result<Option<Stor
 }
 
 pub(super) fn origin(tx: &mut Transaction<'_>, call: CallId) -> Result<Origin, Fault> {
-    let sql =
-        "SELECT caller, subject, tenant, item, version, pin, args_hash, action FROM calls WHERE id = ?1";
+    let sql = "SELECT caller, subject, tenant, item, version, pin, args_hash, action, person, group_names FROM calls WHERE id = ?1";
     tx.first(sql, params![call], Origin::read)?
         .ok_or_else(|| Fault::Corrupt(format!("call {call} has vanished")))
 }

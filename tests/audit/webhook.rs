@@ -49,6 +49,25 @@ fn approvals_unknown_outcomes_and_drift_are_posted_and_signed() {
 }
 
 #[test]
+fn a_decision_is_posted_once_whichever_replica_hears_of_it() {
+    let (site, _bank) = bank();
+    let receiver = Receiver::new(&site, &[]);
+    let replicas = [site.serve(), site.serve()];
+    let id = ask_to_close(&replicas[0].client("alice"));
+    receiver.await_posts(1);
+    site.run(&["approvals", "deny", &id, "--by", "<!channel>", "--reason", "private-words"]).exits(0);
+    receiver.await_posts(2);
+    replicas.iter().for_each(|replica| drop(replica.stop()));
+
+    let [_, post] = &receiver.await_posts(2)[..] else { panic!("there were further notices") };
+    let message: Value = serde_json::from_str(&post.body).unwrap();
+    assert_eq!(message["event"], "approval_decided");
+    assert_eq!(json!([message["data"]["approval_id"], message["data"]["outcome"]]), json!([id, "denied"]));
+    assert_contains(message["text"].as_str().unwrap(), "was denied by `&lt;!channel&gt;`");
+    assert_lacks(&post.body, "private-words");
+}
+
+#[test]
 fn a_passing_failure_is_retried_and_a_refusal_is_not() {
     let (site, _bank) = bank();
     let receiver = Receiver::new(&site, &[Some(503), Some(404)]);

@@ -4,6 +4,7 @@ mod claims;
 mod commands;
 mod issuer;
 mod keys;
+mod people;
 mod principals;
 mod tls;
 mod tokens;

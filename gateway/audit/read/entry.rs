@@ -28,8 +28,8 @@ macro_rules! entry {
 
 entry! {
     caller, subject, tenant, item, version, pin, reviewer, name, view, args_hash, outcome, reason, approver,
-    approval_id, call_id, trace_id, source, outbox_id, replica, issuer, code;
-    seq: u64, count: u64, items: Vec<Listed>, arguments: Box<RawValue>, result: Box<RawValue>
+    approval_id, call_id, trace_id, source, outbox_id, replica, issuer, code, person;
+    seq: u64, count: u64, groups: Vec<String>, items: Vec<Listed>, arguments: Box<RawValue>, result: Box<RawValue>
 }
 
 /// One item of a `view` record.

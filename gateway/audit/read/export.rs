@@ -43,7 +43,8 @@ impl<W: Write> Exporter<W> {
         // Quotes keep a cell whole also where spreadsheets split at semicolons.
         let mut csv = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(out);
         csv.write_record(
-            [&["time", "event"], Entry::TEXT_NAMES, &["seq", "count", "arguments", "result"]].concat(),
+            [&["time", "event"], Entry::TEXT_NAMES, &["seq", "count", "arguments", "result", "groups"]]
+                .concat(),
         )?;
         Ok(Self { format, out: Out::Csv(Box::new(csv)), written: 0 })
     }
@@ -93,6 +94,9 @@ fn write_line(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
             (_, Some(value)) => write!(out, " {name}={}", word(value))?,
         }
     }
+    if let Some(groups) = &entry.groups {
+        write!(out, " groups={}", word(&groups.join(",")))?;
+    }
     for (name, number) in
         [("count", entry.count), ("items", entry.items.as_ref().map(|items| items.len() as u64))]
     {
@@ -123,11 +127,13 @@ fn write_rows(csv: &mut csv::Writer<impl Write>, mut entry: Entry) -> io::Result
     }
     let time = format!("{:.6}", entry.time);
     let numbers = [entry.seq, entry.count].map(|number| number.map(|number| number.to_string()));
+    let groups = entry.groups.as_ref().map(|groups| groups.join(", "));
     let cells = [Some(&*time), Some(&*entry.event)]
         .into_iter()
         .chain(entry.texts())
         .chain(numbers.iter().map(Option::as_deref))
-        .chain([&entry.arguments, &entry.result].map(|body| body.as_ref().map(|body| body.get())));
+        .chain([&entry.arguments, &entry.result].map(|body| body.as_ref().map(|body| body.get())))
+        .chain([groups.as_deref()]);
     for value in cells {
         csv.write_field(&*cell(value.unwrap_or_default())).map_err(io_error)?;
     }

@@ -36,10 +36,10 @@ pub fn activity(entry: &Entry) -> Activity<'_> {
         _ => (2, 2),
     };
     // In a decision the actor is who decided; the caller is whose call it was.
-    let (application, person) = match event {
-        Some(Event::Decision) => (None, &entry.approver),
-        Some(Event::Unauthenticated) => (Some("unknown"), &None),
-        _ => (entry.caller.as_deref(), &entry.subject),
+    let (application, user) = match event {
+        Some(Event::Decision) => (None, entry.approver.as_ref().map(|name| json!({"name": name}))),
+        Some(Event::Unauthenticated) => (Some("unknown"), None),
+        _ => (entry.caller.as_deref(), user(entry)),
     };
     let application = application.unwrap_or("pinwall");
     let named =
@@ -66,13 +66,20 @@ pub fn activity(entry: &Entry) -> Activity<'_> {
             "correlation_uid": entry.call_id.as_ref().or(entry.trace_id.as_ref()),
             "tenant_uid": entry.tenant,
         },
-        "actor": {"app_name": application, "user": person.as_ref().map(|name| json!({"name": name}))},
+        "actor": {"app_name": application, "user": user},
         "api": {"operation": entry.event},
         "src_endpoint": {"svc_name": application, "ip": entry.source},
         "resources": named.chain(listed).collect::<Vec<_>>(),
     });
     drop_nulls(&mut mapped);
     Activity { mapped, unmapped: entry }
+}
+
+fn user(entry: &Entry) -> Option<Value> {
+    let subject = entry.subject.as_ref()?;
+    let groups =
+        entry.groups.as_ref().map(|all| Vec::from_iter(all.iter().map(|name| json!({"name": name}))));
+    Some(json!({"name": entry.person.as_ref().unwrap_or(subject), "uid": subject, "groups": groups}))
 }
 
 fn drop_nulls(value: &mut Value) {

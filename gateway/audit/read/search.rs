@@ -18,7 +18,7 @@ use super::{
 use crate::{
     audit::{Error, Event},
     json::write_string,
-    model::{Digest, ItemPattern},
+    model::{Digest, ItemPattern, text},
     record::encode::escape_hidden,
 };
 
@@ -26,6 +26,7 @@ use crate::{
 #[derive(Debug, Default)]
 pub struct Filter {
     pub caller: Option<String>,
+    /// A subject, or a person's name in any letter case.
     pub subject: Option<String>,
     pub tenant: Option<String>,
     pub approver: Option<String>,
@@ -48,6 +49,8 @@ pub struct Search<'a> {
     /// Text that a matching line must hold, which spares parsing the rest.
     own_needles: Vec<Finder<'static>>,
     item_needles: Vec<Finder<'static>>,
+    subject_needle: Option<Finder<'static>>,
+    names_person: Finder<'static>,
     is_view: Finder<'static>,
     names_view: Finder<'static>,
     /// The items of each view that the filter asks for.
@@ -68,7 +71,7 @@ struct Cursor<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(filter: &'a Filter) -> Self {
-        let own = [&filter.caller, &filter.subject, &filter.tenant, &filter.approver, &filter.id]
+        let own = [&filter.caller, &filter.tenant, &filter.approver, &filter.id]
             .into_iter()
             .flatten()
             .map(|text| needle(text));
@@ -77,6 +80,8 @@ impl<'a> Search<'a> {
             filter,
             own_needles: own.chain(filter.view.iter().map(|view| needle(&view.0))).collect(),
             item_needles: item.chain(filter.pin.iter().map(|pin| needle(&pin.0))).collect(),
+            subject_needle: filter.subject.as_deref().map(needle),
+            names_person: Finder::new(b"\"person\":\""),
             is_view: Finder::new(b"\"event\":\"view\""),
             names_view: Finder::new(b"\"view\":"),
             views: HashMap::new(),
@@ -129,7 +134,20 @@ impl<'a> Search<'a> {
     pub(super) fn may_matter(&self, line: &[u8]) -> bool {
         let holds = |needle: &Finder| needle.find(line).is_some();
         let is_about_item = || self.item_needles.iter().all(holds) || holds(&self.names_view);
-        (self.own_needles.iter().all(holds) && is_about_item()) || holds(&self.is_view)
+        (self.own_needles.iter().all(holds) && self.may_be_by_subject(line) && is_about_item())
+            || holds(&self.is_view)
+    }
+
+    fn may_be_by_subject(&self, line: &[u8]) -> bool {
+        let Some((wanted, needle)) = self.filter.subject.as_ref().zip(self.subject_needle.as_ref()) else {
+            return true;
+        };
+        let may_be_named = |at: usize| {
+            let name = line[at + self.names_person.needle().len()..].split(|byte| *byte == b'"').next();
+            let name = String::from_utf8_lossy(name.unwrap_or_default());
+            name.contains('\\') || text::is_same_name(&name, wanted)
+        };
+        needle.find(line).is_some() || self.names_person.find(line).is_some_and(may_be_named)
     }
 
     fn offer(
@@ -171,8 +189,10 @@ impl<'a> Search<'a> {
 impl Filter {
     pub(super) fn admits(&self, entry: &Entry) -> bool {
         let same = |wanted: &Option<String>, found: &Option<String>| wanted.is_none() || wanted == found;
+        let name = self.subject.as_ref().zip(entry.person.as_ref());
         same(&self.caller, &entry.caller)
-            && same(&self.subject, &entry.subject)
+            && (same(&self.subject, &entry.subject)
+                || name.is_some_and(|(wanted, found)| text::is_same_name(wanted, found)))
             && same(&self.tenant, &entry.tenant)
             && same(&self.approver, &entry.approver)
             && (same(&self.id, &entry.call_id) || same(&self.id, &entry.approval_id))

@@ -88,12 +88,11 @@ fn describe_tools(gateway: &Gateway, request: &Request, arguments: &Members) -> 
 
 fn refuse(gateway: &Gateway, request: &Request, tool: OwnName, refusal: Refusal) -> Reply {
     gateway.audit.record(&Record {
-        who: request.principal().into(),
         name: Some(tool.as_str()),
         outcome: Some(refusal.code()),
         reason: refusal.reason(),
         trace_id: request.trace_id(),
-        ..Record::new(Event::Refusal)
+        ..request.record(Event::Refusal)
     });
     refusal.into_result().into()
 }

@@ -26,7 +26,7 @@ pub struct Args {
     /// Only this caller's records
     #[arg(long, value_name = "NAME")]
     caller: Option<String>,
-    /// Only this person's records
+    /// Only this person's records: a subject, or a name in any letter case
     #[arg(long)]
     subject: Option<String>,
     /// Only this tenant's records

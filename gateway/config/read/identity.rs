@@ -104,6 +104,8 @@ fn claims(table: &mut Table<'_>) -> ClaimNames {
         subject: names("subject", &["sub"]),
         tenant: names("tenant", &["tenant"]),
         scopes: names("scopes", &["scope", "scp"]),
+        groups: names("groups", &["groups"]),
+        name: names("name", &["email", "preferred_username", "upn"]),
     }
 }
 

@@ -1,4 +1,4 @@
-//! `policies/*.toml`: teams, access rules, callers and toolsets.
+//! `policies/*.toml`: teams, access rules, callers, groups and toolsets.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -11,12 +11,13 @@ use toml_edit::Value;
 use super::{
     Names,
     field::Field,
+    identity::one_or_more,
     source::Source,
     table::Table,
     values::{self, duration_or_zero},
 };
 use crate::{
-    config::{Approval, Caller, Discovery, Grants, Policies, Rule, Team},
+    config::{Approval, Caller, Discovery, Grants, Group, Policies, Rule, Team},
     json,
     model::{Clearance, ItemPattern, is_upstream_name},
 };
@@ -24,7 +25,7 @@ use crate::{
 pub(super) fn read<'a>(sources: &'a [Source<'a>], upstreams: &Names<'_>, issuers: &Names<'_>) -> Policies {
     let mut policies = Policies::default();
     let (mut teams, mut rules, mut callers) = (Defined::new(), Defined::new(), Defined::new());
-    let (mut keys, mut toolsets) = (Defined::new(), Defined::new());
+    let (mut keys, mut toolsets, mut groups) = (Defined::new(), Defined::new(), Defined::new());
     for source in sources {
         Table::read(source, source.root(), |table| {
             table.refuse(&["upstreams", "anonymous"], "is a setting", "move it to pinwall.toml");
@@ -40,6 +41,11 @@ pub(super) fn read<'a>(sources: &'a [Source<'a>], upstreams: &Names<'_>, issuers
                 let name = values::name(field, field.name()).and_then(|name| callers.once(name, field));
                 let entry = field.table(|table| caller(table, upstreams, issuers, &mut keys));
                 policies.callers.extend(name.zip(entry));
+            }
+            for field in table.entries("groups") {
+                let name = values::name(field, field.name()).and_then(|name| groups.once(name, field));
+                let entry = field.table(|table| group(field, table, issuers)).flatten();
+                policies.groups.extend(name.zip(entry));
             }
             for field in table.entries("toolsets") {
                 let name = toolset_name(field).and_then(|name| toolsets.once(name, field));
@@ -164,14 +170,15 @@ fn caller<'a>(
     issuers: &Names<'_>,
     keys: &mut Defined<'a, [u8; 32]>,
 ) -> Caller {
-    let scopes = table.field("scopes");
+    let (scopes, clearance) = (table.field("scopes"), table.get("clearance"));
     Caller {
         issuer: table.field("issuer").and_then(|field| issuer(field, issuers)),
         any_scopes: scopes.is_none(),
+        bounds_clearance: clearance.is_some(),
         grants: Grants {
             tenant: table.get("tenant"),
             scopes: scopes.and_then(Field::read).unwrap_or_default(),
-            clearance: table.get("clearance").unwrap_or(Clearance::Internal),
+            clearance: clearance.unwrap_or(Clearance::Internal),
             uses: uses(table, upstreams),
             discovery: table
                 .field("discovery")
@@ -181,6 +188,19 @@ fn caller<'a>(
         keys: table.field("keys").and_then(|list| list.list(|field| key(field, keys))).unwrap_or_default(),
         rate: table.get("rate"),
     }
+}
+
+fn group(field: Field<'_>, table: &mut Table<'_>, issuers: &Names<'_>) -> Option<Group> {
+    let issuer = (table.field("issuer"))
+        .or_else(|| field.lacks("`issuer`", "add `issuer = \"NAME\"`, for an [auth.jwt.NAME] table"))
+        .and_then(|field| issuer(field, issuers));
+    let members = (table.field("members"))
+        .or_else(|| {
+            field.lacks("`members`", "add `members = [\"…\"]`: what its people have in the groups claim")
+        })
+        .and_then(one_or_more);
+    let (scopes, clearance) = (table.get("scopes").unwrap_or_default(), table.get("clearance"));
+    Some(Group { issuer: issuer?, members: BTreeSet::from_iter(members?), scopes, clearance })
 }
 
 fn issuer(field: Field<'_>, issuers: &Names<'_>) -> Option<String> {

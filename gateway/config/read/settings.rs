@@ -2,11 +2,12 @@
 
 use std::{
     collections::BTreeSet,
-    net::{Ipv4Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
     time::Duration,
 };
 
+use ipnet::IpNet;
 use url::Url;
 
 use super::{
@@ -26,7 +27,7 @@ const DAY: Duration = Duration::from_hours(24);
 pub(super) fn read(source: &Source<'_>, root: &Path, callers: &Names<'_>) -> Settings {
     Table::read(source, source.root(), |table| {
         table.refuse(
-            &["teams", "access", "callers", "toolsets"],
+            &["teams", "access", "callers", "groups", "toolsets"],
             "is a policy",
             "move it to policies/*.toml",
         );
@@ -43,6 +44,8 @@ pub(super) fn read(source: &Source<'_>, root: &Path, callers: &Names<'_>) -> Set
             allowed_origins: table
                 .field("allowed_origins")
                 .and_then(|list| list.list(origin))
+                .unwrap_or_default(),
+            trusted_proxies: (table.field("trusted_proxies").and_then(|list| list.list(network)))
                 .unwrap_or_default(),
             anonymous: table.field("anonymous").and_then(|field| anonymous(field, local, callers)),
             tls: table.field("tls").and_then(|field| identity::tls(field, root)),
@@ -73,6 +76,12 @@ fn origin(field: Field<'_>) -> Option<String> {
             Url::parse(text).ok().filter(|url| matches!(url.path(), "" | "/") && !text.contains('*'))?;
         let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
         Some(format!("{}://{}{port}", url.scheme(), url.host_str()?))
+    })
+}
+
+fn network(field: Field<'_>) -> Option<IpNet> {
+    field.parse("an IP address or a network, such as \"10.0.0.0/8\"", |text| {
+        text.parse().ok().or_else(|| Some(text.parse::<IpAddr>().ok()?.to_canonical().into()))
     })
 }
 

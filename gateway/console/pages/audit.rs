@@ -51,7 +51,7 @@ pub fn audit(visit: &Visit) -> Answer {
     let filters = Filters::new(visit, "Search")
         .choice(("event", "Event", "any"), Event::WORDS)
         .text("caller", "Caller", "")
-        .text("subject", "On behalf of", "")
+        .text("subject", "On behalf of", "a name or subject")
         .text("approver", "Decided by", "")
         .text("tenant", "Tenant", "")
         .text("item", "Item", "pay/release or pay/*")
@@ -117,6 +117,7 @@ impl Row {
             let search = |field| value.map(|value| link("/audit", &[(field, value)]));
             let href = match *name {
                 "caller" | "subject" | "tenant" | "approver" | "item" | "pin" => search(*name),
+                "person" => search("subject"),
                 "approval_id" | "call_id" => search("id"),
                 _ => None,
             };
@@ -127,6 +128,7 @@ impl Row {
             (name, Cell::code(text::clip(body.as_ref().map_or("", |body| body.get()), BODY_BYTES)))
         });
         let texts = Entry::TEXT_NAMES.iter().zip(entry.texts()).map(text);
+        let groups = ("groups", Cell::list(entry.groups.iter().flatten(), ""));
         let is = |event: Event| entry.event == event.as_str();
         let who = if is(Event::Decision) { &entry.approver } else { &entry.caller };
         let tone = match entry.outcome.as_deref() {
@@ -138,8 +140,8 @@ impl Row {
             _ => Tone::Plain,
         };
         let items = entry.count.filter(|_| is(Event::View)).map(|count| format!("{} items", grouped(count)));
-        let behalf =
-            behalf(entry.subject.as_deref(), entry.tenant.as_deref()).filter(|_| !is(Event::Decision));
+        let behalf = behalf(entry.person.as_deref().or(entry.subject.as_deref()), entry.tenant.as_deref())
+            .filter(|_| !is(Event::Decision));
         Self {
             time: entry.time.strftime("%F %T").to_string(),
             event: entry.event.clone(),
@@ -147,7 +149,12 @@ impl Row {
             what: Cell::list(entry.item.as_ref().or(entry.name.as_ref()).or(items.as_ref()), ""),
             outcome: entry.outcome.as_ref().map(|outcome| Cell::tag(outcome, tone)).unwrap_or_default(),
             facts: Facts::new(
-                [("time", Cell::code(entry.time))].into_iter().chain(texts).chain(numbers).chain(bodies),
+                [("time", Cell::code(entry.time))]
+                    .into_iter()
+                    .chain(texts)
+                    .chain([groups])
+                    .chain(numbers)
+                    .chain(bodies),
             ),
         }
     }

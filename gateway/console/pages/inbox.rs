@@ -108,7 +108,8 @@ pub(super) fn call_state(state: CallState) -> Cell {
 }
 
 fn asker(origin: &Origin) -> Cell {
-    Cell::text(&origin.caller).detail(behalf(origin.subject.as_deref(), origin.tenant.as_deref()))
+    let person = origin.person.as_deref().or(origin.subject.as_deref());
+    Cell::text(&origin.caller).detail(behalf(person, origin.tenant.as_deref()))
 }
 
 /// `for dana in retail`

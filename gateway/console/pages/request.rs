@@ -118,7 +118,8 @@ impl<'a> DecisionPage<'a> {
         let owner = item.map(|item| Cell::text(&item.access.owner).detail(on_call(&item.access.owner)));
         let who = [
             ("Caller", Cell::text(&origin.caller)),
-            ("On behalf of", Cell::maybe(origin.subject.as_ref())),
+            ("On behalf of", Cell::person(origin.subject.as_deref(), origin.person.as_deref())),
+            ("Groups", Cell::list(&origin.groups, "")),
             ("Tenant", Cell::maybe(origin.tenant.as_ref())),
         ];
         let what = [

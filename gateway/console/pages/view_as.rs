@@ -6,7 +6,7 @@ use askama::Template;
 
 use super::catalog;
 use crate::{
-    auth::{Claims, Identity},
+    auth::{Claims, Identity, Membership},
     catalog::{ListKind, Offer},
     config::Caller,
     console::{
@@ -82,7 +82,14 @@ fn identify(visit: &Visit, name: &str, caller: &Caller) -> Result<Arc<Identity>,
         None => caller.grants.scopes.clone(),
     };
     let tenants = visit.query().typed("tenant").map(str::to_owned).into_iter().collect();
-    let claims = Claims { caller: name.to_owned(), subject: visit.person.name.clone(), tenants, scopes };
+    let claims = Claims {
+        caller: name.to_owned(),
+        subject: visit.person.name.clone(),
+        tenants,
+        scopes,
+        groups: Membership::default(),
+        names: Vec::new(),
+    };
     keyring.stand_in(issuer, claims).map_err(|flaw| format!("Such a token would be refused: {flaw}."))
 }
 

@@ -11,7 +11,7 @@ use tower::{Layer, Service, ServiceExt, layer::layer_fn};
 use super::MaybeBoxed;
 use crate::{
     auth::{Identity, Rejection},
-    proxy::{Authenticated, Connection, HttpError, HttpRequest},
+    proxy::{Authenticated, HttpError, HttpRequest},
     telemetry,
 };
 
@@ -54,7 +54,7 @@ where
             let outcome =
                 if keyring.reconsider(&rejection).await { identify(&request) } else { Err(rejection) };
             let identity = outcome.map_err(|rejection| {
-                record(&request.connection, &rejection);
+                record(&request, &rejection);
                 challenge(&request, &rejection)
             })?;
             inner.oneshot(authenticated(request, identity)).await
@@ -74,9 +74,9 @@ fn authenticated(
     Authenticated { head, body, connection, caller: identity }
 }
 
-fn record(connection: &Connection, rejection: &Rejection) {
-    let peer = connection.peer.ip();
+fn record(HttpRequest { head, connection, .. }: &HttpRequest, rejection: &Rejection) {
+    let source = connection.source(&head.headers);
     telemetry::Rejection::Unauthenticated.count();
-    tracing::debug!("refused {peer}: {rejection}");
-    connection.gateway.audit.unauthenticated(Some(peer), &rejection.to_string());
+    tracing::debug!("refused {source}: {rejection}");
+    connection.gateway.audit.unauthenticated(Some(source), &rejection.to_string());
 }

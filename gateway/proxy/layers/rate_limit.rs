@@ -1,6 +1,7 @@
 //! Charging the caller's rate, before the body is read.
 
 use std::{
+    net::IpAddr,
     sync::Arc,
     task::{Context, Poll},
 };
@@ -39,14 +40,18 @@ where
         let inner = self.0.clone();
         Box::pin(async move {
             let Authenticated { head, body, connection, caller } = request;
-            let caller = charge(&connection.gateway, caller).await?;
+            let caller = charge(&connection.gateway, caller, Some(connection.source(&head.headers))).await?;
             inner.oneshot(Authenticated { head, body, connection, caller }).await
         })
     }
 }
 
-pub async fn charge(gateway: &Gateway, identity: Arc<Identity>) -> Result<Charged, HttpError> {
-    admission::charge(gateway, identity).await.map_err(|OverRate { wait }| {
+pub async fn charge(
+    gateway: &Gateway,
+    identity: Arc<Identity>,
+    source: Option<IpAddr>,
+) -> Result<Charged, HttpError> {
+    admission::charge(gateway, identity, source).await.map_err(|OverRate { wait }| {
         HttpError::new(StatusCode::TOO_MANY_REQUESTS, "Too many requests")
             .with(RETRY_AFTER, (wait.as_secs() + 1).into())
     })

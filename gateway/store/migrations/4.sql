@@ -33,3 +33,9 @@ CREATE TABLE links (
 );
 CREATE INDEX links_by_age ON links (expires);
 CREATE INDEX links_by_principal ON links (principal, expires);
+
+-- The name of whoever asked, and the names of their groups, one a line.
+ALTER TABLE calls ADD COLUMN person TEXT;
+ALTER TABLE calls ADD COLUMN group_names TEXT;
+ALTER TABLE approvals ADD COLUMN person TEXT;
+ALTER TABLE approvals ADD COLUMN group_names TEXT;

@@ -1,0 +1,36 @@
+//! `[groups.NAME]`: what people get through the groups that their provider puts them in.
+
+use std::collections::BTreeSet;
+
+use super::{Caller, Config, Grants};
+use crate::model::Clearance;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Group {
+    /// The `[auth.jwt]` table whose people can be in it.
+    pub issuer: String,
+    /// Values of the groups claim. Any one of them is enough. Never empty.
+    pub members: BTreeSet<String>,
+    pub scopes: BTreeSet<String>,
+    pub clearance: Option<Clearance>,
+}
+
+impl Config {
+    /// In the order of their names.
+    pub fn groups_of<'c>(&'c self, issuer: &'c str) -> impl Iterator<Item = (&'c String, &'c Group)> {
+        self.policies.groups.iter().filter(move |(_, group)| group.issuer == issuer)
+    }
+}
+
+impl Caller {
+    /// What someone gets through this client, whose token has these scopes and who is in these groups.
+    pub fn grants_to(&self, mut scopes: BTreeSet<String>, groups: &[(&String, &Group)]) -> Grants {
+        scopes.extend(groups.iter().flat_map(|(_, group)| &group.scopes).cloned());
+        scopes.retain(|scope| self.any_scopes || self.grants.scopes.contains(scope));
+        let clearance = match groups.iter().filter_map(|(_, group)| group.clearance).max() {
+            Some(highest) if self.bounds_clearance => highest.min(self.grants.clearance),
+            highest => highest.unwrap_or(self.grants.clearance),
+        };
+        Grants { scopes, clearance, ..self.grants.clone() }
+    }
+}
