@@ -11,7 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["net"],
     &["contract", "telemetry", "sandbox"],
     &["pins", "store", "auth", "upstream"],
-    &["catalog", "audit", "notify", "credentials"],
+    &["catalog", "audit", "notify", "inspect", "credentials"],
     &["search", "review"],
     &["call", "console"],
     &["proxy"],

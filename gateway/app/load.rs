@@ -8,8 +8,9 @@ use crate::{
     catalog::{Catalog, NameClash, View},
     config::{self, Config, Discovery, Folder, Problems, Settings, UpstreamSettings},
     credentials::Vault,
+    inspect::Scanner,
     model::text,
-    notify,
+    net::webhook,
     pins::{self, Pins, Verified},
     proxy, review, search,
     store::StoreError,
@@ -45,7 +46,7 @@ pub enum Error {
     #[error(transparent)]
     Unwritable(#[from] audit::Unwritable),
     #[error(transparent)]
-    Notify(#[from] notify::Error),
+    Webhook(#[from] webhook::Error),
     #[error(transparent)]
     Search(#[from] search::Error),
     #[error(transparent)]
@@ -108,6 +109,7 @@ impl Loaded {
         let folder = &self.context.folder;
         let mut config = Config::from_files(folder, read_whole_files(folder)?)?;
         keep_fixed_settings(&mut config.settings, &self.catalog.config.settings);
+        Scanner::check_all(&config.settings, &folder.root)?;
         Self::assemble(config, self.vault.clone(), self.context.clone(), Some(self))
     }
 

@@ -19,6 +19,7 @@ use crate::{
     audit::{Audit, read::Entry},
     call::Gateway,
     config::Folder,
+    inspect::{Scanner, Scanners},
     notify::{Notice, Notifier},
     record::Who,
     store::Store,
@@ -47,11 +48,12 @@ impl App {
         }
         loaded.vault.attach(&store).map_err(Error::TokenKeys)?;
         let notifier = Notifier::start(settings, folder)?;
+        Scanner::check_all(settings, &folder.root)?;
         let announcer = notifier.clone();
         let on_decision = Box::new(move |decision: &Entry| announce(decision, &announcer));
         let audit = Audit::open(&settings.audit, folder, store.clone(), on_decision).await?;
-        let gateway =
-            Arc::new(Gateway::new(loaded.catalog.refreshed(), store, audit, notifier, loaded.vault.clone()));
+        let (catalog, scanners) = (loaded.catalog.refreshed(), Scanners::new(&folder.root));
+        let gateway = Arc::new(Gateway::new(catalog, store, audit, notifier, scanners, loaded.vault.clone()));
         upkeep::start(&gateway, folder).await;
         Ok(Self { gateway, upstreams: loaded.context.clone() })
     }

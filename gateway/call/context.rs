@@ -13,6 +13,7 @@ use super::{
 use crate::{
     audit::{Event, Record},
     catalog::Offer,
+    config::Stage,
     json::{Members, Text},
     model::{Digest, ItemKind, Principal, SideEffect},
     record::Encoded,
@@ -185,6 +186,10 @@ impl Call {
     /// Whether a second run could do harm.
     pub fn is_ledgered(&self) -> bool {
         self.offer().side_effect().is_ledgered() && self.is_tool_call()
+    }
+
+    pub fn is_inspected(&self, stage: Stage) -> bool {
+        self.offer().item().access.is_inspected(stage)
     }
 
     /// False where it only continues something that has been charged for.

@@ -17,6 +17,7 @@ use crate::{
     catalog::Catalog,
     config::Limits,
     credentials::Vault,
+    inspect::Scanners,
     model::{ItemId, ItemPattern, text},
     net,
     notify::{Notice, Notifier},
@@ -48,6 +49,7 @@ pub struct Gateway {
     pub subscriptions: Limiter,
     /// The files on disk were refused, so an earlier configuration is in force.
     pub is_stale: Arc<AtomicBool>,
+    pub(super) scanners: Scanners,
     pub(super) rates: Rates,
     pub(super) sealer: Sealer,
     pub(super) repeat_tokens: RepeatTokens,
@@ -58,7 +60,14 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn new(catalog: Catalog, store: Store, audit: Audit, notifier: Notifier, vault: Vault) -> Self {
+    pub fn new(
+        catalog: Catalog,
+        store: Store,
+        audit: Audit,
+        notifier: Notifier,
+        scanners: Scanners,
+        vault: Vault,
+    ) -> Self {
         Self {
             limits: catalog.config.settings.limits,
             // Each may hold a connection to its upstream.
@@ -74,6 +83,7 @@ impl Gateway {
             audit,
             store,
             notifier,
+            scanners,
             vault,
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),

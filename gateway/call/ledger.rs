@@ -36,6 +36,7 @@ const MIN_WAIT: Duration = Duration::from_secs(15);
 pub(super) struct Reservable {
     pub message: Message,
     pub arguments: ValidArguments,
+    pub is_held_by_scanner: bool,
 }
 
 pub(super) struct Reserved {
@@ -73,10 +74,10 @@ pub(super) async fn last_round(call: &Call, first: CallId) -> Result<Option<Repe
 
 pub(super) async fn reserve(
     call: &Call,
-    Reservable { message, arguments }: Reservable,
+    Reservable { message, arguments, is_held_by_scanner }: Reservable,
 ) -> Result<Step, Refusal> {
     let (gateway, item) = (call.gateway(), call.offer().item());
-    let needs_approval = call.round().is_first() && item.needs_approval(&arguments);
+    let needs_approval = call.round().is_first() && (is_held_by_scanner || item.needs_approval(&arguments));
     if needs_approval {
         // Nobody should be asked to approve a call that would be withheld.
         let _reachable =

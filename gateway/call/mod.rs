@@ -8,6 +8,7 @@ mod apps;
 mod context;
 mod gateway;
 mod input;
+mod inspection;
 mod ledger;
 mod links;
 pub mod methods;

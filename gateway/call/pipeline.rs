@@ -5,13 +5,13 @@ use std::sync::Arc;
 use super::{
     Gateway, Reply, Request, admission,
     context::Call,
-    input,
+    input, inspection,
     ledger::{self, Detached, Reserved},
     methods::{Action, Method, Prepared},
     refusal::Refusal,
     replay, response, send,
 };
-use crate::{store::Repeat, wire::Capabilities};
+use crate::{config::Stage, store::Repeat, wire::Capabilities};
 
 /// What becomes of a call once it has been checked.
 pub(super) enum Step {
@@ -67,7 +67,11 @@ async fn check(call: &mut Call) -> Result<Step, Refusal> {
 
 async fn check_as_new(call: &Call) -> Result<Step, Refusal> {
     let admitted = admission::admit_call(call)?;
-    match call.method().prepare(call, admitted)? {
+    let mut prepared = call.method().prepare(call, admitted)?;
+    if call.is_inspected(Stage::Arguments) {
+        prepared = Box::pin(inspection::arguments(call, prepared)).await?;
+    }
+    match prepared {
         Prepared::Direct(action) => Ok(Step::Run(action)),
         Prepared::Reservable(reservable) => Box::pin(ledger::reserve(call, *reservable)).await,
     }

@@ -6,8 +6,13 @@ use std::{borrow::Cow, fmt, time::Duration};
 
 use serde_json::json;
 
-use super::{replay::PossibleRepeat, send::TIMED_OUT};
+use super::{
+    inspection::{Denial, RESULT_DENIED},
+    replay::PossibleRepeat,
+    send::TIMED_OUT,
+};
 use crate::{
+    config::Stage,
     contract::Violation,
     json::{Members, ObjectWriter, Text, Value},
     store::{ApprovalId, CallId, StoreError},
@@ -63,6 +68,9 @@ pub(super) enum Refusal {
     InvalidResult(String),
     /// A result that misses its output schema: why, in the schema's words, and its cleaned content.
     OffSchema(String, Text),
+    /// By a scanner, or for want of its verdict.
+    ArgumentsDenied(Denial),
+    ResultDenied(Denial),
     /// The request itself is at fault.
     Protocol(RpcError),
 }
@@ -101,6 +109,8 @@ impl Refusal {
             Self::ApprovalDenied(_) => "approval_denied",
             Self::LoginRequired { .. } => "login_required",
             Self::InvalidResult(_) | Self::OffSchema(..) => "invalid_result",
+            Self::ArgumentsDenied(_) => "arguments_denied",
+            Self::ResultDenied(_) => RESULT_DENIED,
             Self::Protocol(_) => "invalid_request",
         }
     }
@@ -125,6 +135,7 @@ impl Refusal {
             | Self::OffSchema(reason, _)
             | Self::InvalidResult(reason) => Some(reason),
             Self::PossibleRepeat(repeat) => Some(&repeat.reason),
+            Self::ArgumentsDenied(denial) | Self::ResultDenied(denial) => Some(&denial.reason),
             Self::TimedOut(_) => Some(TIMED_OUT),
             Self::Changed => Some("its pin or policy changed while it waited"),
             Self::Protocol(error) => Some(&error.message),
@@ -140,6 +151,7 @@ impl Refusal {
                 | Self::TimedOut(_)
                 | Self::InvalidResult(_)
                 | Self::OffSchema(..)
+                | Self::ResultDenied(_)
         )
     }
 
@@ -274,6 +286,8 @@ impl Refusal {
             Self::OffSchema(why, _) => format!(
                 "The call ran, but {why}. Do not repeat a call that changes anything. What the service answered follows."
             ),
+            Self::ArgumentsDenied(denial) => denial.advice(Stage::Arguments).into(),
+            Self::ResultDenied(denial) => denial.advice(Stage::Results).into(),
             Self::Protocol(error) => error.message.clone(),
         }
     }

@@ -3,13 +3,14 @@
 use super::{
     Reply, apps,
     context::Call,
-    input, ledger, links,
+    input, inspection, ledger, links,
     methods::task,
     refusal::Refusal,
     sanitize::Sanitizer,
     send::{OpenRequest, Received, TIMED_OUT, VerifiedSession},
 };
 use crate::{
+    config::Stage,
     contract::points_to_app,
     json::{Kind, Members, ObjectWriter, Raw, Text},
     model::text,
@@ -24,6 +25,11 @@ const MAX_MESSAGE_BYTES: usize = 2 << 10;
 const MAX_DATA_BYTES: usize = 16 << 10;
 
 pub(super) async fn to_reply(call: &Call, open: OpenRequest, received: Received) -> Result<Reply, Refusal> {
+    let ending = translate(call, open, received).await;
+    if call.is_inspected(Stage::Results) { Box::pin(inspection::results(call, ending)).await } else { ending }
+}
+
+async fn translate(call: &Call, open: OpenRequest, received: Received) -> Result<Reply, Refusal> {
     let secrets = open.session.secrets();
     match received {
         Received::Answer(Ok(result)) => {
@@ -63,12 +69,17 @@ pub(super) async fn to_reply(call: &Call, open: OpenRequest, received: Received)
 pub(super) fn clean(call: &Call, result: &Text, members: Members, session: &VerifiedSession) -> Members {
     let sanitized = Sanitizer::of(call, session.secrets()).result(result, session.live().has_output_schema());
     let mut members = sanitized.as_ref().map_or(members, Members::of);
+    drop_gateways_members(&mut members);
+    members
+}
+
+/// Drops from a finished result what only the gateway may say.
+pub(super) fn drop_gateways_members(members: &mut Members) {
     members.retain(|key| {
         !matches!(key, "resultType" | "ttlMs" | "cacheScope" | "requestState" | "inputRequests")
     });
-    keep_vendors_meta(&mut members);
-    apps::strip(&mut members);
-    members
+    keep_vendors_meta(members);
+    apps::strip(members);
 }
 
 /// The same for a tool's result, which must also meet the output schema.
@@ -93,7 +104,7 @@ pub(super) fn tool_result(
 
 /// Clients hold even an error's structured content against the schema, so that goes only as text, where there
 /// is no other.
-fn content_alone(call: &Call, mut result: Members) -> Text {
+pub(super) fn content_alone(call: &Call, mut result: Members) -> Text {
     let limit = call.offer().item().access.results.max_text_bytes.unwrap_or(usize::MAX);
     let content = result.remove("content").filter(|content| content.raw().elements().next().is_some());
     content.unwrap_or_else(|| {
@@ -123,8 +134,10 @@ pub(super) fn relay(call: &Call, notification: &Notification, secrets: &Secrets)
     let (client, params) = (&call.client(), notification.params.raw());
     let Some(side_messages) = &client.side_messages else { return };
     let sanitizer = Sanitizer::of(call, secrets);
+    // No scanner sees these, so where one is set up, only numbers pass.
+    let may_have_text = !call.is_inspected(Stage::Results);
     let copy_text = |out: &mut ObjectWriter, key| {
-        if let Some(words) = params.text_of(key) {
+        if let Some(words) = params.text_of(key).filter(|_| may_have_text) {
             out.string(key, &text::clip(&sanitizer.text(&words), MAX_MESSAGE_BYTES));
         }
     };
@@ -137,7 +150,7 @@ pub(super) fn relay(call: &Call, notification: &Notification, secrets: &Secrets)
             number("total").into_iter().for_each(|total| _ = out.raw("total", total));
             copy_text(out, "message");
         }),
-        (method::LOG, .., Some(level)) if client.logs.admit(level) => {
+        (method::LOG, .., Some(level)) if may_have_text && client.logs.admit(level) => {
             wire::notification(method::LOG, |out| {
                 let data =
                     notification.params.get("data").filter(|data| data.bytes().len() <= MAX_DATA_BYTES);

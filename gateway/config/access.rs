@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use semver::VersionReq;
 
-use super::{Access, Approval, Config, Grants, OnDrift, Repeats, ResultPolicy, Rule};
+use super::{Access, Approval, Config, Grants, OnDrift, Repeats, ResultPolicy, Rule, Stage};
 use crate::model::{Clearance, ItemId, ItemPattern, SideEffect, text};
 
 const TEN_MINUTES: Duration = Duration::from_mins(10);
@@ -74,6 +74,7 @@ impl Config {
             repeat_window: own.repeat_window.or(shared.repeat_window).unwrap_or(TEN_MINUTES),
             unknown_window: own.unknown_window.or(shared.unknown_window).unwrap_or(TEN_MINUTES),
             repeats: own.repeats.or(shared.repeats).unwrap_or(Repeats::All),
+            scanners: self.settings.scanners.iter().filter(|it| it.covers(item)).cloned().collect(),
             results: (own.results.over(shared.results))
                 .over(upstream.map(|upstream| upstream.results).unwrap_or_default()),
         })
@@ -94,6 +95,10 @@ impl Access {
     /// All that [`Self::admits`] goes by: items that demand the same admit the same callers.
     pub fn demands(&self) -> impl Ord {
         (&self.tenants, &self.scopes, self.classification)
+    }
+
+    pub fn is_inspected(&self, stage: Stage) -> bool {
+        self.scanners.iter().any(|scanner| scanner.on.contains(&stage))
     }
 
     pub fn admits(&self, grants: &Grants) -> Result<(), Barrier> {

@@ -9,6 +9,7 @@ mod folder;
 mod groups;
 mod identity;
 pub mod import;
+mod inspect;
 mod launch;
 mod load;
 mod policy;
@@ -32,6 +33,7 @@ pub use files::{
 pub use folder::Folder;
 pub use groups::*;
 pub use identity::*;
+pub use inspect::{ScannerSettings, Stage};
 pub use launch::{Launch, Launcher, Unpinnable, has_credential};
 pub use load::{Config, read_files};
 pub use policy::*;

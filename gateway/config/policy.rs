@@ -3,12 +3,13 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     num::NonZeroU32,
+    sync::Arc,
     time::Duration,
 };
 
 use semver::VersionReq;
 
-use super::{Group, OnDrift, ResultPolicy};
+use super::{Group, OnDrift, ResultPolicy, ScannerSettings};
 use crate::{
     json,
     model::{Clearance, ItemPattern, words},
@@ -71,6 +72,8 @@ pub struct Access {
     pub repeat_window: Duration,
     pub unknown_window: Duration,
     pub repeats: Repeats,
+    /// Those that cover the item.
+    pub scanners: Vec<Arc<ScannerSettings>>,
     pub results: ResultPolicy,
 }
 

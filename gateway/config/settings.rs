@@ -25,6 +25,8 @@ pub struct Settings {
     pub store: StoreSettings,
     pub audit: AuditSettings,
     pub notify: Option<NotifySettings>,
+    /// In the order of their names.
+    pub scanners: Vec<Arc<super::ScannerSettings>>,
     pub search: Option<super::SearchSettings>,
     pub limits: Limits,
     pub upstreams: BTreeMap<String, UpstreamSettings>,

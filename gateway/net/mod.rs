@@ -10,6 +10,7 @@ mod proxy;
 mod socket;
 mod tcp;
 mod tls;
+pub mod webhook;
 
 pub use dial::Route;
 pub use pool::{Body, Connection, Pool, Reuse, SendError};

@@ -1,18 +1,17 @@
 //! Webhook messages for operators: an approval is wanted or decided, an item drifted, an outcome is unknown.
 
+mod delivery;
 mod notice;
-mod webhook;
 
 use std::time::Duration;
 
 pub use notice::Notice;
 use tokio::sync::{mpsc, oneshot};
 use url::Url;
-pub use webhook::Error;
-use webhook::{Message, Webhook};
 
 use crate::{
     config::{Folder, NotifySettings, Settings},
+    net::webhook::{Error, Message, Source, Webhook},
     telemetry::Vital,
 };
 
@@ -35,12 +34,12 @@ impl Notifier {
     pub fn start(settings: &Settings, folder: &Folder) -> Result<Self, Error> {
         let console = settings.console_url();
         let Some(settings) = &settings.notify else { return Ok(Self { queue: None, console }) };
-        let webhook = Webhook::new(settings, &folder.root)?;
+        let webhook = webhook(settings, folder)?;
         let (queue, mut jobs) = mpsc::channel(MAX_QUEUED);
         Vital("the webhook's sender").spawn(async move {
             while let Some(job) = jobs.recv().await {
                 match job {
-                    Job::Post(message) => webhook.deliver(&message).await,
+                    Job::Post(message) => delivery::deliver(&webhook, &message).await,
                     Job::Flush(done) => drop(done),
                 }
             }
@@ -50,13 +49,15 @@ impl Notifier {
 
     /// Posts nothing.
     pub fn check(settings: &NotifySettings, folder: &Folder) -> Result<(), Error> {
-        Webhook::new(settings, &folder.root).map(drop)
+        webhook(settings, folder).map(drop)
     }
 
     /// Never waits: a message that finds the queue full is dropped. The audit log is the record.
     pub fn post(&self, notice: Notice) {
         if let Some(queue) = &self.queue
-            && queue.try_send(Job::Post(Message::new(notice.to_json(self.console.as_ref())))).is_err()
+            && queue
+                .try_send(Job::Post(Message::new(notice.to_json(self.console.as_ref()).to_string().into())))
+                .is_err()
         {
             tracing::warn!("the webhook is {MAX_QUEUED} messages behind, so one was dropped");
         }
@@ -72,4 +73,11 @@ impl Notifier {
             tracing::warn!("stopping with webhook messages unsent");
         }
     }
+}
+
+fn webhook(NotifySettings { webhook, secret }: &NotifySettings, folder: &Folder) -> Result<Webhook, Error> {
+    Webhook::new(
+        &Source { table: "notify", url_key: "webhook", url: webhook, secret: secret.as_ref() },
+        &folder.root,
+    )
 }

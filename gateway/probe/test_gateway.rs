@@ -86,6 +86,7 @@ fn cut_off(config: &mut Config, folder: &Folder) {
         }
     }
     (settings.public_url, settings.tls, settings.notify, settings.search) = (None, None, None, None);
+    settings.scanners.clear();
     (settings.store.url, settings.store.ca, settings.store.token_keys) = (None, None, Vec::new());
     // Records are still made and chained, since that takes time too.
     let audit = &mut settings.audit;

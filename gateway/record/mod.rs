@@ -20,6 +20,8 @@ words! {
         /// A write, or an approved call, may have been sent from then on.
         Send = "send",
         Refusal = "refusal",
+        /// A scanner gave its verdict on arguments or a result, or failed to.
+        Inspection = "inspection",
         /// A principal was shown a view.
         List = "list",
         /// What one view holds. Each `list` record refers to one of these.

@@ -66,9 +66,18 @@ fn unknown_items(config: &Config, items: &Items<'_>) -> Vec<Slip> {
     let members = policies.toolsets.iter().flat_map(|(name, members)| {
         members.iter().map(move |pattern| (pattern, format!("the toolset `{name}`")))
     });
+    let scanners = &config.settings.scanners;
+    let scanned = scanners.iter().flat_map(|scanner| {
+        scanner
+            .items
+            .iter()
+            .flatten()
+            .map(move |pattern| (pattern, format!("the scanner `{}`", scanner.name)))
+    });
     let mut unknown = BTreeMap::new();
     // A toolset that lacks an item opens nothing.
-    let places = rules.chain(constraints).map(|it| (it, true)).chain(members.map(|it| (it, false)));
+    let places =
+        rules.chain(constraints).chain(scanned).map(|it| (it, true)).chain(members.map(|it| (it, false)));
     for ((pattern, place), opens) in places {
         match pattern {
             ItemPattern::Item(id) if !items.contains_key(id) => {
@@ -82,23 +91,29 @@ fn unknown_items(config: &Config, items: &Items<'_>) -> Vec<Slip> {
     let spellings = Spellings::of(config, pinned.copied());
     let is_ruled = |id: &ItemId| policies.access.contains_key(&ItemPattern::Item(id.clone()));
     let slip = |(id, (place, opens)): (&ItemId, (String, bool))| {
+        let pattern = ItemPattern::Item(id.clone());
+        let is_scanned = scanners.iter().flat_map(|it| &it.items).any(|items| items.contains(&pattern));
+        let file = if is_scanned && !is_ruled(id) { "pinwall.toml" } else { "policies/*.toml" };
         let covering = spellings.template_over(id).filter(|_| is_ruled(id));
         // A rule that is one keystroke from a pinned item with none of its own was meant for that item.
         let mistyped = || {
-            let is_meant = |other: &&ItemId| !is_ruled(other) && is_typo_of(id, other);
-            items.keys().copied().find(is_meant).filter(|_| is_ruled(id))
+            let lacks_its_guard = |other: &ItemId| {
+                is_ruled(id) && !is_ruled(other)
+                    || scanners.iter().any(|it| it.covers(id) && !it.covers(other))
+            };
+            items.keys().copied().find(|other| is_typo_of(id, other) && lacks_its_guard(other))
         };
         let (meant, help) = match (covering, spellings.meant_by(id).or_else(mistyped)) {
             (Some(template), _) => (
                 Some(template),
                 format!("`{template}` opens it under another rule; publish it, or remove this"),
             ),
-            (None, Some(meant)) => (Some(meant), format!("write \"{meant}\" in policies/*.toml")),
+            (None, Some(meant)) => (Some(meant), format!("write \"{meant}\" in {file}")),
             (None, None) => {
                 let siblings =
                     items.keys().filter(|other| other.upstream == id.upstream && other.kind == id.kind);
                 let hint = text::did_you_mean(&id.name, siblings.map(|other| other.name.as_str()));
-                (None, format!("publish it, or correct policies/*.toml{hint}"))
+                (None, format!("publish it, or correct {file}{hint}"))
             }
         };
         let problem =

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod arguments;
+mod inspection;
 mod keyless;
 mod keys;
 mod limits;

@@ -16,6 +16,7 @@ use crate::{
         send::{Message, VerifiedSession},
     },
     catalog::{ListKind, OwnName},
+    config::Stage,
     contract::{HeaderParam, REPEAT_ARGUMENT, ToolRules},
     json::{Members, Raw, Text},
     wire::{
@@ -92,10 +93,16 @@ impl Method for CallTool {
         };
         let mirrored = rules.header_params().iter().filter_map(mirror).collect();
         Ok(match Message::tool_call(call, admitted, &arguments, mirrored) {
-            Message::Repeatable(message) if !call.offer().item().needs_approval(&arguments) => {
+            // A scanner may yet hold it.
+            Message::Repeatable(message)
+                if !call.offer().item().needs_approval(&arguments)
+                    && !call.is_inspected(Stage::Arguments) =>
+            {
                 Prepared::Direct(Action::Send(message))
             }
-            message => Prepared::Reservable(Box::new(Reservable { message, arguments })),
+            message => {
+                Prepared::Reservable(Box::new(Reservable { message, arguments, is_held_by_scanner: false }))
+            }
         })
     }
 

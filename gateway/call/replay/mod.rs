@@ -16,9 +16,11 @@ pub(super) use stored::pack;
 pub(super) use token::RepeatTokens;
 
 use super::{
-    Reply, admission, context::Call, input::Round, ledger, refusal::Refusal, response::content_with,
+    Reply, admission, context::Call, input::Round, inspection, ledger, refusal::Refusal,
+    response::content_with,
 };
 use crate::{
+    config::Stage,
     contract::REPEAT_ARGUMENT,
     json::{Members, Text},
     store::{CallId, Confirmed, Receipt, Repeat},
@@ -92,7 +94,7 @@ async fn latest(call: &Call, first: CallId) -> Result<Latest, Refusal> {
     loop {
         let stored = call.gateway().shared_results.load(call, id).await?;
         let round = match stored.outcome().map(|it| it.as_ref().ok().and_then(|it| it.get("requestState"))) {
-            Some(None) => return Ok(Latest::Result(id, stored)),
+            Some(None) => return Ok(Latest::Result(id, inspected(call, stored).await)),
             Some(Some(state)) => Round::open(call, state).await.ok(),
             None => None,
         };
@@ -105,7 +107,7 @@ async fn latest(call: &Call, first: CallId) -> Result<Latest, Refusal> {
             None if round.is_none() && call.gateway().store.ledger().has_failed(id).await? => {
                 return Ok(Latest::Failed(id));
             }
-            None => return Ok(Latest::Result(id, stored)),
+            None => return Ok(Latest::Result(id, inspected(call, stored).await)),
             Some(Repeat::Replay { call, .. } | Repeat::Possible(Confirmed { call, .. })) => call,
             Some(Repeat::Unknown { call, is_overdue }) => return Ok(Latest::Unknown { call, is_overdue }),
             Some(Repeat::Running(call)) => return Err(still_running(call)),
@@ -113,6 +115,13 @@ async fn latest(call: &Call, first: CallId) -> Result<Latest, Refusal> {
             Some(Repeat::TooManyWaiters) => return Err(too_many_waiters()),
         };
     }
+}
+
+/// What the item's scanners let this caller see of a stored result.
+async fn inspected(call: &Call, stored: Arc<SharedResult>) -> Arc<SharedResult> {
+    let Some(outcome) = stored.outcome().filter(|_| call.is_inspected(Stage::Results)) else { return stored };
+    let seen = Box::pin(inspection::outcome(call, outcome.clone())).await;
+    Arc::new(SharedResult::of(seen.unwrap_or_else(Refusal::into_result)))
 }
 
 /// The outer error is a refusal for which no earlier result may be shown.

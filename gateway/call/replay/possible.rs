@@ -2,6 +2,7 @@
 
 use super::{Outcome, is_task};
 use crate::{
+    call::inspection::is_denial,
     contract::REPEAT_ARGUMENT,
     json::{Members, ObjectWriter, Raw, Text},
     model::text,
@@ -61,6 +62,7 @@ impl PossibleRepeat {
                 outcome = (result.size() <= MAX_SHOWN_BYTES).then(|| ("result", result.to_text()));
                 match result.get("isError") {
                     _ if is_task(&result) => "and became a task, which may still be running",
+                    _ if is_denial(&result) => "and ran. Its result is withheld",
                     Some(is_error) if *is_error == Text::TRUE => "and ended with the error that follows",
                     _ => "and ran. Its result follows",
                 }

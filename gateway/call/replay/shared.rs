@@ -51,6 +51,11 @@ impl SharedResults {
 }
 
 impl SharedResult {
+    /// One that no other repeat finds.
+    pub fn of(outcome: Outcome) -> Self {
+        Self { outcome: OnceCell::new_with(Some(Some(outcome))), noted: OnceLock::new() }
+    }
+
     /// `None` if it is no longer stored.
     pub fn outcome(&self) -> Option<&Outcome> {
         self.outcome.get()?.as_ref()

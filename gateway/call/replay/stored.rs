@@ -3,6 +3,7 @@
 use bytes::Bytes;
 
 use crate::{
+    call::inspection::is_denial,
     json::{Members, ObjectWriter, Text},
     store::Answer,
     wire::RpcError,
@@ -21,8 +22,10 @@ pub(in crate::call) fn pack(outcome: &Outcome) -> Answer {
         }
         Err(error) => stored.raw("error", error.to_text().raw()),
     };
-    let is_success =
-        |result: &Members| result.get("isError") != Some(&Text::TRUE) && result.get("requestState").is_none();
+    let is_success = |result: &Members| {
+        (result.get("isError") != Some(&Text::TRUE) || is_denial(result))
+            && result.get("requestState").is_none()
+    };
     Answer { body: stored.finish().bytes().clone(), has_failed: !outcome.as_ref().is_ok_and(is_success) }
 }
 

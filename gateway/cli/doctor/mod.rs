@@ -3,6 +3,7 @@
 mod permissions;
 mod report;
 mod sandbox;
+mod scanners;
 mod secrets;
 mod services;
 mod upstreams;
@@ -29,7 +30,7 @@ Examples:
   pinwall doctor
   pinwall doctor --offline --format json")]
 pub struct Args {
-    /// Start no upstream, and contact no database or identity provider
+    /// Start no upstream, and contact no database, identity provider or scanner
     #[arg(long)]
     offline: bool,
     #[arg(long, value_enum, default_value_t)]
@@ -61,6 +62,7 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
                 let checked = until_interrupted(async {
                     progress.describe("checking the store and the issuers");
                     services::check(settings, folder, &unfilled, args.offline, &mut report).await;
+                    scanners::check(settings, folder, &unfilled, args.offline, &mut report).await;
                     progress.describe("trying the upstreams");
                     visit.check(obstacle, &mut report).await;
                 });

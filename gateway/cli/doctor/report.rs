@@ -35,6 +35,7 @@ words! {
         Permissions = "permissions",
         Store = "store",
         Identity = "identity",
+        Scanners = "scanners",
         Sandbox = "sandbox",
         Upstreams = "upstreams",
     }

@@ -97,6 +97,8 @@ fn written_out(settings: &Settings) -> BTreeSet<String> {
     ];
     let mut keys: BTreeSet<String> =
         own.into_iter().filter(|(_, is_written)| *is_written).map(|(key, _)| key.to_owned()).collect();
+    let signing = settings.scanners.iter().filter(|scanner| scanner.secret.as_ref().is_some_and(is_literal));
+    keys.extend(signing.map(|scanner| format!("inspect.{}.secret", scanner.name)));
     for (name, issuer) in &settings.issuers {
         let proof = issuer.sign_in.as_ref().and_then(|sign_in| literal_proof(&sign_in.client));
         keys.extend(proof.map(|key| format!("auth.jwt.{name}.sign_in.{key}")));

@@ -7,6 +7,7 @@ mod admin;
 mod console;
 mod field;
 mod identity;
+mod inspect;
 mod policies;
 mod sandbox;
 mod search;

@@ -96,7 +96,7 @@ fn pattern(field: Field<'_>, upstreams: &Names<'_>) -> Option<ItemPattern> {
 }
 
 /// An error is what is wrong, and what to do about it.
-fn parse_pattern(text: &str, upstreams: &Names<'_>) -> Result<ItemPattern, (String, String)> {
+pub(super) fn parse_pattern(text: &str, upstreams: &Names<'_>) -> Result<ItemPattern, (String, String)> {
     let pattern = text.parse::<ItemPattern>().map_err(|error| {
         (error.to_string(), "for all of an upstream's items, write \"UPSTREAM/*\"".to_owned())
     })?;

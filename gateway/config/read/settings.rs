@@ -4,6 +4,7 @@ use std::{
     collections::BTreeSet,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -19,12 +20,14 @@ use super::{
     upstream,
     values::{count, size, url_template, web_url},
 };
-use crate::config::{AuditSettings, AuditSink, Limits, NotifySettings, Settings, StoreSettings};
+use crate::config::{
+    AuditSettings, AuditSink, Limits, NotifySettings, ScannerSettings, Settings, StoreSettings,
+};
 use crate::model::is_loopback;
 
 const DAY: Duration = Duration::from_hours(24);
 
-pub(super) fn read(source: &Source<'_>, root: &Path, callers: &Names<'_>) -> Settings {
+pub(super) fn read<'a>(source: &'a Source<'a>, root: &Path, callers: &Names<'_>) -> Settings {
     Table::read(source, source.root(), |table| {
         table.refuse(
             &["teams", "access", "callers", "groups", "toolsets"],
@@ -54,6 +57,7 @@ pub(super) fn read(source: &Source<'_>, root: &Path, callers: &Names<'_>) -> Set
             store: table.section("store", |table| store(table, root)),
             audit: table.section("audit", |table| audit(table, root)),
             notify: table.field("notify").and_then(notify),
+            scanners: scanners(table, &Names::under("upstreams", [source])),
             search: table.field("search").and_then(|field| search::read(field, root)),
             limits: table.section("limits", limits),
             upstreams: upstream::read_all(upstreams.iter().copied()),
@@ -152,6 +156,13 @@ fn notify(field: Field<'_>) -> Option<NotifySettings> {
             table.field("webhook").or_else(|| field.lacks("`webhook`", "add `webhook = \"${WEBHOOK_URL}\"`"));
         Some(NotifySettings { webhook: url_template(webhook?)?, secret })
     })?
+}
+
+fn scanners(table: &mut Table<'_>, upstreams: &Names<'_>) -> Vec<Arc<ScannerSettings>> {
+    let read = |field| super::inspect::read(field, upstreams);
+    let mut scanners = Vec::from_iter(table.entries("inspect").filter_map(read));
+    scanners.sort_by(|one, other| one.name.cmp(&other.name));
+    scanners
 }
 
 fn limits(table: &mut Table<'_>) -> Limits {

@@ -94,6 +94,7 @@ impl Ask {
             is_irreversible: false,
             wait: Duration::ZERO,
             access: Access {
+                scanners: Vec::new(),
                 owner: "treasury".into(),
                 scopes: [].into(),
                 tenants: None,
