@@ -10,6 +10,7 @@ mod config;
 mod console;
 mod contract;
 mod credentials;
+mod flow;
 mod inspect;
 mod json;
 mod model;

@@ -7,6 +7,7 @@ use crate::support::files_under;
 /// A folder may use those in earlier rows, and none in its own.
 const LAYERS: &[&[&str]] = &[
     &["json", "model"],
+    &["flow"],
     &["config", "wire", "record"],
     &["net"],
     &["contract", "telemetry", "sandbox"],

@@ -11,6 +11,7 @@ mod code;
 mod console;
 mod context;
 mod credentials;
+mod flow;
 mod gateway;
 mod hiding;
 mod identity;

@@ -8,6 +8,7 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 use super::{
     Envelope, Gateway, Reply, Request,
     context::Call,
+    flow,
     not_found::{NotFound, Sought},
     refusal::Refusal,
 };
@@ -85,6 +86,7 @@ pub(super) fn admit_call(call: &Call) -> Result<Admitted, Refusal> {
     check_suspension(call)?;
     call.round().check_expiry()?;
     charge_item(call)?;
+    flow::check_request(call)?;
     Ok(Admitted(()))
 }
 
@@ -93,8 +95,11 @@ pub(super) fn admit_call(call: &Call) -> Result<Admitted, Refusal> {
 pub(super) fn readmit(call: &mut Call) -> Result<(), Refusal> {
     if !call.request().is_current(call.gateway()) {
         let (offer, identity) = (call.offer().clone(), Arc::clone(call.request().identity()));
+        let had_untrusted_item = call.request().view().has_untrusted_item();
         call.resolve_again()?;
-        if !call.offer().has_terms_of(&offer) || *call.principal() != identity.principal {
+        let is_newly_exposed =
+            offer.item().flow.is_some() && !had_untrusted_item && call.request().view().has_untrusted_item();
+        if is_newly_exposed || !call.offer().has_terms_of(&offer) || *call.principal() != identity.principal {
             return Err(Refusal::Changed);
         }
     }

@@ -6,6 +6,7 @@ use tokio::time::timeout;
 
 use super::{
     Client, Gateway, Reply, Request, admission,
+    flow::Finding,
     input::Round,
     methods::{Method, Target},
     refusal::Refusal,
@@ -40,6 +41,7 @@ pub(super) struct Call {
     /// Its entry in the ledger, once it has one.
     id: Option<CallId>,
     roots: OnceLock<RootsGuard>,
+    finding: OnceLock<Box<Finding>>,
     restarts: u8,
     is_recorded: bool,
 }
@@ -68,6 +70,7 @@ impl Call {
             confirmed: None,
             id: None,
             roots: OnceLock::new(),
+            finding: OnceLock::new(),
             restarts: 0,
             is_recorded: false,
         })
@@ -96,6 +99,7 @@ impl Call {
     /// With the version that fits what its upstream lists now. False if it has done so too often.
     pub fn start_over(&mut self) -> bool {
         self.target.offer = self.target.offer.chosen_again(&self.request.identity().grants);
+        self.finding.take();
         self.restarts += 1;
         self.restarts <= MAX_RESTARTS
     }
@@ -112,6 +116,15 @@ impl Call {
 
     pub fn roots(&self) -> Option<RootsGuard> {
         self.roots.get().cloned()
+    }
+
+    /// From here on, its records say what the data-flow rule found.
+    pub fn note(&self, finding: Finding) {
+        self.finding.get_or_init(|| Box::new(finding));
+    }
+
+    pub fn finding(&self) -> Option<&Finding> {
+        self.finding.get().map(|finding| &**finding)
     }
 
     pub fn gateway(&self) -> &Arc<Gateway> {
@@ -246,6 +259,7 @@ impl Call {
             name: (!self.is_tool_call()).then_some(self.method.name()),
             args_hash: Some(self.args_hash),
             arguments: Some(self.arguments().raw()),
+            flow: self.finding().map(|finding| (finding.action, &finding.hold)),
             trace_id: self.request.trace_id(),
             ..self.request.record(event)
         }

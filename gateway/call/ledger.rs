@@ -7,6 +7,7 @@ use tokio::{sync::oneshot, time::timeout};
 use super::{
     Parking, Reply,
     context::Call,
+    flow::Held,
     input::Round,
     pipeline::Step,
     refusal::Refusal,
@@ -23,8 +24,8 @@ use crate::{
     notify::Notice,
     record::Encoded,
     store::{
-        self, Answer, ApprovalId, ApprovalNeed, CallId, Intent, Late, Permit, Receipt, Repeat, ReserveResult,
-        Spent,
+        self, Answer, ApprovalId, ApprovalNeed, CallId, HeldFlow, Intent, Late, Permit, Receipt, Repeat,
+        ReserveResult, Spent,
     },
     upstream::Failure,
 };
@@ -37,6 +38,7 @@ pub(super) struct Reservable {
     pub message: Message,
     pub arguments: ValidArguments,
     pub is_held_by_scanner: bool,
+    pub is_held_by_flow: bool,
 }
 
 pub(super) struct Reserved {
@@ -74,10 +76,15 @@ pub(super) async fn last_round(call: &Call, first: CallId) -> Result<Option<Repe
 
 pub(super) async fn reserve(
     call: &Call,
-    Reservable { message, arguments, is_held_by_scanner }: Reservable,
+    Reservable { message, arguments, is_held_by_scanner, is_held_by_flow }: Reservable,
 ) -> Result<Step, Refusal> {
     let (gateway, item) = (call.gateway(), call.offer().item());
-    let needs_approval = call.round().is_first() && (is_held_by_scanner || item.needs_approval(&arguments));
+    let held = call
+        .finding()
+        .filter(|_| is_held_by_flow)
+        .map(|it| HeldFlow { hold: it.hold.clone(), may_agree: false });
+    let needs_approval =
+        is_held_by_flow || call.round().is_first() && (is_held_by_scanner || item.needs_approval(&arguments));
     if needs_approval {
         // Nobody should be asked to approve a call that would be withheld.
         let _reachable =
@@ -95,7 +102,11 @@ pub(super) async fn reserve(
             item: item.id(),
         });
     };
-    let approval = needs_approval.then_some(ApprovalNeed { arguments: arguments.text(), on_open: &on_open });
+    let approval = needs_approval.then_some(ApprovalNeed {
+        arguments: arguments.text(),
+        flow: held.as_ref(),
+        on_open: &on_open,
+    });
     let intent = Intent { key, sent: Some(arguments.text()), ..intent(call, call.round(), &access) };
     let record = gateway.audit.encode(&call.record(Event::Send));
     let reserving = gateway.store.ledger().reserve(&intent, max_wait(call), approval, record);
@@ -108,7 +119,10 @@ pub(super) async fn reserve(
     match result? {
         ReserveResult::Permit(permit) => Ok(Step::Reserved(Box::new(Reserved { permit, message }))),
         ReserveResult::Repeat(repeat) => Ok(Step::Repeat(repeat)),
-        ReserveResult::ApprovalRequired(id) => Err(Refusal::ApprovalRequired(id)),
+        ReserveResult::ApprovalRequired(id) => Err(match held {
+            Some(held) => Refusal::Held(Box::new(Held { approval: id, reason: held.hold.reason })),
+            None => Refusal::ApprovalRequired(id),
+        }),
         ReserveResult::ApprovalDenied(id) => Err(Refusal::ApprovalDenied(id)),
         ReserveResult::Superseded => Err(Refusal::invalid_params(
             "Nothing was run: this answers a question of a call that has since been made again",

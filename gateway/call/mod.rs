@@ -6,6 +6,7 @@
 pub mod admission;
 mod apps;
 mod context;
+mod flow;
 mod gateway;
 mod input;
 mod inspection;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     Gateway, Reply, Request, admission,
     context::Call,
-    input, inspection,
+    flow, input, inspection,
     ledger::{self, Detached, Reserved},
     methods::{Action, Method, Prepared},
     refusal::Refusal,
@@ -53,6 +53,7 @@ pub(super) async fn run(gateway: Arc<Gateway>, request: Request, method: &'stati
 /// What refuses a new call does not refuse a repeat.
 async fn check(call: &mut Call) -> Result<Step, Refusal> {
     call.identify().await?;
+    flow::drop_unasked_answers(call);
     // Reserving finds a repeat too, so the ledger is asked ahead only where a new call costs the caller.
     if call.offer().item().is_rationed()
         && let Some(repeat) = ledger::find_repeat(call, call.round()).await?

@@ -7,6 +7,7 @@ use std::{borrow::Cow, fmt, time::Duration};
 use serde_json::json;
 
 use super::{
+    flow::Held,
     inspection::{Denial, RESULT_DENIED},
     replay::PossibleRepeat,
     send::TIMED_OUT,
@@ -14,6 +15,7 @@ use super::{
 use crate::{
     config::Stage,
     contract::Violation,
+    flow::Reason,
     json::{Members, ObjectWriter, Text, Value},
     store::{ApprovalId, CallId, StoreError},
     telemetry::Ending,
@@ -58,6 +60,10 @@ pub(super) enum Refusal {
     KeyRequired,
     KeyConflict,
     ApprovalRequired(ApprovalId),
+    /// The data-flow rule holds a tool call for a person.
+    Held(Box<Held>),
+    /// It holds a request that nobody can approve.
+    NoWayOut(Reason),
     ApprovalDenied(ApprovalId),
     /// With no `url`, only an operator can help.
     LoginRequired {
@@ -91,7 +97,7 @@ impl Refusal {
     pub fn code(&self) -> &'static str {
         match self {
             Self::InvalidArguments(_) => "invalid_arguments",
-            Self::Withheld(_) => "withheld",
+            Self::Withheld(_) | Self::NoWayOut(_) => "withheld",
             Self::RateLimited(..)
             | Self::MaxSessions
             | Self::Upstream { objection: Objection::Rate(_), .. } => "rate_limited",
@@ -105,7 +111,7 @@ impl Refusal {
             Self::OutcomeUnknown(..) => "outcome_unknown",
             Self::KeyRequired => "key_required",
             Self::KeyConflict => "key_conflict",
-            Self::ApprovalRequired(_) => "approval_required",
+            Self::ApprovalRequired(_) | Self::Held(_) => "approval_required",
             Self::ApprovalDenied(_) => "approval_denied",
             Self::LoginRequired { .. } => "login_required",
             Self::InvalidResult(_) | Self::OffSchema(..) => "invalid_result",
@@ -156,7 +162,11 @@ impl Refusal {
     }
 
     pub fn approval(&self) -> Option<ApprovalId> {
-        if let Self::ApprovalRequired(id) | Self::ApprovalDenied(id) = self { Some(*id) } else { None }
+        match self {
+            Self::ApprovalRequired(id) | Self::ApprovalDenied(id) => Some(*id),
+            Self::Held(held) => Some(held.approval),
+            _ => None,
+        }
     }
 
     pub fn answering(self, method: &str) -> Result<Members, RpcError> {
@@ -204,6 +214,8 @@ impl Refusal {
             Self::PossibleRepeat(repeat) => return repeat.details(code),
             Self::OutcomeUnknown(call, _) => json!({"code": code, "callId": call}),
             Self::ApprovalRequired(id) | Self::ApprovalDenied(id) => json!({"code": code, "approvalId": id}),
+            Self::Held(held) => json!({"code": code, "approvalId": held.approval, "cause": "flow"}),
+            Self::NoWayOut(_) => json!({"code": code, "cause": "flow"}),
             Self::LoginRequired { url: Some(url), .. } => json!({"code": code, "url": url}),
             _ => json!({"code": code}),
         };
@@ -265,6 +277,18 @@ impl Refusal {
             Self::ApprovalRequired(id) => format!(
                 "Nothing was run: a person must approve this call first. Tell the user that approval {id} is \
                 waiting, and once it is granted, repeat the call with exactly the same arguments."
+            ),
+            Self::Held(held) => format!(
+                "Nothing was run: a person must agree to this call first, because {}. Tell the user that approval {} \
+                is waiting, and once it is granted, repeat the call with exactly the same arguments. Do not try \
+                another way round.",
+                held.reason.explanation(),
+                held.approval
+            ),
+            Self::NoWayOut(reason) => format!(
+                "Nothing was sent: this request could carry data to outsiders, because {}. Tell the user, and do not \
+                try another way round.",
+                reason.explanation()
             ),
             Self::ApprovalDenied(id) => {
                 format!(

@@ -10,6 +10,7 @@ use super::{
 use crate::{
     config::{Access, Approval, Config, Grants, OnDrift, Repeats},
     contract::{Selector, ValidArguments, rides_out},
+    flow::Flow,
     json::Value,
     model::{ItemId, ItemKind},
     pins::{Pin, PinnedItem},
@@ -18,6 +19,8 @@ use crate::{
 
 pub struct Item {
     pub access: Access,
+    /// The data-flow rule, if it is on.
+    pub flow: Option<Arc<Flow>>,
     pub upstream: Arc<Upstream>,
     /// Whether identical calls with no key are held back, so that it is served with the argument to go on.
     pub takes_repeat_token: bool,
@@ -107,6 +110,7 @@ impl Item {
             .map_or_else(Arc::default, |earlier| Arc::clone(&earlier.standings));
         let item = Self {
             access,
+            flow: config.policies.flow.clone(),
             upstream,
             takes_repeat_token,
             pinned: pinned.clone(),

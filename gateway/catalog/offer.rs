@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use super::{Drift, Item, drift::Withheld, item::Standing};
 use crate::{
     config::Grants,
-    contract::{Contract, SchemaError, ToolRules, UriTemplate, add_repeat_argument},
+    contract::{Contract, SchemaError, ToolRules, UriTemplate, Vars, add_repeat_argument},
     json::Text,
     model::{ItemId, ItemKind, SideEffect},
     pins::Pin,
@@ -117,16 +117,18 @@ impl Offer {
 
     /// The upstream's URI for one that this template covers.
     pub fn expand(&self, uri: &str) -> Option<String> {
-        let parse = || {
-            Some(Box::new([UriTemplate::parse(self.name()).ok()?, UriTemplate::parse(&self.id().name).ok()?]))
-        };
-        let [served, vendors] = &**self.version().templates.get_or_init(parse).as_ref()?;
+        let [served, vendors] = self.templates()?;
         let variables = served.capture(uri)?;
         if **self.name() == self.id().name {
             return Some(uri.to_owned());
         }
         // The two templates may read a variable differently, so the result must fit the upstream's too.
         Some(vendors.expand(&variables)).filter(|expanded| vendors.capture(expanded).is_some())
+    }
+
+    /// The values that the upstream's own URI gives this template's variables.
+    pub fn variables(&self, vendors_uri: &str) -> Option<Vars> {
+        self.templates()?[1].capture(vendors_uri)
     }
 
     /// The version that the upstream runs, if that keeps this one's promises. The outer error says that the
@@ -146,6 +148,7 @@ impl Offer {
         self.pin().hash == other.pin().hash
             && self.item.newest.hash == other.item.newest.hash
             && self.item.access == other.item.access
+            && self.item.flow == other.item.flow
     }
 
     pub fn has_other_versions(&self) -> bool {
@@ -163,6 +166,14 @@ impl Offer {
         let definition = own.definition.unpacked();
         let other = (own.hash != newest.hash).then(|| newest.definition.unpacked());
         work(own.contract_for(&definition), newest.contract_for(other.as_ref().unwrap_or(&definition)))
+    }
+
+    /// As it is served, and as the upstream has it.
+    fn templates(&self) -> Option<&[UriTemplate; 2]> {
+        let parse = || {
+            Some(Box::new([UriTemplate::parse(self.name()).ok()?, UriTemplate::parse(&self.id().name).ok()?]))
+        };
+        self.version().templates.get_or_init(parse).as_deref()
     }
 
     fn version(&self) -> &Version {

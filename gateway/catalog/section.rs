@@ -13,6 +13,7 @@ pub(super) struct Section {
     /// Of their pins.
     pub digest: Digest,
     pub closed: Closed,
+    pub has_untrusted_item: bool,
     kinds: [KindIndex; ListKind::ALL.len()],
     toolsets: OnceLock<Vec<(String, Arc<Section>)>>,
 }
@@ -38,7 +39,8 @@ impl Section {
             catalog.resources(upstream).filter(|id| !open.contains(id)).for_each(|id| closed.add(id));
         }
         let digest = Digest::of_parts(offers.iter().map(|offer| offer.pin().hash.as_bytes()));
-        Some(Arc::new(Self { offers, digest, closed, kinds, toolsets: OnceLock::new() }))
+        let has_untrusted_item = offers.iter().any(|offer| offer.item().access.labels.untrusted);
+        Some(Arc::new(Self { offers, digest, closed, has_untrusted_item, kinds, toolsets: OnceLock::new() }))
     }
 
     pub fn of_kind(&self, kind: ListKind) -> &KindIndex {

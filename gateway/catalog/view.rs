@@ -18,6 +18,7 @@ pub struct View {
     /// In the order of their upstreams.
     pub(super) sections: Vec<Arc<Section>>,
     discovery: Discovery,
+    has_untrusted_item: bool,
     own: OnceLock<Vec<Arc<OwnTool>>>,
     lists: [OnceLock<Box<List>>; ListKind::ALL.len()],
     /// Only those with something in this view, so that the others are missed like any unknown name.
@@ -27,7 +28,8 @@ pub struct View {
 impl View {
     pub(super) fn new(sections: Vec<Arc<Section>>, discovery: Discovery) -> Self {
         let (own, lists, toolsets) = Default::default();
-        Self { sections, discovery, own, lists, toolsets }
+        let has_untrusted_item = sections.iter().any(|section| section.has_untrusted_item);
+        Self { sections, discovery, has_untrusted_item, own, lists, toolsets }
     }
 
     pub(super) fn within(&self, name: &str, catalog: &Catalog) -> Arc<Self> {
@@ -36,7 +38,10 @@ impl View {
             for (name, cut) in self.sections.iter().flat_map(|section| section.toolsets(catalog)) {
                 cuts.entry(name).or_default().push(Arc::clone(cut));
             }
-            let view = |sections| Arc::new(Self::new(sections, self.discovery));
+            // The same principal reaches the rest of its view at another address.
+            let has_untrusted_item = self.has_untrusted_item;
+            let view =
+                |sections| Arc::new(Self { has_untrusted_item, ..Self::new(sections, self.discovery) });
             cuts.into_iter().map(|(name, sections)| (name.clone(), view(sections))).collect()
         });
         Arc::clone(views.get(name).unwrap_or(&NOTHING))
@@ -47,7 +52,22 @@ impl View {
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &ItemId> {
-        self.sections.iter().flat_map(|section| &section.offers).map(Offer::id)
+        self.all().map(Offer::id)
+    }
+
+    /// Within a toolset, that is so if it is so of the whole view.
+    pub fn has_untrusted_item(&self) -> bool {
+        self.has_untrusted_item
+    }
+
+    /// The items whose results may carry outsiders' text.
+    pub fn untrusted_sources(&self) -> impl Iterator<Item = &Offer> {
+        self.all().filter(|offer| offer.item().access.labels.untrusted)
+    }
+
+    /// The items whose arguments can reach an outsider. Their labels say what guards each.
+    pub fn ways_out(&self) -> impl Iterator<Item = &Offer> {
+        self.all().filter(|offer| offer.item().access.labels.is_way_out())
     }
 
     /// What its list of tools and its instructions cost a model on every turn.
@@ -124,6 +144,10 @@ impl View {
         // A client that cuts them then loses the end of the longest, and not whole upstreams.
         parts.sort_by_key(String::len);
         (!parts.is_empty()).then(|| parts.join("\n\n"))
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Offer> {
+        self.sections.iter().flat_map(|section| &section.offers)
     }
 
     fn offers(&self, kind: ListKind) -> impl Iterator<Item = &Offer> {

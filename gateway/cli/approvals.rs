@@ -12,7 +12,7 @@ use crate::{
     config::Folder,
     json,
     model::text,
-    store::{Approval, ApprovalId, ApprovalState, Call, Decider, Decision, DecisionError},
+    store::{Approval, ApprovalId, ApprovalState, Call, Decider, Decision, DecisionError, HeldFlow},
 };
 
 /// How many identical calls `show` lists.
@@ -66,6 +66,8 @@ struct Ruling {
 struct Details {
     #[serde(flatten)]
     approval: Approval,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    flow: Option<HeldFlow>,
     arguments: Box<RawValue>,
     identical_calls: Vec<Call>,
 }
@@ -101,13 +103,19 @@ fn show(id: ApprovalId, format: Format, folder: &Folder) -> Outcome {
     let found = operator::ask(folder, async |store| {
         let Some((approval, arguments)) = store.approval(id).await? else { return Ok(None) };
         let identical = store.calls_like(approval.origin.clone(), IDENTICAL_CALLS).await?;
-        Ok(Some((approval, arguments, identical)))
+        Ok(Some((approval, store.held_flow(id).await?, arguments, identical)))
     })?;
-    let Some((approval, arguments, identical_calls)) = found.flatten() else { return no_such(id) };
+    let Some((approval, flow, arguments, identical_calls)) = found.flatten() else { return no_such(id) };
     if format == Format::Json {
-        say_json(&Details { approval, arguments: serde_json::from_slice(&arguments)?, identical_calls })?;
+        say_json(&Details {
+            approval,
+            flow,
+            arguments: serde_json::from_slice(&arguments)?,
+            identical_calls,
+        })?;
         return Ok(Verdict::Fine);
     }
+    flow.as_ref().inspect(|flow| say_at_issue(flow));
     let origin = &approval.origin;
     for (label, value) in [
         ("approval", Some(format!("{id} ({})", approval.state))),
@@ -133,6 +141,12 @@ fn show(id: ApprovalId, format: Format, folder: &Folder) -> Outcome {
         say(format_args!("\nDecide: pinwall approvals grant|deny {id} --by NAME"));
     }
     Ok(Verdict::Fine)
+}
+
+fn say_at_issue(flow: &HeldFlow) {
+    say(format_args!("The data-flow rule holds this call, because {}.", flow.hold.reason.explanation()));
+    flow.hold.at_issue().for_each(|destination| say(format_args!("  {}", text::one_line(destination))));
+    say("");
 }
 
 fn decide(Ruling { id, by, reason }: Ruling, decision: Decision, folder: &Folder) -> Outcome {

@@ -5,7 +5,10 @@ use std::{collections::BTreeSet, time::Duration};
 use semver::VersionReq;
 
 use super::{Access, Approval, Config, Grants, OnDrift, Repeats, ResultPolicy, Rule, Stage};
-use crate::model::{Clearance, ItemId, ItemPattern, SideEffect, text};
+use crate::{
+    flow::{Labels, SendsTo},
+    model::{Clearance, ItemId, ItemKind, ItemPattern, SideEffect, text},
+};
 
 const TEN_MINUTES: Duration = Duration::from_mins(10);
 
@@ -75,9 +78,33 @@ impl Config {
             unknown_window: own.unknown_window.or(shared.unknown_window).unwrap_or(TEN_MINUTES),
             repeats: own.repeats.or(shared.repeats).unwrap_or(Repeats::All),
             scanners: self.settings.scanners.iter().filter(|it| it.covers(item)).cloned().collect(),
+            labels: self.labels(item, class),
             results: (own.results.over(shared.results))
                 .over(upstream.map(|upstream| upstream.results).unwrap_or_default()),
         })
+    }
+
+    /// What nobody has labelled is the worst case, as far as an item of its kind can be.
+    pub fn labels(&self, item: &ItemId, class: SideEffect) -> Labels {
+        let unwritten = Rule::default();
+        let rule = |pattern| self.policies.access.get(&pattern).unwrap_or(&unwritten);
+        let own = rule(ItemPattern::Item(item.clone()));
+        let shared = rule(ItemPattern::Upstream(item.upstream.clone()));
+        // These are served from their pins, so every word of them was reviewed.
+        let is_all_pinned = matches!(item.kind, ItemKind::Skill | ItemKind::Instructions | ItemKind::Code);
+        let is_fixed = item.kind == ItemKind::Resource && !item.name.contains('{');
+        let inherited =
+            shared.sends_to.as_ref().filter(|to| class == SideEffect::Read || **to != SendsTo::Nowhere);
+        let destructive = own.destructive.or(shared.destructive).unwrap_or(class == SideEffect::Irreversible);
+        Labels {
+            untrusted: own.untrusted.unwrap_or(!is_all_pinned && shared.untrusted.unwrap_or(true)),
+            sends_to: match is_all_pinned || is_fixed {
+                true => SendsTo::Nowhere,
+                false => own.sends_to.as_ref().or(inherited).cloned().unwrap_or(SendsTo::Anywhere),
+            },
+            trusted: own.trusted.as_ref().or(shared.trusted.as_ref()).cloned().unwrap_or_default(),
+            destructive: destructive && item.kind == ItemKind::Tool,
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use semver::VersionReq;
 
 use super::{Group, OnDrift, ResultPolicy, ScannerSettings};
 use crate::{
+    flow::{Flow, Labels, SendsTo, Trusted},
     json,
     model::{Clearance, ItemPattern, words},
 };
@@ -23,6 +24,8 @@ pub struct Policies {
     pub groups: BTreeMap<String, Group>,
     /// The items of each.
     pub toolsets: BTreeMap<String, BTreeSet<ItemPattern>>,
+    /// Without it, the data-flow rule is off.
+    pub flow: Option<Arc<Flow>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -49,6 +52,10 @@ pub struct Rule {
     pub repeat_window: Option<Duration>,
     pub unknown_window: Option<Duration>,
     pub repeats: Option<Repeats>,
+    pub untrusted: Option<bool>,
+    pub sends_to: Option<SendsTo>,
+    pub trusted: Option<Vec<Trusted>>,
+    pub destructive: Option<bool>,
     pub results: ResultPolicy,
 }
 
@@ -74,6 +81,7 @@ pub struct Access {
     pub repeats: Repeats,
     /// Those that cover the item.
     pub scanners: Vec<Arc<ScannerSettings>>,
+    pub labels: Labels,
     pub results: ResultPolicy,
 }
 
@@ -109,6 +117,8 @@ pub struct Caller {
     pub any_scopes: bool,
     /// A `clearance` is written, so no group raises it.
     pub bounds_clearance: bool,
+    /// A person sits at this client, and answers its questions.
+    pub interactive: bool,
     /// SHA-256 of each API key.
     pub keys: Vec<[u8; 32]>,
     pub rate: Option<Rate>,

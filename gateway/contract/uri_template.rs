@@ -50,6 +50,12 @@ struct Variable {
     max_chars: Option<usize>,
 }
 
+impl Vars {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+}
+
 impl UriTemplate {
     pub fn parse(text: &str) -> Result<Self, TemplateError> {
         let (mut parts, mut rest) = (Vec::new(), text);

@@ -77,6 +77,13 @@ pub fn write_record(out: &mut Vec<u8>, record: &Record, bodies: Bodies) {
     line.digest("args_hash", record.args_hash);
     line.text("outcome", record.outcome, WORD_BYTES);
     line.text("reason", record.reason, SENTENCE_BYTES);
+    if let Some((action, hold)) = record.flow {
+        line.text("flow", Some(action.as_str()), WORD_BYTES);
+        line.text("flow_reason", Some(hold.reason.as_str()), WORD_BYTES);
+        // No destination has a comma in it.
+        let destinations = Some(hold.destinations.join(", ")).filter(|all| !all.is_empty());
+        line.text("destinations", destinations.as_deref(), BODY_BYTES);
+    }
     line.text("approver", record.approver, WORD_BYTES);
     line.text("approval_id", record.approval_id, WORD_BYTES);
     line.text("call_id", record.call_id, WORD_BYTES);

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use semver::Version;
 
 use crate::{
+    flow::Hold,
     json::Raw,
     model::{Digest, ItemId, ItemPattern, Principal, words},
 };
@@ -39,6 +40,16 @@ words! {
     }
 }
 
+words! {
+    /// What the data-flow rule did about a call that it found fault with.
+    pub enum FlowAction {
+        /// It was refused, or needed a person's agreement.
+        Held = "held",
+        /// The rule only observes.
+        WouldHold = "would_hold",
+    }
+}
+
 /// One event. Text that a caller may have chosen is clipped.
 #[derive(Debug, Clone, Copy)]
 pub struct Record<'a> {
@@ -61,6 +72,7 @@ pub struct Record<'a> {
     pub args_hash: Option<Digest>,
     pub outcome: Option<&'a str>,
     pub reason: Option<&'a str>,
+    pub flow: Option<(FlowAction, &'a Hold)>,
     /// Who approved the call, or made the decision.
     pub approver: Option<&'a str>,
     pub approval_id: Option<&'a str>,
@@ -119,6 +131,7 @@ impl Record<'_> {
             args_hash: None,
             outcome: None,
             reason: None,
+            flow: None,
             approver: None,
             approval_id: None,
             call_id: None,

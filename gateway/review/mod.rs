@@ -9,6 +9,7 @@ mod held;
 mod history;
 mod impact;
 mod issuers;
+mod labelled_arguments;
 mod names;
 pub mod page;
 mod problem;

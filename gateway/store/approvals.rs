@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{
-    ApprovalId, ApprovalState,
+    ApprovalId, ApprovalState, HeldFlow,
     backend::{Row, params},
     error::Fault,
     id::micros,
@@ -20,6 +20,7 @@ pub(super) struct ApprovalRequest {
     digest: Digest,
     /// As the store keeps them.
     arguments: Bytes,
+    flow: Option<Bytes>,
     ttl: Duration,
     open_limit: usize,
 }
@@ -40,7 +41,14 @@ impl ApprovalRequest {
     pub fn new(intent: &Intent<'_>, arguments: &json::Text, stored: Bytes, open_limit: usize) -> Self {
         let (item, action) = (intent.item.to_string(), action(arguments, intent.key_argument));
         let digest = Digest::of_parts([item.as_bytes(), intent.pin.as_bytes(), action.as_bytes()]);
-        Self { digest, arguments: stored, ttl: intent.access.approval_ttl, open_limit }
+        Self { digest, arguments: stored, flow: None, ttl: intent.access.approval_ttl, open_limit }
+    }
+
+    /// For a call that the data-flow rule holds. A grant that did not show what is at issue is another request's,
+    /// and so is one that the person who asked could have given.
+    pub fn held(self, flow: &HeldFlow, stored: Bytes) -> Self {
+        let kind: &[u8] = if flow.may_agree { b"flow, agreed" } else { b"flow, approved" };
+        Self { digest: Digest::of_parts([self.digest.as_bytes(), kind]), flow: Some(stored), ..self }
     }
 }
 
@@ -81,9 +89,9 @@ fn ask(tx: &mut Transaction<'_>, claim: &Claim, request: &ApprovalRequest) -> Re
     let approval = ApprovalId(tx.new_id());
     claim.origin.insert(
         tx,
-        "INSERT INTO approvals (id, principal, request, state, expires, ttl, arguments,
+        "INSERT INTO approvals (id, principal, request, state, expires, ttl, arguments, flow,
             caller, subject, tenant, item, version, pin, args_hash, action, person, group_names)
-        VALUES (?1, ?2, ?3, 'pending', ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16)",
+        VALUES (?1, ?2, ?3, 'pending', ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)",
         params![
             approval,
             &claim.principal,
@@ -91,6 +99,7 @@ fn ask(tx: &mut Transaction<'_>, claim: &Claim, request: &ApprovalRequest) -> Re
             tx.now + request.ttl,
             micros(request.ttl),
             &request.arguments[..],
+            request.flow.as_deref(),
         ],
     )?;
     Ok(ApprovalStatus::Pending { approval, opened: true })

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{
-    ApprovalId, CallId, Confirmed, Intent, Permit, Receipt, Result,
+    ApprovalId, CallId, Confirmed, HeldFlow, Intent, Permit, Receipt, Result,
     approvals::{self, ApprovalRequest},
     backend::{Row, params},
     delivery,
@@ -65,6 +65,7 @@ pub enum ReserveResult {
 pub struct ApprovalNeed<'a> {
     /// Exactly what would be sent.
     pub arguments: &'a json::Text,
+    pub flow: Option<&'a HeldFlow>,
     /// Told of a new approval before the request waits for it.
     pub on_open: &'a (dyn Fn(ApprovalId) + Sync),
 }
@@ -97,12 +98,14 @@ impl Ledger {
         claim.sent = claim.sent.as_ref().map(encrypt).transpose()?;
         let claim = Arc::new(claim);
         let request = match &approval {
-            Some(ApprovalNeed { arguments, .. }) => Some(ApprovalRequest::new(
-                intent,
-                arguments,
-                encrypt(arguments.bytes())?,
-                self.limits.open_approvals,
-            )),
+            Some(ApprovalNeed { arguments, flow, .. }) => {
+                let stored = encrypt(arguments.bytes())?;
+                let request = ApprovalRequest::new(intent, arguments, stored, self.limits.open_approvals);
+                Some(match flow {
+                    Some(flow) => request.held(flow, encrypt(&flow.to_json())?),
+                    None => request,
+                })
+            }
             None => None,
         };
         let (attempt, retention) = (Arc::new((request, record)), self.retention);

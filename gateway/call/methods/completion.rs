@@ -8,11 +8,13 @@ use crate::{
         Gateway, Reply, Request,
         admission::Admitted,
         context::Call,
+        flow::{self, Rule},
         not_found::{NotFound, Sought},
         pipeline,
         refusal::Refusal,
     },
     catalog::ListKind,
+    flow::Hold,
     json::{Kind, Members, ObjectWriter, Raw, Text},
     wire::{
         RpcError,
@@ -60,6 +62,10 @@ impl Method for Complete {
         let mut arguments = request.params.clone();
         arguments.retain(|key| matches!(key, "argument" | "context"));
         Ok(Target::new(offer.ok_or_else(|| NotFound::new(self.sought, &name))?, arguments.to_text()))
+    }
+
+    fn judge(&self, call: &Call, rule: Rule<'_>) -> Option<Hold> {
+        rule.judge(|_| flow::of_completion(call.arguments().raw()))
     }
 
     fn prepare(&self, call: &Call, admitted: Admitted) -> Result<Prepared, Refusal> {

@@ -13,6 +13,7 @@ use super::{
     Request,
     admission::Admitted,
     context::Call,
+    flow::Rule,
     ledger::Reservable,
     not_found::NotFound,
     refusal::Refusal,
@@ -21,6 +22,7 @@ use super::{
 };
 use crate::{
     catalog::Offer,
+    flow::Hold,
     json::{Members, Raw, Text},
     store::CallId,
     upstream::{Listing, Outgoing},
@@ -34,6 +36,11 @@ pub(super) trait Method: Sync {
     fn resolve(&self, request: &Request) -> Result<Target, NotFound>;
 
     fn prepare(&self, call: &Call, admitted: Admitted) -> Result<Prepared, Refusal>;
+
+    /// Whether the data-flow rule finds fault with what the request carries.
+    fn judge(&self, call: &Call, rule: Rule<'_>) -> Option<Hold> {
+        rule.judge(|_| call.arguments().clone())
+    }
 
     /// The idempotency key.
     fn key(&self, _: &Call) -> Result<Option<String>, Refusal> {

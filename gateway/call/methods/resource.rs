@@ -8,6 +8,7 @@ use crate::{
         Gateway, Reply, Request,
         admission::Admitted,
         context::Call,
+        flow::{self, Rule},
         links,
         not_found::{NotFound, Sought},
         pipeline,
@@ -17,6 +18,7 @@ use crate::{
     },
     catalog::Offer,
     contract::skill::{has_skill_scheme, is_within},
+    flow::Hold,
     json::{Members, ObjectWriter, Raw, Text},
     model::ItemKind,
     upstream::{Listing, Outgoing, Subscription},
@@ -73,6 +75,10 @@ impl Method for Read {
         target(request)
     }
 
+    fn judge(&self, call: &Call, rule: Rule<'_>) -> Option<Hold> {
+        judge_uri(call, rule)
+    }
+
     fn prepare(&self, call: &Call, admitted: Admitted) -> Result<Prepared, Refusal> {
         Ok(Prepared::send(call, admitted, Members::default().with("uri", Text::string(&vendors_uri(call)?))))
     }
@@ -119,6 +125,14 @@ impl Method for ReadLinked {
         Ok(Target::new(offer.ok_or_else(|| NotFound::new(Sought::Resource, &uri))?, uri_argument(request)))
     }
 
+    fn judge(&self, call: &Call, rule: Rule<'_>) -> Option<Hold> {
+        let uri = call.request().params.text_of("uri").unwrap_or_default();
+        match call.offer().id().kind {
+            ItemKind::Resource => rule.judge(|labels| flow::of_uri(call.offer(), &uri, labels)),
+            _ => rule.judge_link(&uri),
+        }
+    }
+
     fn prepare(&self, call: &Call, admitted: Admitted) -> Result<Prepared, Refusal> {
         Ok(Prepared::send(call, admitted, Members::of(call.arguments())))
     }
@@ -142,6 +156,10 @@ impl Method for Subscribe {
         target(request)
     }
 
+    fn judge(&self, call: &Call, rule: Rule<'_>) -> Option<Hold> {
+        judge_uri(call, rule)
+    }
+
     fn prepare(&self, call: &Call, _: Admitted) -> Result<Prepared, Refusal> {
         Ok(Prepared::Direct(Action::Subscribe(vendors_uri(call)?)))
     }
@@ -150,6 +168,11 @@ impl Method for Subscribe {
 fn target(request: &Request) -> Result<Target, NotFound> {
     let (offer, _) = find(request)?;
     Ok(Target::new(offer, uri_argument(request)))
+}
+
+/// A URI that is not found is refused next.
+fn judge_uri(call: &Call, rule: Rule<'_>) -> Option<Hold> {
+    rule.judge(|labels| flow::of_uri(call.offer(), &vendors_uri(call).unwrap_or_default(), labels))
 }
 
 fn vendors_uri(call: &Call) -> Result<String, Refusal> {

@@ -8,6 +8,7 @@ use crate::{
         Gateway, Reply, Request,
         admission::Admitted,
         context::Call,
+        flow::{self, Rule},
         ledger::Reservable,
         not_found::{NotFound, Sought},
         pipeline,
@@ -18,6 +19,7 @@ use crate::{
     catalog::{ListKind, OwnName},
     config::Stage,
     contract::{HeaderParam, REPEAT_ARGUMENT, ToolRules},
+    flow::Hold,
     json::{Members, Raw, Text},
     wire::{
         RpcError, headers,
@@ -83,6 +85,11 @@ impl Method for CallTool {
         }
     }
 
+    /// Its arguments are judged once they are repaired.
+    fn judge(&self, _: &Call, _: Rule<'_>) -> Option<Hold> {
+        None
+    }
+
     fn prepare(&self, call: &Call, admitted: Admitted) -> Result<Prepared, Refusal> {
         let rules = rules(call)?;
         let arguments = rules.validate(call.arguments(), call.principal(), call.key());
@@ -92,17 +99,22 @@ impl Method for CallTool {
             Some((headers::param_name(&param.header)?, headers::encode(&text)))
         };
         let mirrored = rules.header_params().iter().filter_map(mirror).collect();
+        let is_held_by_flow = flow::holds(call, &arguments);
         Ok(match Message::tool_call(call, admitted, &arguments, mirrored) {
             // A scanner may yet hold it.
             Message::Repeatable(message)
-                if !call.offer().item().needs_approval(&arguments)
+                if !is_held_by_flow
+                    && !call.offer().item().needs_approval(&arguments)
                     && !call.is_inspected(Stage::Arguments) =>
             {
                 Prepared::Direct(Action::Send(message))
             }
-            message => {
-                Prepared::Reservable(Box::new(Reservable { message, arguments, is_held_by_scanner: false }))
-            }
+            message => Prepared::Reservable(Box::new(Reservable {
+                message,
+                arguments,
+                is_held_by_scanner: false,
+                is_held_by_flow,
+            })),
         })
     }
 

@@ -6,6 +6,7 @@
 mod admin;
 mod console;
 mod field;
+mod flow;
 mod identity;
 mod inspect;
 mod policies;

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     hash::Hash,
+    sync::Arc,
 };
 
 use semver::VersionReq;
@@ -11,6 +12,7 @@ use toml_edit::Value;
 use super::{
     Names,
     field::Field,
+    flow,
     identity::one_or_more,
     source::Source,
     table::Table,
@@ -26,6 +28,7 @@ pub(super) fn read<'a>(sources: &'a [Source<'a>], upstreams: &Names<'_>, issuers
     let mut policies = Policies::default();
     let (mut teams, mut rules, mut callers) = (Defined::new(), Defined::new(), Defined::new());
     let (mut keys, mut toolsets, mut groups) = (Defined::new(), Defined::new(), Defined::new());
+    let mut flows = Defined::new();
     for source in sources {
         Table::read(source, source.root(), |table| {
             table.refuse(&["upstreams", "anonymous"], "is a setting", "move it to pinwall.toml");
@@ -46,6 +49,9 @@ pub(super) fn read<'a>(sources: &'a [Source<'a>], upstreams: &Names<'_>, issuers
                 let name = values::name(field, field.name()).and_then(|name| groups.once(name, field));
                 let entry = field.table(|table| group(field, table, issuers)).flatten();
                 policies.groups.extend(name.zip(entry));
+            }
+            if let Some(field) = table.field("flow") {
+                policies.flow = flows.once((), field).and(field.table(flow::read)).map(Arc::new);
             }
             for field in table.entries("toolsets") {
                 let name = toolset_name(field).and_then(|name| toolsets.once(name, field));
@@ -128,6 +134,10 @@ fn rule(table: &mut Table<'_>) -> Rule {
         repeat_window: table.field("repeat_window").and_then(duration_or_zero),
         unknown_window: table.get("unknown_window"),
         repeats: table.get("repeats"),
+        untrusted: table.get("untrusted"),
+        sends_to: table.get("sends_to"),
+        trusted: table.get("trusted"),
+        destructive: table.get("destructive"),
         results: table.get("results").unwrap_or_default(),
     }
 }
@@ -175,6 +185,7 @@ fn caller<'a>(
         issuer: table.field("issuer").and_then(|field| issuer(field, issuers)),
         any_scopes: scopes.is_none(),
         bounds_clearance: clearance.is_some(),
+        interactive: table.get("interactive").unwrap_or(false),
         grants: Grants {
             tenant: table.get("tenant"),
             scopes: scopes.and_then(Field::read).unwrap_or_default(),

@@ -39,3 +39,6 @@ ALTER TABLE calls ADD COLUMN person TEXT;
 ALTER TABLE calls ADD COLUMN group_names TEXT;
 ALTER TABLE approvals ADD COLUMN person TEXT;
 ALTER TABLE approvals ADD COLUMN group_names TEXT;
+
+-- For a call that the data-flow rule holds: what is at issue, as JSON, encrypted like the arguments.
+ALTER TABLE approvals ADD COLUMN flow BLOB;

@@ -109,6 +109,7 @@ impl Ask {
                 repeat_window: 10 * MINUTE,
                 unknown_window: 10 * MINUTE,
                 repeats: config::Repeats::All,
+                labels: crate::flow::Labels::default(),
                 results: config::ResultPolicy::default(),
             },
         }
@@ -169,8 +170,11 @@ impl Replica {
     async fn admit(&self, ask: &Ask) -> Result<ReserveResult> {
         let arguments = &text(&ask.arguments);
         let on_open = &|approval| self.opened.lock().push(approval);
-        let need =
-            (ask.access.approval == config::Approval::Always).then_some(ApprovalNeed { arguments, on_open });
+        let need = (ask.access.approval == config::Approval::Always).then_some(ApprovalNeed {
+            arguments,
+            on_open,
+            flow: None,
+        });
         self.ledger().reserve(&ask.intent(), ask.wait, need, record("send")).await
     }
 
