@@ -3,6 +3,7 @@
 mod app;
 mod audit;
 mod auth;
+mod broker;
 mod call;
 mod catalog;
 mod cli;

@@ -56,7 +56,7 @@ fn its_commands_and_their_flags_exist() {
                     words.next().is_some()
                 } else if word.starts_with("--") {
                     help.split([' ', ',', '\n']).any(|listed| listed == word)
-                } else if help.contains("\nCommands:") && word.bytes().all(|byte| byte.is_ascii_lowercase()) {
+                } else if help.contains("\nCommands:") && is_command(word) {
                     let is_listed = help.contains(&format!("\n  {word} "));
                     command.extend(is_listed.then_some(word));
                     is_listed
@@ -71,6 +71,10 @@ fn its_commands_and_their_flags_exist() {
     }
     assert!(unknown.is_empty(), "{unknown:#?}");
     assert!(helps.contains_key("audit verify"), "the examples were not found");
+}
+
+fn is_command(word: &str) -> bool {
+    word.split('-').all(|part| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_lowercase()))
 }
 
 fn pages() -> BTreeMap<PathBuf, String> {

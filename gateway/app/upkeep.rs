@@ -21,6 +21,8 @@ pub(super) async fn start(gateway: &Arc<Gateway>, folder: &Folder) {
     gateway.suspend(suspensions.patterns.clone());
     suspensions.follow(gateway).await;
     Vital("the follower of suspensions").spawn(follow_suspensions(Arc::clone(gateway), suspensions));
+    follow_revocations(gateway).await;
+    Vital("the follower of revocations").spawn(keep_following_revocations(Arc::clone(gateway)));
     Vital("the recorder of unknown names").spawn(record_not_found(Arc::clone(gateway)));
     Vital("the sweep of the ledger").spawn(sweep(Arc::clone(gateway)));
 }
@@ -28,6 +30,19 @@ pub(super) async fn start(gateway: &Arc<Gateway>, folder: &Folder) {
 async fn follow_suspensions(gateway: Arc<Gateway>, mut suspensions: Suspensions) {
     while pause(&gateway, TICK).await {
         suspensions.follow(&gateway).await;
+    }
+}
+
+async fn keep_following_revocations(gateway: Arc<Gateway>) {
+    while pause(&gateway, TICK).await {
+        follow_revocations(&gateway).await;
+    }
+}
+
+async fn follow_revocations(gateway: &Gateway) {
+    let has_broker = gateway.catalog().config.settings.broker.is_some();
+    if has_broker {
+        gateway.broker.follow_revocations().await;
     }
 }
 

@@ -32,12 +32,22 @@ pub struct Claims {
 
 impl Claims {
     pub(super) fn read(token: &Value, issuer: &IssuerSettings) -> Result<Self, Flaw> {
+        let caller = name(first(token, &issuer.claims.caller).ok_or(Flaw::Lacks("caller"))?, "caller")?;
+        Self::read_for(caller, first(token, &issuer.claims.subject), token, issuer)
+    }
+
+    /// The broker knows the caller and the subject by itself.
+    pub(super) fn read_for(
+        caller: String,
+        subject: Option<&Value>,
+        token: &Value,
+        issuer: &IssuerSettings,
+    ) -> Result<Self, Flaw> {
         let names = &issuer.claims;
-        let required = |names, what| name(first(token, names).ok_or(Flaw::Lacks(what))?, what);
         let scopes = names.scopes.iter().filter_map(|name| find(token, name)).flat_map(scopes);
         Ok(Self {
-            caller: required(&names.caller, "caller")?,
-            subject: required(&names.subject, "subject")?,
+            caller,
+            subject: name(subject.ok_or(Flaw::Lacks("subject"))?, "subject")?,
             tenants: first(token, &names.tenant).map_or(Ok(BTreeSet::new()), |it| tenants(it, issuer))?,
             scopes: scopes.map(str::to_owned).collect(),
             groups: Membership::read(token, &names.groups),
@@ -143,7 +153,11 @@ fn respelt_entry<'c>(config: &'c Config, issuer: &str, caller: &str) -> Option<&
     entries.map(|(name, _)| name).find(|name| text::fold(name) == text::fold(caller))
 }
 
-fn first<'a>(token: &'a Value, names: &[String]) -> Option<&'a Value> {
+pub fn gives_claim(token: &Value, names: &[String]) -> bool {
+    first(token, names).is_some()
+}
+
+pub(super) fn first<'a>(token: &'a Value, names: &[String]) -> Option<&'a Value> {
     let is_given = |value: &&Value| !matches!(value, Value::Null) && value.as_str() != Some("");
     names.iter().find_map(|name| find(token, name).filter(is_given))
 }

@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::SystemTime};
 
 use secrecy::SecretString;
+use tokio::sync::SetOnce;
 
-use super::jwks::SigningKey;
 use crate::{
     config::{Caller, Grants, Rate},
     model::{Digest, Principal, RepeatOwner},
@@ -28,11 +28,22 @@ pub(super) enum Proof {
     Token {
         text: SecretString,
         expires: SystemTime,
-        key: Arc<SigningKey>,
+        /// Set once its signing key is withdrawn, or its grant is revoked.
+        withdrawn: Arc<SetOnce<()>>,
+        /// The only toolset at which it holds.
+        toolset: Option<String>,
+        maker: Maker,
     },
     Anonymous,
     /// An operator named the caller on the command line.
     Named,
+}
+
+#[derive(Debug)]
+pub(super) enum Maker {
+    Issuer,
+    /// With the issuer's own token, if an upstream needs it.
+    Broker(Option<SecretString>),
 }
 
 impl Identity {
@@ -47,23 +58,34 @@ impl Identity {
         Self::new(principal, caller.grants.clone(), caller.rate, proof)
     }
 
-    /// The token that the caller presented. It is for an exchange at its issuer, never for an upstream.
+    /// The issuer's token for the caller. It is for an exchange at that issuer, never for an upstream.
     pub fn bearer(&self) -> Option<&SecretString> {
         match &self.proof {
-            Proof::Token { text, .. } => Some(text),
+            Proof::Token { text, maker: Maker::Issuer, .. } => Some(text),
+            Proof::Token { maker: Maker::Broker(token), .. } => token.as_ref(),
             _ => None,
         }
     }
 
-    /// Waits until the token expires or its signing key is withdrawn. Other credentials last until a reload.
+    /// The only toolset at which its credentials hold.
+    pub fn bound_toolset(&self) -> Option<&str> {
+        match &self.proof {
+            Proof::Token { toolset, .. } => toolset.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Waits until the token expires or is withdrawn. Other credentials last until a reload.
     pub async fn lapsed(&self) {
-        let Proof::Token { expires, key, .. } = &self.proof else { return std::future::pending().await };
+        let Proof::Token { expires, withdrawn, .. } = &self.proof else {
+            return std::future::pending().await;
+        };
         let left = expires.duration_since(SystemTime::now()).unwrap_or_default();
-        let _ = tokio::time::timeout(left, key.withdrawn.wait()).await;
+        let _ = tokio::time::timeout(left, withdrawn.wait()).await;
     }
 
     pub fn has_lapsed(&self) -> bool {
-        matches!(&self.proof, Proof::Token { expires, key, .. }
-            if key.withdrawn.initialized() || *expires <= SystemTime::now())
+        matches!(&self.proof, Proof::Token { expires, withdrawn, .. }
+            if withdrawn.initialized() || *expires <= SystemTime::now())
     }
 }

@@ -1,6 +1,6 @@
 //! An issuer's public keys, from a file, an address or its discovery document.
 
-use std::{path::Path, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use http::{Request, StatusCode, header};
 use jsonwebtoken::{
@@ -28,7 +28,7 @@ pub(super) struct SigningKey {
     /// Decided by the key, so that a token cannot choose how it is checked.
     algorithms: Vec<Algorithm>,
     /// Set once the issuer no longer lists it.
-    pub withdrawn: SetOnce<()>,
+    pub withdrawn: Arc<SetOnce<()>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -73,7 +73,7 @@ impl SigningKey {
         let signs = stated.public_key_use.as_ref().is_none_or(|purpose| *purpose == PublicKeyUse::Signature)
             && stated.key_operations.as_ref().is_none_or(|all| all.contains(&KeyOperations::Verify));
         let key = DecodingKey::from_jwk(&jwk).ok().filter(|_| signs && !algorithms.is_empty())?;
-        Some(Self { jwk, key, algorithms, withdrawn: SetOnce::new() })
+        Some(Self { jwk, key, algorithms, withdrawn: Arc::default() })
     }
 
     pub fn answers_to(&self, id: Option<&str>) -> bool {
@@ -130,7 +130,7 @@ fn read_file(path: &Path) -> Result<Vec<SigningKey>, KeyError> {
     read_set(&config::read_json(path)?).ok_or_else(|| KeyError::NotASet(path.display().to_string()))
 }
 
-fn read_set(document: &Value) -> Option<Vec<SigningKey>> {
+pub(super) fn read_set(document: &Value) -> Option<Vec<SigningKey>> {
     Some(document.get("keys")?.as_array()?.iter().filter_map(SigningKey::read).collect())
 }
 

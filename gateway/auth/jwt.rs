@@ -8,13 +8,21 @@ use std::{
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use jsonwebtoken::{Algorithm, AlgorithmFamily};
 
-use super::{jwks::SigningKey, rejection::Flaw};
-use crate::json::Value;
+use super::{
+    claims,
+    jwks::{self, SigningKey},
+    rejection::Flaw,
+};
+use crate::{
+    config::{IssuerSettings, toolset_below},
+    json::Value,
+};
 
 /// Twice the size of a token that lists 200 groups.
 const MAX_TOKEN_BYTES: usize = 32 << 10;
 /// How far an issuer's clock may be ahead. Expiry gets no such grace, since a client can always renew.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
+const MAX_ASSERTION_LIFETIME: Duration = Duration::from_hours(1);
 
 /// Where Cognito, Keycloak, ForgeRock and others say what kind of token it is.
 const KIND_CLAIMS: [&str; 4] = ["token_use", "typ", "tokenName", "token_type"];
@@ -32,6 +40,8 @@ pub(super) struct Verified {
     pub claims: Value,
     pub expires: SystemTime,
     pub key: Arc<SigningKey>,
+    /// The toolset whose address is its audience.
+    pub toolset: Option<String>,
 }
 
 impl<'a> Jwt<'a> {
@@ -47,8 +57,53 @@ impl<'a> Jwt<'a> {
         self.claims.get("iss")?.as_str()
     }
 
+    /// As an access token. A client that signs in at a toolset asks for that toolset's address as the audience.
+    pub fn verify(
+        self,
+        keys: &[Arc<SigningKey>],
+        issuer: &IssuerSettings,
+        public_url: Option<&str>,
+    ) -> Result<Verified, Flaw> {
+        let key = self.check_signature(keys)?;
+        if let Some(sign) = self.other_purpose() {
+            return Err(Flaw::NoAccessToken(sign));
+        }
+        let named = claims::first(&self.claims, &issuer.claims.audience);
+        let named = || named.into_iter().flat_map(one_or_more).filter_map(Value::as_str);
+        let mut toolset = None;
+        if !named().any(|audience| issuer.audiences.iter().any(|ours| ours == audience)) {
+            let is_address = |ours: &&String| ours.ends_with("/mcp") || Some(ours.as_str()) == public_url;
+            let mut addresses = issuer.audiences.iter().filter(is_address);
+            let below = addresses.find_map(|ours| named().find_map(|it| toolset_below(ours, it).flatten()));
+            toolset = Some(below.ok_or(Flaw::Audience)?.to_owned());
+        }
+        Ok(Verified { expires: self.check_times()?, claims: self.claims, key, toolset })
+    }
+
+    /// As an identity assertion grant (ID-JAG) for this authorization server. Returns its claims and its end.
+    pub fn verify_grant(self, keys: &[Arc<SigningKey>], server: &str) -> Result<(Value, SystemTime), Flaw> {
+        let kind = self.header.get("typ").and_then(Value::as_str).unwrap_or_default().to_ascii_lowercase();
+        if kind.trim_start_matches("application/") != "oauth-id-jag+jwt" {
+            return Err(Flaw::NoIdentityAssertion);
+        }
+        let expires = self.check_assertion(keys, &[server])?;
+        self.time("iat")?.ok_or(Flaw::Lacks("`iat`"))?;
+        Ok((self.claims, expires))
+    }
+
+    /// One with a second audience could be brought here by that other server.
+    fn check_assertion(&self, keys: &[Arc<SigningKey>], audiences: &[&str]) -> Result<SystemTime, Flaw> {
+        self.check_signature(keys)?;
+        match self.claims.get("aud").map(one_or_more) {
+            Some([Value::String(only)]) if audiences.contains(&only.trim_end_matches('/')) => {}
+            _ => return Err(Flaw::Mismatch("aud")),
+        }
+        let latest = SystemTime::now() + MAX_ASSERTION_LIFETIME + CLOCK_SKEW;
+        Some(self.check_times()?).filter(|expires| *expires <= latest).ok_or(Flaw::LongLived)
+    }
+
     /// Keys come from the issuer alone: those that a header carries or points to are never looked at.
-    pub fn verify(self, keys: &[Arc<SigningKey>], audiences: &[String]) -> Result<Verified, Flaw> {
+    fn check_signature(&self, keys: &[Arc<SigningKey>]) -> Result<Arc<SigningKey>, Flaw> {
         let key = Arc::clone(self.signer(keys)?);
         if self.header.get("crit").is_some() {
             return Err(Flaw::Condition("crit"));
@@ -57,14 +112,11 @@ impl<'a> Jwt<'a> {
         if self.claims.get("cnf").is_some() {
             return Err(Flaw::Condition("cnf"));
         }
-        if let Some(sign) = self.other_purpose() {
-            return Err(Flaw::NoAccessToken(sign));
-        }
-        let named = self.claims.get("aud").map(|aud| aud.as_array().unwrap_or(std::slice::from_ref(aud)));
-        let is_ours = |audience: &str| audiences.iter().any(|ours| ours == audience);
-        if !named.into_iter().flatten().filter_map(Value::as_str).any(is_ours) {
-            return Err(Flaw::Audience);
-        }
+        Ok(key)
+    }
+
+    /// Returns when it expires.
+    fn check_times(&self) -> Result<SystemTime, Flaw> {
         let (now, expires) = (SystemTime::now(), self.time("exp")?.ok_or(Flaw::Lacks("expiry"))?);
         if expires <= now {
             return Err(Flaw::Expired);
@@ -72,7 +124,7 @@ impl<'a> Jwt<'a> {
         if self.time("nbf")?.is_some_and(|start| start > now + CLOCK_SKEW) {
             return Err(Flaw::Early);
         }
-        Ok(Verified { claims: self.claims, expires, key })
+        Ok(expires)
     }
 
     /// What shows it to be an ID token or the like. Clients keep and pass those around as mere statements
@@ -112,4 +164,22 @@ impl<'a> Jwt<'a> {
         };
         self.claims.get(claim).map(|value| read(value).ok_or(Flaw::Unreadable("`exp` or `nbf`"))).transpose()
     }
+}
+
+/// Checks that a client of the broker holds one of the keys in its key set (`private_key_jwt`).
+pub fn verify_client_assertion(
+    text: &str,
+    key_set: &Value,
+    client_id: &str,
+    audiences: &[&str],
+) -> Result<(), Flaw> {
+    let jwt = Jwt::parse(text).ok_or(Flaw::Unreadable("form"))?;
+    let keys = Vec::from_iter(jwks::read_set(key_set).into_iter().flatten().map(Arc::new));
+    jwt.check_assertion(&keys, audiences)?;
+    let is_foreign = |claim: &&str| jwt.claims.get(claim).and_then(Value::as_str) != Some(client_id);
+    ["iss", "sub"].into_iter().find(is_foreign).map_or(Ok(()), |claim| Err(Flaw::Mismatch(claim)))
+}
+
+fn one_or_more(value: &Value) -> &[Value] {
+    value.as_array().unwrap_or(std::slice::from_ref(value))
 }

@@ -1,6 +1,6 @@
 //! Every credential that one configuration accepts: API keys, tokens, and none at all.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use foldhash::HashMap;
@@ -8,12 +8,13 @@ use http::{HeaderMap, header::AUTHORIZATION};
 use secrecy::ExposeSecret;
 
 use super::{
+    brokered::BrokerTokens,
     claims::Claims,
     identity::{Identity, Proof},
     rejection::{Flaw, Rejection},
     tokens::Tokens,
 };
-use crate::{config::Config, wire::headers};
+use crate::{config::Config, json::Value, wire::headers};
 
 pub struct Keyring {
     config: Arc<Config>,
@@ -57,6 +58,16 @@ impl Keyring {
         self.tokens.fetch_due_keys();
     }
 
+    /// From now on it takes the broker's tokens, and so does every keyring that replaces it.
+    pub fn attach_broker(&self, broker: Arc<dyn BrokerTokens>) {
+        self.tokens.broker.get_or_init(|| broker);
+    }
+
+    /// The claims and the end of an identity assertion grant (ID-JAG) from the broker's issuer.
+    pub async fn verify_grant(&self, assertion: &str) -> Result<(Value, SystemTime), Flaw> {
+        self.tokens.verify_grant(assertion).await
+    }
+
     /// For `--caller`: whoever runs commands in the folder is an operator.
     pub fn named(&self, caller: &str) -> Option<Arc<Identity>> {
         identify(&self.config, caller, Proof::Named)
@@ -83,7 +94,7 @@ impl Keyring {
         renewed.filter(|renewed| renewed.principal.id() == identity.principal.id())
     }
 
-    fn holder(&self, bearer: &str) -> Result<Arc<Identity>, Rejection> {
+    pub fn holder(&self, bearer: &str) -> Result<Arc<Identity>, Rejection> {
         let hash = *digest(&SHA256, bearer.as_bytes()).as_ref().first_chunk().ok_or(Rejection::Malformed)?;
         self.keys.get(&hash).cloned().map_or_else(|| self.tokens.identify(bearer, hash), Ok)
     }

@@ -1,6 +1,7 @@
 //! Who is calling.
 
 mod api_key;
+mod brokered;
 mod claims;
 mod identity;
 mod jwks;
@@ -12,9 +13,11 @@ mod rejection;
 mod tokens;
 
 pub use api_key::ApiKey;
-pub use claims::{Claims, PersonClaims};
+pub use brokered::{BROKER_TOKEN_PREFIX, BrokerToken, BrokerTokens, Delegation};
+pub use claims::{Claims, PersonClaims, gives_claim};
 pub use identity::Identity;
 pub use jwks::{KeyError, check_key_files, count_keys};
+pub use jwt::verify_client_assertion;
 pub use keyring::Keyring;
 pub use membership::Membership;
 pub use rejection::{Flaw, Rejection};

@@ -12,6 +12,10 @@ pub enum Rejection {
     UnknownIssuer,
     #[error("a token of `{issuer}`: {flaw}")]
     Token { issuer: String, flaw: Flaw },
+    #[error("a token of the broker: {0}")]
+    BrokerToken(Flaw),
+    #[error("a token that is for the toolset `{0}` alone")]
+    OtherResource(String),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -30,6 +34,20 @@ pub enum Flaw {
     Audience,
     #[error("it has expired")]
     Expired,
+    #[error("it has expired, or is not from this installation")]
+    Unrecognized,
+    #[error("its grant has been revoked")]
+    Revoked,
+    #[error("the store has not been read since the start, so it may have been revoked")]
+    RevocationsUnknown,
+    #[error("its client is not one that [auth.broker] allows")]
+    ClientNotAllowed,
+    #[error("its `typ` is not `oauth-id-jag+jwt`")]
+    NoIdentityAssertion,
+    #[error("its `{0}` is not what this request needs")]
+    Mismatch(&'static str),
+    #[error("it is valid for more than an hour")]
+    LongLived,
     #[error("it is not valid yet")]
     Early,
     #[error("it gives no {0}")]

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     audit::Audit,
+    broker::Broker,
     catalog::Catalog,
     config::Limits,
     credentials::Vault,
@@ -40,6 +41,7 @@ pub struct Gateway {
     pub store: Store,
     pub notifier: Notifier,
     pub vault: Vault,
+    pub broker: Broker,
     /// Work that outlives its request, and that shutdown waits for.
     pub tasks: TaskTracker,
     /// Ends long streams, and the wait for late results.
@@ -70,6 +72,7 @@ impl Gateway {
     ) -> Self {
         Self {
             limits: catalog.config.settings.limits,
+            broker: Broker::new(&store, &audit, &vault, &catalog.keyring),
             // Each may hold a connection to its upstream.
             subscriptions: Limiter::new(
                 catalog.config.settings.limits.subscriptions.min(net::max_descriptors() / 8),
@@ -135,6 +138,7 @@ impl Gateway {
     /// Forgets what has expired.
     pub fn tidy(&self) {
         self.rates.tidy();
+        self.broker.tidy();
         self.parked.expire();
         self.shared_results.tidy();
     }

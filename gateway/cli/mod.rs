@@ -30,6 +30,7 @@ mod review;
 mod schema;
 mod serve;
 mod servers;
+mod sign_out;
 mod suspend;
 mod tools;
 
@@ -123,6 +124,8 @@ enum Command {
     Calls(calls::Args),
     /// Print a link that signs you in to the web console, or end sessions
     Console(console::Args),
+    /// Revoke what the broker has granted to clients, on every replica
+    SignOut(sign_out::Args),
     /// Verify and search the audit log
     Audit(audit::Args),
     /// Show what each view costs, and which tools are unused, orphaned or always called together
@@ -174,6 +177,7 @@ fn run(cli: Cli) -> Outcome {
         Command::Approvals(args) => approvals::run(args, folder),
         Command::Calls(args) => calls::run(args, folder),
         Command::Console(args) => console::run(args, folder),
+        Command::SignOut(args) => sign_out::run(args, folder),
         Command::Audit(args) => audit::run(args, folder),
         Command::Report(args) => report::run(args, folder),
         Command::Servers(args) => servers::run(args, folder),

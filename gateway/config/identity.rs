@@ -16,7 +16,7 @@ use crate::model::is_loopback;
 pub struct IssuerSettings {
     /// Exactly as tokens spell it in `iss`.
     pub issuer: String,
-    /// A token must name one of them. Never empty.
+    /// A token must name one of them. With none, only the broker's tokens speak for this issuer.
     pub audiences: Vec<String>,
     pub keys: KeySource,
     /// How often keys are fetched.
@@ -45,6 +45,7 @@ pub enum KeySource {
 /// counts.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ClaimNames {
+    pub audience: Vec<String>,
     pub caller: Vec<String>,
     pub subject: Vec<String>,
     pub tenant: Vec<String>,

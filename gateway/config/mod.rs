@@ -2,6 +2,7 @@
 
 mod access;
 mod admin;
+mod broker;
 mod console;
 pub mod edit;
 mod files;
@@ -26,6 +27,7 @@ mod template;
 mod vendor;
 
 pub use admin::*;
+pub use broker::*;
 pub use console::*;
 pub use files::{
     FileError, create_once, decode, read_bytes, read_json, read_text, unix_lines, write_atomically,

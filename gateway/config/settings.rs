@@ -22,6 +22,7 @@ pub struct Settings {
     pub admin: Option<super::AdminSettings>,
     /// By the name of their `[auth.jwt]` table.
     pub issuers: BTreeMap<String, IssuerSettings>,
+    pub broker: Option<super::BrokerSettings>,
     pub store: StoreSettings,
     pub audit: AuditSettings,
     pub notify: Option<NotifySettings>,

@@ -3,6 +3,7 @@
 //! Every page is a plain function of a [`Visit`], which only a signed-in [`Person`](person::Person) can
 //! make. It runs on a thread of its own, so that it may block and calls never wait for it.
 
+mod cookies;
 mod decide;
 mod log;
 mod pages;
@@ -22,11 +23,12 @@ use std::{
 };
 
 use arc_swap::ArcSwap;
+pub use cookies::Cookies;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use request::BrowserRequest;
-pub use response::Inert;
 use response::{Answer, ErrorPage, Reply};
+pub use response::{ICON, Inert, STYLE};
 use session::ConsoleSession;
 pub use session::{LINK_LIFETIME, make_link};
 use thread_pool::ThreadPool;

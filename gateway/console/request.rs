@@ -2,16 +2,15 @@
 
 use std::{collections::BTreeMap, fmt::Display, net::IpAddr, str::FromStr, sync::Arc, time::Duration};
 
-use cookie::{Cookie, SameSite};
 use http::{
-    HeaderMap, HeaderValue, Method, Request, StatusCode, Uri,
-    header::{COOKIE, HOST, ORIGIN, SET_COOKIE},
+    HeaderMap, Method, Request, StatusCode, Uri,
+    header::{HOST, ORIGIN},
 };
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use url::{Url, form_urlencoded};
 
-use super::{ErrorPage, Reply};
+use super::{Cookies, ErrorPage, Reply};
 use crate::{
     catalog::Catalog,
     config::{Settings, is_tamper_proof},
@@ -93,29 +92,11 @@ impl BrowserRequest {
     }
 
     pub fn cookie(&self, purpose: &str) -> Option<String> {
-        let name = self.cookie_name(purpose);
-        let headers = self.headers.get_all(COOKIE).iter().filter_map(|header| header.to_str().ok());
-        let found = headers.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == name);
-        found.map(|cookie| cookie.value().to_owned())
+        Cookies(&self.base).get(&self.headers, purpose)
     }
 
-    /// `Lax`, so that a link in a chat message opens signed in.
     pub fn set_cookie(&self, reply: &mut Reply, purpose: &str, value: &str, age: Duration) {
-        let cookie = Cookie::build((self.cookie_name(purpose), value))
-            .path("/")
-            .max_age(age.try_into().unwrap_or_default())
-            .http_only(true)
-            .same_site(SameSite::Lax)
-            .secure(self.base.scheme() == "https");
-        if let Ok(header) = HeaderValue::try_from(cookie.to_string()) {
-            reply.headers_mut().append(SET_COOKIE, header);
-        }
-    }
-
-    /// The prefix keeps a neighbouring host from planting one, and the port keeps installations apart.
-    fn cookie_name(&self, purpose: &str) -> String {
-        let prefix = if self.base.scheme() == "https" { "__Host-" } else { "" };
-        format!("{prefix}pinwall-{purpose}-{}", self.base.port_or_known_default().unwrap_or_default())
+        Cookies(&self.base).set(reply.headers_mut(), purpose, value, age);
     }
 }
 

@@ -19,6 +19,9 @@ use crate::{audit, model::text, store::StoreError};
 pub type Reply = Response<UnsyncBoxBody<Bytes, io::Error>>;
 pub type Answer = Result<Reply, ErrorPage>;
 
+pub const STYLE: &str = include_str!("assets/console.css");
+pub const ICON: &str = include_str!("assets/icon.svg");
+
 const GUARDS: [(&str, &str); 6] = [
     (
         "content-security-policy",
@@ -91,9 +94,9 @@ pub fn unfinished(mut reply: Reply) -> Reply {
 
 pub fn asset(path: &str) -> Option<Reply> {
     let (media_type, content) = match path {
-        "/console.css" => ("text/css; charset=utf-8", include_str!("assets/console.css")),
+        "/console.css" => ("text/css; charset=utf-8", STYLE),
         "/console.js" => ("text/javascript; charset=utf-8", include_str!("assets/console.js")),
-        "/icon.svg" => ("image/svg+xml", include_str!("assets/icon.svg")),
+        "/icon.svg" => ("image/svg+xml", ICON),
         _ => return None,
     };
     let mut reply = respond(StatusCode::OK, media_type, content.into());

@@ -28,6 +28,17 @@ pub(super) struct Agent {
     pub steered_by: Option<Url>,
 }
 
+/// Gets a client's document. If a stranger chose its address, `gateway` keeps the request out of the gateway's
+/// own network.
+pub async fn fetch_document(url: &Url, gateway: Option<&Url>) -> io::Result<HttpResponse> {
+    if gateway.is_some_and(|gateway| gateway.origin() == url.origin()) {
+        return Err(io::Error::other("it is on the gateway itself"));
+    }
+    let request = http::Request::get(url.as_str()).header(ACCEPT, "application/json").body(Vec::new());
+    let agent = Agent { steered_by: gateway.cloned(), ..Agent::default() };
+    agent.exchange(url, request.map_err(io::Error::other)?).await
+}
+
 impl Agent {
     pub async fn send(&self, request: HttpRequest) -> io::Result<HttpResponse> {
         let url = Url::parse(&request.uri().to_string()).map_err(io::Error::other)?;

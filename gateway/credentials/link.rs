@@ -6,16 +6,14 @@
 
 use std::time::Duration;
 
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use jiff::Timestamp;
 use oauth2::CsrfToken;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{Authorization, Vault, Vendor, authorization::parameter, sign_in::Provider};
 use crate::{
     config::{Grant, Settings},
-    model::{Digest, Principal},
+    model::Principal,
     store::Decider,
     upstream::Cause,
 };
@@ -92,23 +90,8 @@ impl Vault {
             Ticket { upstream: upstream.to_owned(), person: principal.clone(), scopes: scopes.to_vec() };
         ticket.parties(self, settings)?;
         let mut link = settings.public_url.as_ref()?.join(START).ok()?;
-        link.query_pairs_mut().append_pair("ticket", &self.wrap(START, &ticket).ok()?);
+        link.query_pairs_mut().append_pair("ticket", &self.wrap(START, LIFETIME, &ticket).ok()?);
         Some(link)
-    }
-
-    /// What is sealed for one path opens at no other.
-    fn wrap(&self, path: &str, contents: &impl Serialize) -> Result<String, Cause> {
-        let sealed = self
-            .cipher()?
-            .seal(Digest::of(path.as_bytes()), &(Timestamp::now() + LIFETIME, contents))
-            .map_err(Cause::new)?;
-        Ok(URL_SAFE_NO_PAD.encode(sealed))
-    }
-
-    fn unwrap<T: DeserializeOwned>(&self, path: &str, text: &str) -> Option<T> {
-        let sealed = URL_SAFE_NO_PAD.decode(text).ok()?;
-        let (expiry, contents) = self.cipher().ok()?.open(Digest::of(path.as_bytes()), &sealed).ok()?;
-        (Timestamp::now() < expiry).then_some(contents)
     }
 }
 
@@ -155,7 +138,7 @@ impl Visit<'_> {
     }
 
     fn send_off(&mut self, back: &str, pending_login: &PendingLogin) -> Result<(), Cause> {
-        self.set_cookie(back, &self.vault.wrap(back, pending_login)?, LIFETIME);
+        self.set_cookie(back, &self.vault.wrap(back, LIFETIME, pending_login)?, LIFETIME);
         Ok(())
     }
 

@@ -13,6 +13,7 @@ mod authorization;
 mod client;
 mod discovery;
 mod link;
+mod provider_tokens;
 mod registration;
 mod renewal;
 mod sign_in;
@@ -20,8 +21,10 @@ mod tokens;
 mod vault;
 mod vendor;
 
+pub use agent::fetch_document;
 pub use authorization::Authorization;
 pub use link::{LinkError, Step, Visit};
+pub use provider_tokens::{ProviderError, ProviderTokens};
 pub use registration::client_document;
 pub use sign_in::{Departure, Provider};
 pub use vault::Vault;

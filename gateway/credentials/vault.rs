@@ -3,10 +3,14 @@
 use std::{
     path::Path,
     sync::{Arc, OnceLock},
+    time::Duration,
 };
 
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use bytes::Bytes;
+use jiff::Timestamp;
 use secrecy::ExposeSecret;
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::{discovery::Providers, tokens::Credential};
 use crate::{
@@ -78,8 +82,26 @@ impl Vault {
         self.cipher()?.seal(slot, credential).map_err(Cause::new)
     }
 
+    /// Seals what a browser or a client is to carry. It opens for no other purpose, and only for that long.
+    pub fn wrap(
+        &self,
+        purpose: &str,
+        lifetime: Duration,
+        contents: &impl Serialize,
+    ) -> Result<String, Cause> {
+        let expiry = Timestamp::now().checked_add(lifetime).unwrap_or(Timestamp::MAX);
+        let sealed = self.cipher()?.seal(Digest::of(purpose.as_bytes()), &(expiry, contents));
+        Ok(URL_SAFE_NO_PAD.encode(sealed.map_err(Cause::new)?))
+    }
+
+    pub fn unwrap<T: DeserializeOwned>(&self, purpose: &str, text: &str) -> Option<T> {
+        let sealed = URL_SAFE_NO_PAD.decode(text).ok()?;
+        let (expiry, contents) = self.cipher().ok()?.open(Digest::of(purpose.as_bytes()), &sealed).ok()?;
+        (Timestamp::now() < expiry).then_some(contents)
+    }
+
     /// Reads variables and files afresh, so that a replaced secret is used for the next token.
-    pub(super) fn fill(&self, template: &Template) -> Result<String, Cause> {
+    pub fn fill(&self, template: &Template) -> Result<String, Cause> {
         Ok(template.resolve(self.root()).map_err(Cause::new)?.text.expose_secret().trim().to_owned())
     }
 

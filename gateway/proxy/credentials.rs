@@ -10,12 +10,13 @@ use url::Url;
 use super::{
     Authenticated, HttpError, HttpRequest,
     body::{Body, empty, respond},
+    http::toolset_at,
     public::is_preflight,
 };
 use crate::{
     auth::{Identity, Rejection},
     call::Gateway,
-    config::Settings,
+    config::{Settings, toolset_below},
     json::{Rope, Value},
     telemetry,
     wire::headers,
@@ -57,13 +58,19 @@ pub(super) async fn lapse(gateway: &Gateway, identity: &Identity) {
     }
 }
 
-/// The RFC 9728 document, if that is what is asked for. Every path below its own gives the same one, so
-/// that none tells what exists.
+/// The RFC 9728 document, if that is what is asked for. A toolset's goes by the form of its name alone, so that
+/// none tells what exists.
 pub(super) fn metadata(gateway: &Gateway, head: &Parts) -> Option<Result<Response<Body>, HttpError>> {
-    head.uri.path().strip_prefix(METADATA_PATH).filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+    let path = head
+        .uri
+        .path()
+        .strip_prefix(METADATA_PATH)
+        .filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
     let catalog = gateway.catalog();
     let settings = &catalog.config.settings;
     let resource = resource(settings, &head.headers)?;
+    let toolset = toolset_below(resource.path(), path).flatten();
+    let resource = of_toolset(resource, toolset);
     Some(match head.method {
         Method::GET | Method::HEAD => {
             let mut document = Rope::new();
@@ -76,13 +83,19 @@ pub(super) fn metadata(gateway: &Gateway, head: &Parts) -> Option<Result<Respons
     })
 }
 
+/// Clients sign in at the first server, and ask it for all the scopes.
 fn describe(settings: &Settings, resource: &Url) -> Value {
-    let issuers = || settings.issuers.values();
-    let scopes: Vec<Value> =
-        issuers().flat_map(|it| &it.advertised_scopes).map(|it| it.as_str().into()).collect();
+    let (servers, scopes): (Vec<Value>, Vec<Value>) = match &settings.broker {
+        Some(broker) => (vec![broker.identifier().into()], Vec::new()),
+        None => {
+            let scopes = settings.issuers.values().take(1).flat_map(|it| &it.advertised_scopes);
+            let servers = settings.issuers.values().map(|it| it.issuer.as_str().into());
+            (servers.collect(), scopes.map(|it| it.as_str().into()).collect())
+        }
+    };
     let members = [
         ("resource", resource.as_str().into()),
-        ("authorization_servers", Value::Array(issuers().map(|it| it.issuer.as_str().into()).collect())),
+        ("authorization_servers", Value::Array(servers)),
         ("bearer_methods_supported", Value::Array(vec!["header".into()])),
     ];
     let scopes = (!scopes.is_empty()).then_some(("scopes_supported", Value::Array(scopes)));
@@ -97,6 +110,7 @@ pub(super) fn challenge(request: &HttpRequest, rejection: &Rejection) -> HttpErr
         return HttpError::new(StatusCode::UNAUTHORIZED, "Send a valid key as `Authorization: Bearer KEY`")
             .with(WWW_AUTHENTICATE, plain);
     };
+    let resource = of_toolset(resource, toolset_at(request.head.uri.path()).ok().flatten());
     let (origin, path) = (resource.origin().ascii_serialization(), resource.path().trim_end_matches('/'));
     let error = if *rejection == Rejection::Missing { "" } else { ", error=\"invalid_token\"" };
     let pointer = format!("Bearer resource_metadata=\"{origin}{METADATA_PATH}{path}\"{error}");
@@ -105,6 +119,13 @@ pub(super) fn challenge(request: &HttpRequest, rejection: &Rejection) -> HttpErr
         "Sign in, or send a valid token or key as `Authorization: Bearer …`",
     )
     .with(WWW_AUTHENTICATE, pointer.parse().unwrap_or(plain))
+}
+
+fn of_toolset(mut resource: Url, toolset: Option<&str>) -> Url {
+    if let Some(name) = toolset {
+        resource.set_path(&format!("{}/{name}", resource.path().trim_end_matches('/')));
+    }
+    resource
 }
 
 /// The gateway's address as this client knows it. `None` if there is no issuer to sign in with.

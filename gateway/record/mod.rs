@@ -31,6 +31,8 @@ words! {
         Reload = "reload",
         Decision = "decision",
         Unauthenticated = "unauthenticated",
+        /// The broker gave, refreshed, refused or revoked a person's grant to a client.
+        SignIn = "sign_in",
         /// Requests were turned away because the log could not be written.
         Outage = "outage",
         /// Old records were deleted.

@@ -32,7 +32,22 @@ pub fn token_problems(config: &Config) -> Vec<Problem> {
             }
         }
     }
+    problems.extend(broker_problems(config));
     problems
+}
+
+/// Entries whose bounds the broker's clients would not get.
+fn broker_problems(config: &Config) -> Vec<Problem> {
+    let Some(broker) = &config.settings.broker else { return Vec::new() };
+    let is_foreign = |entry: &Caller| entry.issuer.as_ref() != Some(&broker.issuer);
+    let strays =
+        broker.clients.keys().filter(|name| config.policies.callers.get(*name).is_some_and(is_foreign));
+    let warn = |name| {
+        let message = "the broker's client of that name does not get this entry, which is not its issuer's";
+        let help = format!("add `issuer = \"{}\"` to the entry, or rename one of them", broker.issuer);
+        Problem::warning("unmapped-client", format!("caller {name}"), message, help)
+    };
+    strays.map(warn).collect()
 }
 
 /// A vendor is sent the subject without its issuer, so within a tenant only one issuer may supply it.

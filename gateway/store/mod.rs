@@ -8,6 +8,7 @@
 mod approvals;
 mod audit;
 mod backend;
+mod broker_grants;
 mod calls;
 mod cipher;
 mod console_tokens;
@@ -40,6 +41,7 @@ mod tests;
 use std::sync::Arc;
 
 use backend::{Connect, Location};
+pub use broker_grants::{BrokerGrant, GrantHolders, REVOCATION_MEMORY, Spending};
 pub use calls::{Call, CallState, Resolution, ResolutionError};
 pub use cipher::{Cipher, Unreadable};
 pub use console_tokens::{ConsoleToken, ConsoleTokenKind};

@@ -35,6 +35,10 @@ pub struct State {
     pub fault: Option<(String, Value)>,
     /// Patches the claims of ID tokens.
     pub id_patch: Value,
+    /// Patches each answer that has tokens.
+    pub tokens_patch: Value,
+    /// The status and body at `/userinfo`, which the metadata names only by a patch.
+    pub user_info: (u16, Value),
     pub metadata_patch: Value,
     /// Patches the answer to a registration.
     pub registration_patch: Value,
@@ -57,6 +61,8 @@ impl Provider for Authority {
             grants: BTreeMap::new(),
             fault: None,
             id_patch: json!({}),
+            tokens_patch: json!({}),
+            user_info: (401, json!({})),
             metadata_patch: json!({}),
             registration_patch: json!({}),
             assertion_audience: None,
@@ -101,6 +107,7 @@ fn serve(state: &Mutex<State>, mut socket: &TcpStream) {
                 serde_json::to_value(Jwk::from_encoding_key(&state.key, Algorithm::ES256).unwrap()).unwrap();
             ("200 OK".into(), json!({"keys": [key]}))
         }
+        "/userinfo" => (format!("{} -", state.user_info.0), state.user_info.1.clone()),
         "/register" => (
             "201 Created".into(),
             patched(json!({"client_id": "registered"}), state.registration_patch.clone()),
@@ -186,7 +193,8 @@ impl State {
         // Only the tokens under test are short-lived.
         let seconds = if client == "ide" { 3600 } else { self.seconds };
         let answer = json!({"access_token": sign(seconds, access), "id_token": sign(60, id), "token_type": "Bearer", "expires_in": seconds});
-        Some(patched(answer, json!({"refresh_token": refreshable.then(|| self.remember(agreed))})))
+        let answer = patched(answer, json!({"refresh_token": refreshable.then(|| self.remember(agreed))}));
+        Some(patched(answer, self.tokens_patch.clone()))
     }
 
     fn remember(&mut self, agreed: Fields) -> String {

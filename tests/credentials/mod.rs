@@ -12,7 +12,7 @@ mod vendors;
 
 pub use authority::Authority;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-pub use browser::{Browser, Page};
+pub use browser::{Browser, IDE_CALLBACK, Page, fields};
 pub use grants::Provider;
 
 use crate::support::*;

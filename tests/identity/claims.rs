@@ -1,45 +1,6 @@
-//! From claims to views: the manual's recipes, tenants, and callers' entries.
+//! From claims to views: tenants, and callers' entries.
 
 use super::*;
-
-/// Each recipe is taken from the manual as it stands, with its keys from a file.
-#[test]
-fn the_manuals_recipes_fit_each_providers_tokens() {
-    let site = Site::new();
-    site.bank(Transport::Http, MODERN, &["balance", "transfer"]);
-    let key = Key::new("RS256", "first");
-    site.write("keys.json", Key::set(&[&key]).to_string());
-    let blocks =
-        include_str!("../../docs/identity.md").split("```toml\n").filter_map(|it| it.split("```").next());
-    let tables: Vec<Value> = blocks.filter_map(|block| toml_edit::de::from_str(block).ok()).collect();
-    let shapes = json!({
-        "entra": {"azp": "desk", "oid": "ana", "sub": "pairwise", "tid": "DIRECTORY_ID", "scp": WRITE_SCOPE,
-            "roles": [READ_SCOPE], "ver": "2.0"},
-        "okta": {"cid": "desk", "uid": "ana", "sub": "ana@example.com", "scp": ["openid", READ_SCOPE]},
-        "auth0": {"azp": "desk", "sub": "ana", "org_id": "org_RETAIL", "scope": "openid profile",
-            "permissions": [READ_SCOPE]},
-        "keycloak": {"azp": "desk", "sub": "ana", "scope": "profile", "organization": {"retail": {"id": "7"}},
-            "realm_access": {"roles": ["offline_access"]},
-            "resource_access": {"pinwall": {"roles": [READ_SCOPE]}, "other": {"roles": [WRITE_SCOPE]}}},
-    });
-    let token = |(name, shape): (&String, &Value)| {
-        let table = tables.iter().find_map(|table| table["auth"]["jwt"].get(name)).unwrap();
-        site.configure(
-            json!({"auth": {"jwt": {name: patched(table.clone(), json!({"jwks": "keys.json"}))}}}),
-        );
-        let registered = json!({"iss": table["issuer"], "aud": table["audience"], "exp": now() + 600});
-        key.sign(json!({}), &patched(registered, shape.clone()).to_string())
-    };
-    let tokens: Vec<_> = shapes.as_object().unwrap().iter().map(token).collect();
-
-    let gateway = site.serve();
-    for token in &tokens {
-        assert_eq!(tools(&gateway, token), ["bank_balance"]);
-        holder(&gateway, token).call("bank_balance", json!({})).ran();
-    }
-    let calls = audited(&site, &gateway, "call", &["issuer", "caller", "subject", "tenant"]);
-    assert_eq!(calls, ["entra", "okta", "auth0", "keycloak"].map(|name| format!("{name} desk ana retail")));
-}
 
 #[test]
 fn a_tenant_is_mapped_bounded_or_supplied() {

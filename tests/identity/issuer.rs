@@ -174,7 +174,12 @@ impl Provider {
     }
 
     pub fn fetches(&self) -> usize {
-        self.state.lock().asked.iter().filter(|path| *path == "/keys").count()
+        self.count("/keys")
+    }
+
+    /// Requests whose path begins so.
+    pub fn count(&self, start: &str) -> usize {
+        self.state.lock().asked.iter().filter(|path| path.starts_with(start)).count()
     }
 }
 

@@ -2,7 +2,7 @@
 
 mod claims;
 mod commands;
-mod issuer;
+pub mod issuer;
 mod keys;
 mod people;
 mod principals;

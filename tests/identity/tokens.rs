@@ -110,7 +110,7 @@ fn the_challenge_leads_to_metadata_that_names_the_issuers() {
     assert_eq!(challenge(), format!("Bearer resource_metadata=\"http://{}{METADATA}/mcp\"", gateway.address));
     let expected = json!({"resource": gateway.url(), "authorization_servers": [corp.url],
         "bearer_methods_supported": ["header"]});
-    for path in ["", "/mcp", "/mcp/any-toolset"] {
+    for path in ["", "/mcp", "/mcp/no/toolset"] {
         assert_eq!(*get(&format!("{METADATA}{path}")).response(), expected);
     }
 
@@ -136,4 +136,57 @@ fn too_few_scopes_hide_a_tool_and_bring_no_challenge() {
         .map(|name| reader.prepare_call(name, json!({})).id(1).send().observed());
     hidden.failed(200, -32602);
     assert_eq!(hidden, unknown);
+}
+
+#[test]
+fn a_toolset_is_a_resource_of_its_own_whose_tokens_work_nowhere_else() {
+    let (site, _bank, corp) = bank(&["balance"]);
+    site.policy(json!({"toolsets": {"desk": {"tools": ["bank/*"]}, "other": {"tools": ["bank/*"]}}}));
+    let gateway = site.serve();
+    let nobody = Client::new(gateway.address, None, MODERN);
+    for toolset in ["desk", "nothing"] {
+        let path = format!("{METADATA}/mcp/{toolset}");
+        let challenge = nobody.prepare("tools/list", json!({})).path(&format!("/mcp/{toolset}")).send();
+        assert_contains(challenge.header("www-authenticate").unwrap(), &format!("{path}\""));
+        let document = nobody.post(json!({})).method("GET").path(&path).body("").send();
+        assert_eq!(document.response()["resource"], format!("{}/{toolset}", gateway.url()));
+    }
+    let token = corp.token(json!({"aud": format!("{AUDIENCE}/desk")}));
+    assert_eq!(holder(&gateway, &token).at("/mcp/desk").names(List::Tools), ["bank_balance"]);
+    for path in ["/mcp", "/mcp/other"] {
+        assert_eq!(holder(&gateway, &token).at(path).request("tools/list", json!({})).status, 401);
+    }
+}
+
+#[test]
+fn clients_are_told_the_scopes_of_the_issuer_that_they_will_ask() {
+    let (site, _bank, corp) = bank(&["balance"]);
+    corp.trust(&site, "corp", json!({"advertised_scopes": ["mcp"]}));
+    Issuer::in_file(&site, "partner").trust(
+        &site,
+        "partner",
+        json!({"advertised_scopes": ["api://partner"]}),
+    );
+    let gateway = site.serve();
+    let get =
+        Client::new(gateway.address, None, MODERN).post(json!({})).method("GET").path(METADATA).body("");
+    let document = get.send().response().clone();
+    assert_eq!(document["authorization_servers"][0], corp.url);
+    assert_eq!(document["scopes_supported"], json!(["mcp"]));
+}
+
+#[test]
+fn a_token_with_no_aud_is_taken_only_by_the_claim_that_the_operator_names() {
+    let (site, _bank, corp) = bank(&["balance"]);
+    let without_aud = |client| {
+        let claims = corp.claims(json!({"aud": null, "token_use": "access", "client_id": client}));
+        corp.key.sign(json!({}), &claims.to_string())
+    };
+    corp.trust(&site, "corp", json!({"audience": "editor"}));
+    let gateway = site.serve();
+    assert_eq!(status(&gateway, &without_aud("editor")), 401);
+    corp.trust(&site, "corp", json!({"audience": "editor", "claims": {"audience": "client_id"}}));
+    eventually("the reload", || status(&gateway, &without_aud("editor")) == 200);
+    assert_eq!(status(&gateway, &without_aud("another-app")), 401);
+    assert_eq!(status(&gateway, &corp.token(json!({"token_use": "id"}))), 401);
 }

@@ -2,6 +2,7 @@
 //!
 //! `.ci/steps/interop` installs the pinned packages that `peers/` lists and runs these tests.
 
+mod broker;
 mod clients;
 #[cfg(target_os = "linux")]
 mod code;

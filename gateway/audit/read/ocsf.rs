@@ -29,6 +29,7 @@ pub fn activity(entry: &Entry) -> Activity<'_> {
         (Some(Event::Refusal | Event::Unauthenticated), _) => (2, 2),
         (Some(Event::Outage), _) => (2, 4),
         (Some(Event::Inspection), Some("allow" | "replace")) => (1, 1),
+        (Some(Event::SignIn), outcome) if outcome != Some("refused") => (1, 1),
         (Some(Event::Drift), _) | (_, Some("outcome_unknown")) => (0, 3),
         (Some(Event::Send), _) | (_, Some("cancelled")) => (0, 1),
         (Some(Event::Decision), _) | (_, None | Some("ok" | "replayed" | "input_required" | "task")) => {

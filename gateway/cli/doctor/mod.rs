@@ -1,5 +1,6 @@
 //! `pinwall doctor`: whether this installation would work on this host, and what to fix.
 
+mod broker;
 mod permissions;
 mod report;
 mod sandbox;
@@ -63,6 +64,7 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
                     progress.describe("checking the store and the issuers");
                     services::check(settings, folder, &unfilled, args.offline, &mut report).await;
                     scanners::check(settings, folder, &unfilled, args.offline, &mut report).await;
+                    broker::check(settings, folder, &unfilled, args.offline, &mut report).await;
                     progress.describe("trying the upstreams");
                     visit.check(obstacle, &mut report).await;
                 });

@@ -103,6 +103,10 @@ fn written_out(settings: &Settings) -> BTreeSet<String> {
         let proof = issuer.sign_in.as_ref().and_then(|sign_in| literal_proof(&sign_in.client));
         keys.extend(proof.map(|key| format!("auth.jwt.{name}.sign_in.{key}")));
     }
+    for (name, client) in settings.broker.iter().flat_map(|broker| &broker.clients) {
+        let is_inline = client.secret.as_ref().is_some_and(is_literal);
+        keys.extend(is_inline.then(|| format!("auth.broker.clients.{name}.client_secret")));
+    }
     for (upstream, own) in &settings.upstreams {
         for connection in own.tenants.values().chain([&own.connection]) {
             let proof = connection.oauth().and_then(|oauth| literal_proof(oauth.client.as_ref()?));

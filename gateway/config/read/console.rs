@@ -36,7 +36,7 @@ fn sign_in(field: Field<'_>, issuers: &BTreeMap<String, IssuerSettings>) -> Opti
     })?
 }
 
-fn issuer(field: Field<'_>, issuers: &BTreeMap<String, IssuerSettings>) -> Option<String> {
+pub(super) fn issuer(field: Field<'_>, issuers: &BTreeMap<String, IssuerSettings>) -> Option<String> {
     let name: String = field.read()?;
     if issuers.get(&name).is_some_and(|issuer| issuer.sign_in.is_some()) {
         return Some(name);

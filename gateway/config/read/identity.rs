@@ -8,14 +8,20 @@ use super::{
     table::Table,
     values::{self, web_url},
 };
-use crate::config::{ClaimNames, IssuerSettings, KeySource, TlsSettings, is_tamper_proof};
+use crate::config::{ClaimNames, IssuerSettings, KeySource, SignIn, TlsSettings, is_tamper_proof};
 
-pub(super) fn issuers(auth: &mut Table<'_>, root: &Path) -> BTreeMap<String, IssuerSettings> {
+/// `brokered` names the one that `[auth.broker]` sends people to.
+pub(super) fn issuers(
+    auth: &mut Table<'_>,
+    root: &Path,
+    brokered: Option<&str>,
+) -> BTreeMap<String, IssuerSettings> {
     let mut issuers = BTreeMap::<String, IssuerSettings>::new();
     let fields: Vec<_> = auth.entries("jwt").collect();
     for &field in &fields {
         let name = values::name(field, field.name());
-        let settings = field.table(|table| issuer(field, table, root)).flatten();
+        let is_brokered = brokered == Some(field.name());
+        let settings = field.table(|table| issuer(field, table, root, is_brokered)).flatten();
         let Some((name, settings)) = name.zip(settings) else { continue };
         if let Some((other, _)) = issuers.iter().find(|(_, other)| other.issuer == settings.issuer) {
             let help = "merge the two; `audience` takes a list";
@@ -42,16 +48,16 @@ pub(super) fn tls(field: Field<'_>, root: &Path) -> Option<TlsSettings> {
     })?
 }
 
-fn issuer(field: Field<'_>, table: &mut Table<'_>, root: &Path) -> Option<IssuerSettings> {
+fn issuer(field: Field<'_>, table: &mut Table<'_>, root: &Path, is_brokered: bool) -> Option<IssuerSettings> {
     let jwks = table.field("jwks");
     let issuer = (table.field("issuer"))
         .or_else(|| field.lacks("`issuer`", "add `issuer = \"URL\"`, exactly as tokens have it in `iss`"))
         .and_then(|field| issuer_url(field, jwks.is_none()));
-    let audiences = (table.field("audience"))
-        .or_else(|| {
-            field.lacks("`audience`", "add `audience = \"…\"`: what tokens for pinwall have in `aud`")
-        })
-        .and_then(one_or_more);
+    let audiences = match table.field("audience") {
+        Some(field) => one_or_more(field),
+        None if is_brokered => Some(Vec::new()),
+        None => field.lacks("`audience`", "add `audience = \"…\"`: what tokens for pinwall have in `aud`"),
+    };
     let keys = match jwks {
         Some(field) => key_source(field, root),
         None => issuer.clone().map(KeySource::Discovery),
@@ -63,7 +69,14 @@ fn issuer(field: Field<'_>, table: &mut Table<'_>, root: &Path) -> Option<Issuer
     let tenant_map = table.entries("tenant_map").filter_map(mapping).collect();
     let require_entry = table.get("require_entry").unwrap_or(false);
     let advertised_scopes = table.get("advertised_scopes").unwrap_or_default();
-    let sign_in = table.get("sign_in");
+    let sign_in = table.field("sign_in").and_then(|field| {
+        let mut sign_in: SignIn = field.read()?;
+        // A person must be the same one with the broker's token as with the issuer's own.
+        if let ([only], true, None) = (&claims.subject[..], is_brokered, field.item.get("subject")) {
+            sign_in.subject.clone_from(only);
+        }
+        Some(sign_in)
+    });
     Some(IssuerSettings {
         issuer: issuer?,
         audiences: audiences?,
@@ -100,6 +113,7 @@ fn claims(table: &mut Table<'_>) -> ClaimNames {
         written.unwrap_or_else(|| usual.iter().map(|&name| name.to_owned()).collect())
     };
     ClaimNames {
+        audience: names("audience", &["aud"]),
         caller: names("caller", &["client_id", "azp", "cid"]),
         subject: names("subject", &["sub"]),
         tenant: names("tenant", &["tenant"]),

@@ -4,6 +4,7 @@
 //! Then give it a line in `../schemas`.
 
 mod admin;
+mod broker;
 mod console;
 mod field;
 mod flow;

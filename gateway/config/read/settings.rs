@@ -38,10 +38,17 @@ pub(super) fn read<'a>(source: &'a Source<'a>, root: &Path, callers: &Names<'_>)
         let public_url = table.field("public_url").and_then(public_url);
         let local = listen.ip().to_canonical().is_loopback() && public_url.as_ref().is_none_or(is_loopback);
         let upstreams: Vec<_> = table.entries("upstreams").collect();
-        let issuers = table.section("auth", |table| identity::issuers(table, root));
+        let auth = table.field("auth").and_then(|auth| {
+            auth.table(|table| {
+                let broker = table.field("broker");
+                let brokered = broker.and_then(|broker| broker.item.get("issuer")?.as_str());
+                (identity::issuers(table, root, brokered), broker)
+            })
+        });
+        let (issuers, broker) = auth.unwrap_or_default();
         // The sandbox reads them from the text, along with all other references.
         table.get::<Vec<String>>("secret_files");
-        let settings = Settings {
+        let mut settings = Settings {
             listen,
             public_url,
             allowed_origins: table
@@ -54,6 +61,7 @@ pub(super) fn read<'a>(source: &'a Source<'a>, root: &Path, callers: &Names<'_>)
             tls: table.field("tls").and_then(|field| identity::tls(field, root)),
             admin: table.field("admin").and_then(|field| super::admin::read(field, &issuers)),
             issuers,
+            broker: None,
             store: table.section("store", |table| store(table, root)),
             audit: table.section("audit", |table| audit(table, root)),
             notify: table.field("notify").and_then(notify),
@@ -62,6 +70,7 @@ pub(super) fn read<'a>(source: &'a Source<'a>, root: &Path, callers: &Names<'_>)
             limits: table.section("limits", limits),
             upstreams: upstream::read_all(upstreams.iter().copied()),
         };
+        settings.broker = broker.and_then(|field| super::broker::read(field, &settings));
         upstreams.into_iter().for_each(|upstream| _ = super::vendor::check_needs(upstream, &settings));
         settings
     })

@@ -211,14 +211,14 @@ fn client(owner: Field<'_>, table: &mut Table<'_>) -> Option<Option<OAuthClient>
     }
 }
 
-fn parameter(field: Field<'_>) -> Option<(String, String)> {
+pub(super) fn parameter(field: Field<'_>) -> Option<(String, String)> {
     if OWN_PARAMS.split(' ').any(|own| own == field.name()) {
         return field.bad_key(format!("the gateway sets `{}` itself", field.name()), "remove it from here");
     }
     Some((field.name().to_owned(), field.text()?.to_owned()))
 }
 
-fn scope(field: Field<'_>) -> Option<String> {
+pub(super) fn scope(field: Field<'_>) -> Option<String> {
     field.parse("one scope in each string, with no spaces", |text| {
         (!text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic())).then(|| text.to_owned())
     })

@@ -11,7 +11,7 @@ use tower::{Layer, Service, ServiceExt, layer::layer_fn};
 use super::MaybeBoxed;
 use crate::{
     auth::{Identity, Rejection},
-    proxy::{Authenticated, HttpError, HttpRequest},
+    proxy::{Authenticated, HttpError, HttpRequest, http::toolset_at},
     telemetry,
 };
 
@@ -64,7 +64,13 @@ where
 }
 
 fn identify(request: &HttpRequest) -> Result<Arc<Identity>, Rejection> {
-    request.connection.gateway.catalog().keyring.authenticate(&request.head.headers)
+    let identity = request.connection.gateway.catalog().keyring.authenticate(&request.head.headers)?;
+    match identity.bound_toolset() {
+        Some(bound) if toolset_at(request.head.uri.path()).ok() != Some(Some(bound)) => {
+            Err(Rejection::OtherResource(bound.to_owned()))
+        }
+        _ => Ok(identity),
+    }
 }
 
 fn authenticated(

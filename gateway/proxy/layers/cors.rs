@@ -11,7 +11,10 @@ use http::{
 use tower::Service;
 
 use super::MaybeBoxed;
-use crate::proxy::{HttpError, HttpRequest};
+use crate::{
+    broker::Endpoint,
+    proxy::{HttpError, HttpRequest},
+};
 
 /// It allows whatever origin reaches it, so it belongs inside [`check_origin`].
 #[derive(Clone)]
@@ -31,7 +34,9 @@ where
 
     fn call(&mut self, request: HttpRequest) -> Self::Future {
         let sent = &request.head.headers;
-        let Some(origin) = sent.get(ORIGIN).cloned() else { return Either::Left(self.0.call(request)) };
+        let Some(origin) = sent.get(ORIGIN).filter(|_| !is_broker_page(&request)).cloned() else {
+            return Either::Left(self.0.call(request));
+        };
         let requested = sent.get(header::ACCESS_CONTROL_REQUEST_HEADERS).cloned();
         let allowed = self.0.call(request).map(|mut outcome| {
             allow(
@@ -65,6 +70,11 @@ pub(super) fn check_origin(request: &HttpRequest) -> Result<(), HttpError> {
         StatusCode::FORBIDDEN,
         "This origin is not allowed; the operator lists others in `allowed_origins`",
     ))
+}
+
+fn is_broker_page(request: &HttpRequest) -> bool {
+    let catalog = request.connection.gateway.catalog();
+    Endpoint::at(request.head.uri.path(), &catalog.config.settings).is_some_and(Endpoint::is_page)
 }
 
 fn allow(response: &mut HeaderMap, origin: HeaderValue, requested_headers: Option<HeaderValue>) {

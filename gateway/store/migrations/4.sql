@@ -42,3 +42,25 @@ ALTER TABLE approvals ADD COLUMN group_names TEXT;
 
 -- For a call that the data-flow rule holds: what is at issue, as JSON, encrypted like the arguments.
 ALTER TABLE approvals ADD COLUMN flow BLOB;
+
+-- One person's sign-in for one client of the broker.
+CREATE TABLE broker_grants (
+    id BLOB PRIMARY KEY,
+    -- How many times its code or a refresh token has been spent.
+    generation INTEGER NOT NULL,
+    caller TEXT NOT NULL,
+    issuer TEXT,
+    tenant TEXT,
+    subject TEXT,
+    -- The person's name, in lower case.
+    person TEXT,
+    -- Encrypted: the provider's tokens, and what it last said.
+    sealed TEXT,
+    -- A replica is asking the provider until then.
+    leased_until INTEGER NOT NULL,
+    expires INTEGER NOT NULL,
+    revoked INTEGER
+);
+CREATE INDEX broker_grants_by_subject ON broker_grants (subject);
+CREATE INDEX broker_grants_by_age ON broker_grants (expires);
+CREATE INDEX broker_grants_revoked ON broker_grants (revoked) WHERE revoked IS NOT NULL;

@@ -1,15 +1,19 @@
-// An OpenID provider on loopback: node provider.mjs [CLIENTS_AS_JSON [ACCESS_TOKEN_SECONDS]]
+// An OpenID provider on loopback: node provider.mjs [CLIENTS_AS_JSON [ACCESS_TOKEN_SECONDS [DIRECTORY]]]
 //
 // It prints its issuer, and then the grant type of each token that it hands out. Access tokens are JWTs
 // whose audience is the requested resource. There is no form: whoever the cookie `user` names (or else
 // alice) is signed in and agrees to everything.
+//
+// DIRECTORY is a JSON file of each person's groups, read at each request. With it this is a company's provider:
+// nobody else has an account, and registration is off.
 
 import { generateKeyPairSync, verify } from "node:crypto";
 import { once } from "node:events";
+import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import Provider, { errors } from "oidc-provider";
 
-const [clients = "[]", lifetime = "3600"] = process.argv.slice(2);
+const [clients = "[]", lifetime = "3600", directory] = process.argv.slice(2);
 const SCOPES = ["accounts.read", "accounts.write"];
 const ROLES = { dana: ["console.read", "accounts.approve"] };
 const EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange";
@@ -27,18 +31,15 @@ const provider = new Provider(issuer, {
   features: {
     clientCredentials: { enabled: true },
     devInteractions: { enabled: false },
-    registration: { enabled: true },
+    registration: { enabled: !directory },
     resourceIndicators: {
       useGrantedResource: () => true,
       getResourceServerInfo: (_, resource) => resourceServer(resource),
     },
   },
   ttl: { AccessToken: Number(lifetime), ClientCredentials: Number(lifetime) },
-  claims: { openid: ["sub", "tenant", "roles"] },
-  findAccount: (_, accountId) => ({
-    accountId,
-    claims: () => ({ sub: accountId, tenant: "retail", roles: ROLES[accountId] }),
-  }),
+  claims: { openid: ["sub", "tenant", "roles"], email: ["email"], groups: ["groups"] },
+  findAccount,
   extraTokenClaims: () => ({ tenant: "retail" }),
   issueRefreshToken: (_, client) => client.grantTypeAllowed("refresh_token"),
   // A refresh token that is used twice then revokes the whole grant.
@@ -51,6 +52,12 @@ provider.on("grant.error", (_, error) =>
 
 // The package has no token exchange of its own, only this hook for adding a grant.
 provider.registerGrantType(EXCHANGE, exchange, ["subject_token", "subject_token_type", "resource", "scope"]);
+
+function findAccount(_, accountId) {
+  const groups = directory ? JSON.parse(readFileSync(directory))[accountId] : [];
+  const claims = { sub: accountId, tenant: "retail", roles: ROLES[accountId], groups };
+  return groups && { accountId, claims: () => ({ ...claims, email: `${accountId}@example.com` }) };
+}
 
 async function exchange(ctx) {
   const { params, client } = ctx.oidc;

@@ -25,8 +25,7 @@ pub use http::Framing;
 pub use listener::Listener;
 use parking_lot::{Mutex, MutexGuard};
 pub use stdio::Launch;
-pub use tls::Terminator;
-pub(super) use tls::certificate_pem;
+pub use tls::{Terminator, certificate_pem};
 
 use super::*;
 

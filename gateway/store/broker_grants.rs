@@ -1,0 +1,195 @@
+//! The sign-in broker's grants. A code or a refresh token names a grant and a generation, which is spent once.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{
+    Decider, Result, Store,
+    backend::{Param, Row, params},
+    error::Fault,
+    id::Moment,
+    transaction::Transaction,
+};
+use crate::{
+    config::MAX_TOKEN_TTL,
+    model::{Digest, Principal},
+    record::{Event, Record, Who},
+};
+
+/// A revocation, and a grant that has expired, are kept until no token can rest on them.
+pub const REVOCATION_MEMORY: Duration = MAX_TOKEN_TTL.saturating_add(Duration::from_mins(10));
+/// A further one revokes the person's grant that would expire first.
+const MAX_GRANTS_EACH: usize = 200;
+/// Longer than a provider is waited for.
+const LEASE: Duration = Duration::from_mins(2);
+/// A revocation may be committed this long after the moment that it bears.
+const COMMIT_LAG: Duration = Duration::from_mins(1);
+
+/// A grant as of a sign-in or a refresh.
+pub struct BrokerGrant {
+    pub id: Digest,
+    pub holder: Principal,
+    pub sealed: Option<String>,
+    pub lifetime: Duration,
+}
+
+/// What became of an attempt to spend a generation.
+pub enum Spending {
+    /// It is this request's, until the grant is advanced or released.
+    Leased(String),
+    /// Another request is spending it.
+    Busy,
+    /// With the grant's generation now.
+    Spent(u64, String),
+    /// The grant has expired or is revoked.
+    Gone,
+}
+
+/// Whose grants to revoke.
+#[derive(Clone)]
+pub enum GrantHolders {
+    /// By subject, or by name in any letter case.
+    Person(String),
+    Caller(String),
+    All,
+}
+
+impl Store {
+    /// False if a grant has had this id.
+    pub async fn add_broker_grant(&self, grant: BrokerGrant) -> Result<bool> {
+        let expire = "DELETE FROM broker_grants WHERE id IN
+            (SELECT id FROM broker_grants WHERE expires < ?1 LIMIT 10)";
+        let add = "INSERT INTO broker_grants VALUES (?1, 0, ?2, ?3, ?4, ?5, ?6, ?7, 0, ?8, NULL)
+            ON CONFLICT DO NOTHING RETURNING id";
+        let trim = "UPDATE broker_grants SET revoked = ?1, sealed = NULL WHERE revoked IS NULL AND id IN
+            (SELECT id FROM broker_grants WHERE subject = ?2 AND id <> ?3 AND revoked IS NULL AND expires > ?1
+                ORDER BY expires DESC LIMIT ?4 OFFSET ?4)
+            RETURNING id, caller, issuer, tenant, subject, person";
+        let write = move |tx: &mut Transaction<'_>| {
+            let BrokerGrant { id, holder, sealed, lifetime } = &grant;
+            let Principal { caller, issuer, tenant, subject, .. } = holder;
+            tx.execute(expire, params![tx.now.before(REVOCATION_MEMORY)])?;
+            let (person, expires) = (person(holder), tx.now + *lifetime);
+            let row = params![id, caller, issuer, tenant, subject, &person, sealed, expires];
+            if tx.first(add, row, |_| Ok(()))?.is_none() {
+                return Ok(false);
+            }
+            let why = "the person has too many grants";
+            revoke(tx, trim, params![tx.now, subject, id, MAX_GRANTS_EACH - 1], None, Some(why)).map(|_| true)
+        };
+        self.worker.write(write).await
+    }
+
+    pub async fn spend_broker_grant(&self, id: Digest, generation: u64) -> Result<Spending> {
+        let lease = "UPDATE broker_grants SET leased_until = ?4
+            WHERE id = ?1 AND generation = ?2 AND revoked IS NULL AND expires > ?3 AND leased_until <= ?3
+            RETURNING sealed";
+        let look =
+            "SELECT generation, sealed FROM broker_grants WHERE id = ?1 AND revoked IS NULL AND expires > ?2";
+        let spend = move |tx: &mut Transaction<'_>| {
+            if let Some(sealed) =
+                tx.first(lease, params![&id, generation, tx.now, tx.now + LEASE], Row::take)?
+            {
+                return Ok(Spending::Leased(sealed));
+            }
+            let found = tx.first(look, params![&id, tx.now], |row| Ok((row.take::<u64>()?, row.take()?)))?;
+            Ok(match found {
+                Some((current, _)) if current == generation => Spending::Busy,
+                Some((current, sealed)) => Spending::Spent(current, sealed),
+                None => Spending::Gone,
+            })
+        };
+        self.worker.write(spend).await
+    }
+
+    /// Spends the leased generation for good. False if the grant was revoked meanwhile.
+    pub async fn advance_broker_grant(&self, grant: BrokerGrant, generation: u64) -> Result<bool> {
+        let sql = "UPDATE broker_grants
+            SET generation = ?2 + 1, leased_until = 0, caller = ?3, tenant = ?4, person = ?5, sealed = ?6, expires = ?7
+            WHERE id = ?1 AND generation = ?2 AND revoked IS NULL RETURNING id";
+        let advance = move |tx: &mut Transaction<'_>| {
+            let BrokerGrant { id, holder, sealed, lifetime } = &grant;
+            let (person, expires) = (person(holder), tx.now + *lifetime);
+            let row = params![id, generation, &holder.caller, &holder.tenant, &person, sealed, expires];
+            Ok(tx.first(sql, row, |_| Ok(()))?.is_some())
+        };
+        self.worker.write(advance).await
+    }
+
+    /// Lets the leased generation be spent again.
+    pub async fn release_broker_grant(&self, id: Digest, generation: u64, sealed: String) -> Result<()> {
+        let sql = "UPDATE broker_grants SET leased_until = 0, sealed = ?3
+            WHERE id = ?1 AND generation = ?2 AND revoked IS NULL";
+        self.worker.write(move |tx| tx.execute(sql, params![&id, generation, &sealed])).await
+    }
+
+    pub async fn revoke_broker_grant(&self, id: Digest, why: String) -> Result<()> {
+        let sql = "UPDATE broker_grants SET revoked = ?1, sealed = NULL WHERE id = ?2 AND revoked IS NULL
+            RETURNING id, caller, issuer, tenant, subject, person";
+        self.worker.write(move |tx| revoke(tx, sql, params![tx.now, &id], None, Some(&why)).map(drop)).await
+    }
+
+    /// Returns how many there were.
+    pub async fn revoke_broker_grants(&self, holders: GrantHolders, decider: Decider) -> Result<usize> {
+        let sql =
+            "UPDATE broker_grants SET revoked = ?1, sealed = NULL WHERE revoked IS NULL AND expires > ?1
+            AND (?2 IS NULL OR subject = ?2 OR person = ?3) AND (?4 IS NULL OR caller = ?4)
+            RETURNING id, caller, issuer, tenant, subject, person";
+        let (subject, caller) = match holders {
+            GrantHolders::Person(name) => (Some(name), None),
+            GrantHolders::Caller(name) => (None, Some(name)),
+            GrantHolders::All => (None, None),
+        };
+        let person = subject.as_deref().map(str::to_lowercase);
+        let write = move |tx: &mut Transaction<'_>| {
+            let (by, why) = (Some(decider.name.as_str()), decider.reason.as_deref());
+            revoke(tx, sql, params![tx.now, &subject, &person, &caller], by, why)
+        };
+        self.worker.write(write).await
+    }
+
+    /// The grants revoked since an earlier reading, or all that still matter. Returns this reading's time, too.
+    pub async fn revoked_broker_grants(&self, since: Option<Timestamp>) -> Result<(Vec<Digest>, Timestamp)> {
+        let read = move |tx: &mut Transaction<'_>| {
+            let from = match since {
+                Some(since) => Moment(since.as_microsecond()).before(COMMIT_LAG),
+                None => tx.now.before(REVOCATION_MEMORY),
+            };
+            let revoked =
+                tx.all("SELECT id FROM broker_grants WHERE revoked > ?1", params![from], Row::take)?;
+            Ok((revoked, tx.now.timestamp()))
+        };
+        self.worker.read(read).await
+    }
+}
+
+fn person(holder: &Principal) -> Option<String> {
+    holder.name.as_deref().map(str::to_lowercase)
+}
+
+/// Runs a statement that revokes grants, and records each.
+fn revoke(
+    tx: &mut Transaction<'_>,
+    sql: &'static str,
+    params: &[Param<'_>],
+    approver: Option<&str>,
+    reason: Option<&str>,
+) -> Result<usize, Fault> {
+    let read = |row: &mut Row| -> Result<(Digest, [Option<String>; 5]), Fault> {
+        Ok((row.take()?, [row.take()?, row.take()?, row.take()?, row.take()?, row.take()?]))
+    };
+    let revoked = tx.all(sql, params, read)?;
+    for (id, holder) in &revoked {
+        let [caller, issuer, tenant, subject, person] = holder.each_ref().map(Option::as_deref);
+        tx.audit_decision(Record {
+            who: Who { caller, issuer, tenant, subject, person, groups: &[] },
+            name: Some(&id.short()),
+            outcome: Some("revoked"),
+            approver,
+            reason,
+            ..Record::new(Event::SignIn)
+        })?;
+    }
+    Ok(revoked.len())
+}
