@@ -14,6 +14,7 @@ mod doctor;
 mod eval;
 mod explain;
 mod fetch;
+mod flows;
 mod impact;
 mod init;
 mod keys;
@@ -104,6 +105,8 @@ enum Command {
     Tools(tools::Args),
     /// Say why an item is in a caller's view, or is not
     Explain(explain::Args),
+    /// Show the untrusted sources and ways out of each view, and what the data-flow rule holds
+    Flows(flows::Args),
     /// Call one tool as a caller, through every check
     Call(call::Args),
     /// Look for anything that gives a hidden item away to a caller
@@ -167,6 +170,7 @@ fn run(cli: Cli) -> Outcome {
         Command::Serve(args) => serve::run(args, folder),
         Command::Tools(args) => tools::run(args, folder),
         Command::Explain(args) => explain::run(args, folder),
+        Command::Flows(args) => flows::run(args, folder),
         Command::Call(args) => call::run(args, folder),
         Command::Probe(args) => probe::run(args, folder),
         Command::Eval(args) => eval::run(args, folder),

@@ -11,7 +11,18 @@ use super::{
     load::{FIRST_POLICY_FILE, SETTINGS_FILE, read_files},
     write_atomically,
 };
-use crate::model::{Clearance, ItemPattern, text};
+use crate::{
+    flow::{Mode, SendsTo},
+    model::{Clearance, ItemPattern, text},
+};
+
+const FLOW_FILE: &str = "policies/flow.toml";
+const FLOW: &str = r#"# An agent that can read untrusted text sends data only to trusted destinations, unless a person agrees.
+[flow]
+mode = "MODE"  # "enforce" holds other calls for approval; "observe" only records them
+# confirm = "person"  # lets the person who asked agree, in their own client
+trusted = []  # such as "*@example.com" and "https://*.example.com/"; `pinwall flows` suggests entries
+"#;
 
 #[derive(Debug, thiserror::Error)]
 pub enum EditError {
@@ -33,6 +44,23 @@ pub struct RuleChange {
     pub tenants: Option<BTreeSet<String>>,
     pub classification: Option<Clearance>,
     pub repeats: Option<Repeats>,
+    pub untrusted: Option<bool>,
+    pub sends_to: Option<SendsTo>,
+}
+
+impl RuleChange {
+    /// Does in memory what [`set_access_rule`] does to the files.
+    pub fn apply(&self, config: &mut Config, pattern: ItemPattern) {
+        let rule = config.policies.access.entry(pattern).or_default();
+        let Self { owner, scopes, tenants, classification, repeats, untrusted, sends_to } = self.clone();
+        rule.owner = owner.or(rule.owner.take());
+        rule.scopes = scopes.or(rule.scopes.take());
+        rule.tenants = tenants.or(rule.tenants.take());
+        rule.classification = classification.or(rule.classification);
+        rule.repeats = repeats.or(rule.repeats);
+        rule.untrusted = untrusted.or(rule.untrusted);
+        rule.sends_to = sends_to.or(rule.sends_to.take());
+    }
 }
 
 /// Adds a key's hash to a caller. Like the other edits, it returns the name of the file that changed.
@@ -69,6 +97,8 @@ pub fn set_access_rule(
             ("tenants", list(&change.tenants)),
             ("classification", change.classification.map(|level| level.as_str().into())),
             ("repeats", change.repeats.map(|repeats| repeats.as_str().into())),
+            ("untrusted", change.untrusted.map(Value::from)),
+            ("sends_to", change.sends_to.as_ref().map(sends_to)),
         ];
         for (key, value) in values {
             if let Some(value) = value {
@@ -93,6 +123,29 @@ pub fn add_team(folder: &Folder, team: &str, on_call: &str) -> Result<String, Ed
     )
 }
 
+/// Adds a `[flow]` table, in a file of its own. There must be none yet.
+pub fn add_flow(folder: &Folder, mode: Mode) -> Result<String, EditError> {
+    let _lock = lock(folder);
+    let files = read_files(folder)?;
+    let written = files.iter().find(|(file, _)| file == FLOW_FILE).map_or(&[][..], |(_, bytes)| bytes);
+    let mut draft = Draft::open(FLOW_FILE, written)?;
+    let text = format!("{}\n{}", draft.document, FLOW.replace("MODE", mode.as_str()));
+    draft.document = text.trim_start().parse().map_err(|_| EditError::Unexpected(FLOW_FILE.to_owned()))?;
+    draft.save(folder, files)
+}
+
+/// Two edits at once would lose one. Where the folder cannot be locked, reading it says why.
+fn lock(folder: &Folder) -> Option<File> {
+    File::open(&folder.root).and_then(|root| root.lock().map(|()| root)).ok()
+}
+
+fn sends_to(label: &SendsTo) -> Value {
+    match label {
+        SendsTo::Anywhere => true.into(),
+        listed => listed.arguments().iter().map(ToString::to_string).collect(),
+    }
+}
+
 /// Changes `[section.name]` in the file that has it, or else in the first file that has the section.
 fn edit(
     folder: &Folder,
@@ -101,9 +154,8 @@ fn edit(
     is_it: impl Fn(&str) -> bool,
     change: impl FnOnce(&mut dyn TableLike, bool) -> Result<(), EditError>,
 ) -> Result<String, EditError> {
-    // Two edits at once would lose one. Where the folder cannot be locked, reading it says why.
-    let _lock = File::open(&folder.root).and_then(|root| root.lock().map(|()| root));
-    let mut files = read_files(folder)?;
+    let _lock = lock(folder);
+    let files = read_files(folder)?;
     Config::from_files(folder, files.clone())?;
 
     let policies = files.iter().filter(|(file, _)| file != SETTINGS_FILE);
@@ -120,13 +172,7 @@ fn edit(
 
     let unexpected = EditError::Unexpected(draft.file.clone());
     change(draft.table(section, existing.as_deref().unwrap_or(name)).ok_or(unexpected)?, existing.is_some())?;
-
-    let bytes = draft.bytes();
-    files.retain(|(file, _)| *file != draft.file);
-    files.push((draft.file.clone(), bytes.clone()));
-    Config::from_files(folder, files)?;
-    write_atomically(&folder.root.join(&draft.file), &bytes)?;
-    Ok(draft.file)
+    draft.save(folder, files)
 }
 
 struct Draft {
@@ -155,6 +201,16 @@ impl Draft {
         let new: Item =
             if section.is_inline_table() { InlineTable::new().into() } else { Table::new().into() };
         section.as_table_like_mut()?.entry(name).or_insert(new).as_table_like_mut()
+    }
+
+    /// Writes it, unless the installation would then be invalid. `files` are all of them, as they were read.
+    fn save(self, folder: &Folder, mut files: Vec<(String, Vec<u8>)>) -> Result<String, EditError> {
+        let bytes = self.bytes();
+        files.retain(|(file, _)| *file != self.file);
+        files.push((self.file.clone(), bytes.clone()));
+        Config::from_files(folder, files)?;
+        write_atomically(&folder.root.join(&self.file), &bytes)?;
+        Ok(self.file)
     }
 
     /// Always UTF-8.

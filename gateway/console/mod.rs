@@ -98,6 +98,7 @@ impl Console {
             (&Method::GET, "catalog", "item") => (&self.pages, pages::item),
             (&Method::GET, "catalog", "matrix") => (&self.pages, pages::matrix),
             (&Method::GET, "catalog", "view") => (&self.pages, pages::view_as),
+            (&Method::GET, "catalog", "flows") => (&self.pages, pages::flows),
             (&Method::GET, "drift", "") => (&self.pages, pages::drift),
             (&Method::GET, "approvals", "") => (&self.pages, pages::inbox),
             (&Method::GET, "approvals", _) => (&self.pages, pages::approval),

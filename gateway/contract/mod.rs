@@ -7,6 +7,7 @@ mod arguments;
 mod classify;
 mod declared;
 mod definition;
+mod destinations;
 mod faults;
 mod guard;
 mod headers;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Problem, Registry, difference::tokens, impact, renames, rules, slips, version};
+use super::{FlowMap, Problem, Registry, difference::tokens, impact, renames, rules, slips, version};
 use crate::{
     config::{Access, Caller, Discovery, Grants},
     contract::classify,
@@ -32,10 +32,19 @@ impl Registry<'_> {
         problems.extend(items.iter().filter_map(|item| self.unapprovable(item)));
         problems.extend(self.code_problems());
         problems.extend(served.iter().filter_map(open_to_everyone));
+        if self.config.policies.flow.is_none() {
+            problems.extend(FlowMap::new(self.config, self.pins.items()).unguarded_views());
+        }
         let callers: Vec<_> = self.config.policies.callers.iter().collect();
         let of_callers = in_parallel(&callers, |(name, caller)| self.caller_problems(name, caller, &served));
         problems.extend(of_callers.into_iter().flatten());
         problems
+    }
+
+    /// The labels that name an argument which their pins do not have.
+    pub fn unfit_labels(&self) -> Vec<Problem> {
+        let slips = super::labelled_arguments::in_labels(self.config, &slips::by_id(self.pins.items()));
+        slips.into_iter().map(|slip| slip.problem).collect()
     }
 
     /// What was published at `base` must still be there, as it was.
@@ -93,6 +102,7 @@ impl Registry<'_> {
             problems.extend(found);
         }
         if let Some(newest) = item.newest() {
+            problems.extend(self.unlabelled_destinations(id, newest));
             // The part may be one that comes and goes.
             let definitions: Vec<_> = item.versions.iter().map(|pin| &*pin.definition).collect();
             let idle = renames::idle_ignores(id, &newest.terms.ignore, &definitions);

@@ -6,9 +6,10 @@ use serde::Serialize;
 use super::{
     Pending, Registry, Selection, Status,
     code::edits_of,
-    digest,
+    destinations, digest,
     edit::{Edit, Span},
     impact::{Affected, Outlook},
+    openings::Opening,
     rules, version,
 };
 use crate::{
@@ -30,6 +31,7 @@ pub struct Report<'a> {
     /// Breaking ones first.
     pub changes: Vec<Difference<'a>>,
     pub access: Vec<AccessChange>,
+    pub ways_out: Vec<Opening>,
     pub settings: Vec<SettingChange>,
     /// What could not be compared, and why.
     pub notes: Vec<String>,
@@ -50,6 +52,8 @@ pub struct Difference<'a> {
     /// Those that a reviewer has not accepted.
     pub findings: Vec<Finding>,
     pub accepted: Vec<Finding>,
+    /// The arguments that it gains, and that look like destinations.
+    pub destinations: Vec<String>,
     pub breaks: Vec<Affected>,
     pub tokens_before: usize,
     pub tokens_after: usize,
@@ -82,7 +86,10 @@ pub struct SettingChange {
 
 impl Report<'_> {
     pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.access.is_empty() && self.settings.is_empty()
+        self.changes.is_empty()
+            && self.access.is_empty()
+            && self.ways_out.is_empty()
+            && self.settings.is_empty()
     }
 }
 
@@ -113,6 +120,7 @@ impl<'a> Difference<'a> {
             witness: None,
             findings: Vec::new(),
             accepted: Vec::new(),
+            destinations: Vec::new(),
             breaks: Vec::new(),
             tokens_before: 0,
             tokens_after: 0,
@@ -152,6 +160,7 @@ impl<'a> Registry<'a> {
             base: None,
             changes,
             access: Vec::new(),
+            ways_out: Vec::new(),
             settings: Vec::new(),
             notes,
         }
@@ -189,6 +198,7 @@ impl<'a> Registry<'a> {
         let ours = ours.map(|(_, part)| format!("callers get our {part}, not the vendor's"));
         Difference {
             to: Some(outlook.version),
+            destinations: destinations::added(new, Some(pin.contract())),
             breaks: breaks.unwrap_or_default(),
             tokens_after: tokens(new, self.prefix(id)),
             edits: edits_of(id.kind, &pin.definition, fetched),
@@ -216,8 +226,14 @@ impl<'a> Registry<'a> {
         let draft =
             Draft { id, definition, terms, side_effect, previous: retired.map(|pin| &*pin.definition) };
         let contract = Contract { kind: id.kind, definition, side_effect: SideEffect::Read, terms };
+        // Until it has a class, a tool is taken to write.
+        let likely = if id.kind == ItemKind::Tool { SideEffect::WriteIdempotent } else { SideEffect::Read };
         Difference {
             side_effect,
+            destinations: destinations::added(
+                Contract { side_effect: side_effect.unwrap_or(likely), ..contract },
+                None,
+            ),
             tokens_after: tokens(contract, self.prefix(id)),
             suggested_ignores: self.suggested_ignores(id, None),
             definition: Some(definition),

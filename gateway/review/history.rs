@@ -3,10 +3,12 @@
 use std::{borrow::Cow, collections::BTreeSet};
 
 use super::{
-    Difference, Registry, Report, Selection, Status,
+    Difference, FlowMap, Registry, Report, Selection, Status,
     code::edits_of,
+    destinations,
     difference::{AccessChange, tokens},
     edit::edits,
+    openings,
 };
 use crate::{
     config::Access,
@@ -34,6 +36,11 @@ impl<'a> Registry<'a> {
             digest: Digest::of_parts(parts),
             base: Some(revision.to_owned()),
             access: self.access_changes(base, &ids),
+            ways_out: openings::between(
+                &FlowMap::new(base.config, base.pins.items()),
+                &FlowMap::new(self.config, self.pins.items()),
+                selection,
+            ),
             changes,
             settings: Vec::new(),
             notes,
@@ -77,6 +84,7 @@ impl<'a> Registry<'a> {
             to: Some(new.version.clone()),
             side_effect: Some(new.side_effect),
             tokens_after: tokens(new.contract(), self.prefix(id)),
+            destinations: destinations::added(new.contract(), old.map(Pin::contract)),
             ..difference
         }
         .with_findings(self.lint(id, new.contract(), old.map(|pin| &*pin.definition)), Some(new))

@@ -3,14 +3,17 @@
 mod check;
 mod code;
 mod conditions;
+mod destinations;
 mod difference;
 mod edit;
+mod flows;
 mod held;
 mod history;
 mod impact;
 mod issuers;
 mod labelled_arguments;
 mod names;
+mod openings;
 pub mod page;
 mod problem;
 mod publish;
@@ -23,7 +26,9 @@ mod settings;
 mod slips;
 mod version;
 
+pub use destinations::{UNLABELLED_DESTINATION, left_out, quoted};
 pub use difference::{Difference, Report};
+pub use flows::{FlowMap, Guard, ViewFlows, WayOut};
 pub use impact::{Affected, Impact, Records};
 pub use issuers::token_problems;
 pub use problem::{Level, Problem};

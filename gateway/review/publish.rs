@@ -5,9 +5,10 @@ use std::{borrow::Cow, collections::BTreeSet, path::Path, sync::Arc};
 use semver::Version;
 use serde::Serialize;
 
-use super::{POSSIBLE_RENAME, Problem, Records, Registry, impact, renames, rules, version};
+use super::{POSSIBLE_RENAME, Problem, Records, Registry, destinations, impact, renames, rules, version};
 use crate::{
     contract::{Contract, Finding, Severity, Terms, classify},
+    flow::ArgumentPath,
     json::Value,
     model::{ChangeClass, Digest, ItemId, ItemKind, SideEffect, text, words},
     pins::{Acceptance, Pin, PinnedItem, SignOff, in_parallel},
@@ -117,11 +118,13 @@ impl Decisions {
         &self,
         findings: &[Finding],
         class: SideEffect,
+        left_out: &[ArgumentPath],
         baseline: Option<&Pin>,
     ) -> BTreeSet<Acceptance> {
         let blocking = findings.iter().filter(|finding| finding.severity == Severity::Block);
         let needed =
             blocking.map(rules::acceptance).chain(baseline.and_then(|pin| rules::lowering(pin, class)));
+        let needed = needed.chain(left_out.iter().map(destinations::acceptance));
         let inherited = |wanted: &Acceptance| baseline.is_some_and(|pin| rules::is_accepted(pin, wanted));
         needed.filter(|wanted| self.accept.contains(&wanted.rule) || inherited(wanted)).collect()
     }
@@ -192,7 +195,8 @@ impl Registry<'_> {
 
         let contract = Contract { kind: id.kind, definition: &definition, side_effect, terms: &terms };
         let findings = self.lint(id, contract, baseline.map(|pin| &*pin.definition));
-        let accepted = decisions.acceptances(&findings, side_effect, baseline);
+        let left_out = destinations::left_out(self.config, id, contract);
+        let accepted = decisions.acceptances(&findings, side_effect, &left_out, baseline);
         if baseline.is_some_and(|pin| is_unchanged(pin, contract, &accepted, decisions)) {
             return Ok(Verdict::Unchanged);
         }
@@ -210,6 +214,7 @@ impl Registry<'_> {
         let mut problems = rules::problems(id, &pin, &findings, baseline);
         problems.extend(self.ownership_problem(id, side_effect));
         problems.extend(self.unignored(id, &terms));
+        problems.extend(self.new_destinations(id, &pin, baseline));
         let seen = [Some(&*definition), self.fetched(id), baseline.map(|pin| &*pin.definition)];
         problems.extend(renames::idle_ignores(
             id,

@@ -92,3 +92,32 @@ fn the_overview_counts_each_call_once_and_shows_an_upstream_that_is_down() {
     scene.site.write("policies/more.toml", "[oops");
     olga.await_words("/", "The last edit to the pins or settings is broken");
 }
+
+#[test]
+fn the_flows_page_draws_each_view_and_says_what_guards_its_ways_out() {
+    let scene = Scene::arranged(|site, _| {
+        site.access("bank/*", json!({"sends_to": []}));
+        site.access("bank/transfer", json!({"sends_to": ["account"], "trusted": ["savings"]}));
+        site.caller("bob", json!({"scopes": [READ_SCOPE]}));
+        site.policy(json!({"flow": {}}));
+    });
+    let olga = scene.operator(&[]);
+    let page = olga.read("/catalog/flows?view=caller+alice");
+    for part in [
+        "is enforced",
+        "bank/transfer account held unless trusted also trusts savings",
+        "always held needs approval",
+    ] {
+        assert_contains(&page, part);
+    }
+    assert_contains(
+        &olga.read("/catalog/flows?view=caller+bob"),
+        "Ways out of caller bob It has no way out.",
+    );
+    assert_eq!(
+        olga.get("/catalog/flows?view=caller+alice").body.matches("<path class=\"fresh chosen\"").count(),
+        1
+    );
+    let rita = scene.person("rita", json!({"roles": [READER], "tenant": "retail"}));
+    assert_eq!(rita.get("/catalog/flows").status, 403);
+}

@@ -14,6 +14,8 @@ fn warnings_alone_pass() {
     let (site, _bank) = pinned_bank();
     site.policy(json!({"callers": {"bob": null}}));
     site.caller("alice", json!({"uses": {"bank/*": "^1"}}));
+    assert_eq!(problems(&site, 0), ["warning no-flow-rule caller alice"]);
+    site.access("bank/*", json!({"sends_to": []}));
     assert_eq!(problems(&site, 0), [""; 0]);
 
     site.policy(json!({"callers": {"alice": {"uses": null}}}));

@@ -6,6 +6,7 @@ mod code;
 mod history;
 mod impact;
 mod items;
+mod labels;
 mod mentions;
 mod plans;
 mod publishing;

@@ -52,6 +52,6 @@ fn every_bad_row_is_named_with_its_line() {
         plan.replacen("\"\"", "\"reed\"", 1).replacen("\"\"", "\"read\", opne = true", 1),
     );
     publish(&site, "--plan plan.toml").exits(2).says(&format!("plan.toml:{line}:")).says("reed").says("opne");
-    site.write("plan.toml", plan.replace("format = 1", "format = 2"));
+    site.write("plan.toml", plan.replace("format = 1", "format = 3"));
     publish(&site, "--plan plan.toml").exits(2).says("newer pinwall");
 }

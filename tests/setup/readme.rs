@@ -35,9 +35,10 @@ impl Newcomer {
             "cargo run --release -- serve" | "pinwall serve" => return Some(self.serve()),
             "pinwall review" => {
                 // Publishes the first item as `read`, takes the defaults, and leaves the other items.
-                let answers = ["p", "1", "", "", "", "", "", "", "", "q"];
+                let answers = ["p", "1", "", "", "", "", "", "", "", "", "", "q"];
                 let (_, screen) = on_terminal(self.shell(command), &answers);
                 assert_contains(&screen, "Decided 1");
+                assert_contains(&screen, "turned the data-flow rule on");
             }
             _ => {
                 assert!(!command.contains("cargo"), "this test does not know `{command}`");

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use super::outcome::{Failure, Outcome, block_on, note};
 use crate::{
     audit::read::{Source, parse_time},
-    config::{AuditSink, Config, Folder},
+    config::{AuditSink, Config, Folder, Settings},
     store::Store,
 };
 
@@ -59,6 +59,11 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
 }
 
 impl Location {
+    /// False if the log goes only to standard output, and no copy is named.
+    pub(super) fn is_readable(&self, settings: &Settings) -> bool {
+        self.from.is_some() || !self.log.is_empty() || settings.audit.sinks != [AuditSink::Stdout]
+    }
+
     /// Runs `read` on a thread that may block, while this one serves its requests to the store.
     pub(super) fn read<T: Send + 'static>(
         &self,

@@ -12,7 +12,7 @@ use crate::{
     config::{self, Folder},
     contract::{Binding, Rule, Terms},
     model::{SideEffect, text},
-    review::{CLASS_LOWERED, Decisions, POSSIBLE_RENAME, Term},
+    review::{CLASS_LOWERED, Decisions, POSSIBLE_RENAME, Term, UNLABELLED_DESTINATION},
 };
 
 pub type Mistake = Box<dyn Error>;
@@ -126,7 +126,8 @@ fn binding(written: &str) -> Result<(String, Binding), Mistake> {
 }
 
 fn check_rule(rule: &str) -> Result<(), Mistake> {
-    let known = || Rule::WORDS.iter().copied().chain([CLASS_LOWERED, POSSIBLE_RENAME]);
+    let known =
+        || Rule::WORDS.iter().copied().chain([CLASS_LOWERED, POSSIBLE_RENAME, UNLABELLED_DESTINATION]);
     if known().any(|known| known == rule) {
         return Ok(());
     }

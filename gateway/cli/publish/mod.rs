@@ -1,6 +1,7 @@
 //! `pinwall publish`: pins what the last fetch saved, and contacts no upstream.
 
 mod flags;
+mod labels;
 
 use std::{collections::BTreeSet, path::PathBuf};
 
@@ -55,23 +56,36 @@ pub struct Args {
 }
 
 pub fn run(args: Args, folder: &Folder) -> Outcome {
-    let rows = args.plan.map(|path| plan::read(&folder.root.join(path), folder)).transpose()?;
+    let plan = args.plan.map(|path| plan::read(&folder.root.join(path), folder)).transpose()?;
+    let (rows, labels) = plan.map(|plan| (plan.rows, plan.labels)).unzip();
     let planned = rows.iter().flatten().map(|row| ItemPattern::Item(row.id.clone()));
     let selection: Selection = args.items.into_iter().chain(planned).collect();
     let decisions = args.flags.decisions(folder).map_err(Failure::new)?;
-    let workspace = Workspace::with_fetches(folder, &selection)?;
+    let mut workspace = Workspace::with_fetches(folder, &selection)?;
     let sign_off = workspace.sign_off(args.reviewer, args.reference)?;
+
+    let objections = |registry: &Registry| {
+        let mut found = Vec::from_iter(args.expect.and_then(|it| unexpected(registry, &selection, it)));
+        found.extend(rows.iter().flatten().filter_map(|row| row.staleness(registry)));
+        found.extend(rows.iter().flatten().filter_map(|row| row.misplaced_repeats(registry.pins)));
+        (!found.is_empty()).then(|| Publication { problems: found, ..Publication::default() })
+    };
+    let publish_rows = |registry: &Registry| {
+        let orders = Vec::from_iter(rows.iter().flatten().map(|row| (&row.id, &row.decisions)));
+        registry.publish(&orders, &sign_off)
+    };
+    let refusal = match rows.as_deref().zip(labels.flatten()) {
+        Some((rows, changes)) => labels::adopt(&mut workspace, rows, changes, |registry| {
+            objections(registry).unwrap_or_else(|| publish_rows(registry))
+        })?,
+        None => None,
+    };
 
     let writer = Writer::open(folder)?;
     let registry = workspace.registry(writer.pins());
-    let mut objections = Vec::from_iter(args.expect.and_then(|it| unexpected(&registry, &selection, it)));
-    objections.extend(rows.iter().flatten().filter_map(|row| row.staleness(&registry)));
-    objections.extend(rows.iter().flatten().filter_map(|row| row.misplaced_repeats(writer.pins())));
-    let publication = match &rows {
-        _ if !objections.is_empty() => Publication { problems: objections, ..Publication::default() },
-        Some(rows) => {
-            registry.publish(&Vec::from_iter(rows.iter().map(|row| (&row.id, &row.decisions))), &sign_off)
-        }
+    let publication = match refusal.or_else(|| objections(&registry)) {
+        Some(refusal) => refusal,
+        None if rows.is_some() => publish_rows(&registry),
         None if args.changed => {
             workspace.require_comparable(writer.pins(), &selection)?;
             publish_alike(

@@ -5,7 +5,12 @@ use std::{collections::BTreeMap, fmt::Write, path::Path};
 use serde::Deserialize;
 use toml_edit::{Document, Item, de::ValueDeserializer};
 
-use super::{questions::vendor_hint, repeats};
+use super::{
+    labels,
+    plan_labels::{self, LabelRow},
+    questions::vendor_hint,
+    repeats,
+};
 use crate::{
     cli::{
         outcome::{Failure, Outcome, Verdict, note, say},
@@ -15,14 +20,16 @@ use crate::{
         self, Config, Folder, Repeats,
         edit::{self, RuleChange},
     },
-    contract::{Severity, definition_hash},
+    contract::{Contract, Severity, Terms, definition_hash},
     json::Value,
     model::{Digest, ItemId, ItemKind, ItemPattern, SideEffect, text},
     pins::Pins,
-    review::{Decisions, Difference, Problem, Registry, Report, page::count},
+    review::{Decisions, Difference, Problem, Registry, Report, Selection, page::count},
 };
 
 const FORMAT: i64 = 1;
+/// Of a plan that has `[labels]`.
+const LABELLED_FORMAT: i64 = 2;
 const HEADING: &str = r#"# Read `pinwall diff` first. Then give each new tool a class, delete the rows that should stay
 # unpublished, and run `pinwall publish --plan` on this file. It publishes all rows or none.
 #
@@ -38,6 +45,12 @@ const REPEATS_HEADING: &str = r#"#
 # repeats = "keyed-only" to its row to let them all run; a retry that has no key then runs again too.
 "#;
 
+pub struct Plan {
+    pub rows: Vec<Row>,
+    /// `None` if it has no such table.
+    pub labels: Option<Vec<LabelRow>>,
+}
+
 pub struct Row {
     pub id: ItemId,
     pub decisions: Decisions,
@@ -50,20 +63,21 @@ pub fn write(report: &Report, registry: &Registry, config: &Config, path: &Path)
     let listed = report.changes.iter().filter_map(|it| Some((it, registry.fetched(it.item)?)));
     let rows: Vec<_> =
         listed.map(|(it, definition)| (toml_string(&it.item.to_string()), it, definition)).collect();
-    let shown = text::shell_word(&path.to_string_lossy());
     if rows.is_empty() {
         say("Nothing is new or changed, so no plan was written.");
         return Ok(Verdict::Fine);
     }
-    if path.metadata().is_ok_and(|file| file.len() > 0) {
-        return Err(Failure::new(format!(
-            "{shown} exists and may hold decisions; delete it, or name another file"
-        )));
-    }
     let width = rows.iter().map(|(key, ..)| key.len()).max().unwrap_or(0).min(56);
     let is_offered = |it: &Difference| repeats::is_offered(config, it.item, it.side_effect);
     let offer = if rows.iter().any(|(_, it, _)| is_offered(it)) { REPEATS_HEADING } else { "" };
-    let mut plan = format!("{HEADING}{offer}format = {FORMAT}\n\n[items]\n");
+    let labels = match labels::are_asked(config, registry.pins) {
+        true => {
+            labels_for(&Vec::from_iter(rows.iter().map(|(_, it, definition)| (*it, *definition))), registry)
+        }
+        false => String::new(),
+    };
+    let format = if labels.is_empty() { FORMAT } else { LABELLED_FORMAT };
+    let mut plan = format!("{HEADING}{offer}format = {format}\n\n[items]\n");
     for (key, difference, definition) in &rows {
         let class = match (difference.side_effect, difference.item.kind) {
             (Some(class), _) => class.as_str(),
@@ -80,16 +94,62 @@ pub fn write(report: &Report, registry: &Registry, config: &Config, path: &Path)
             r#"{key:width$} = {{ side_effect = "{class}", seen = "{seen}"{ignore} }}  # {remark}"#
         )?;
     }
+    save(path, &(plan + &labels), &count(rows.len(), "row"))
+}
+
+/// `review --labels --plan`: the labels of what is pinned already.
+pub fn write_labels(config: &Config, pins: &Pins, selection: &Selection, path: &Path) -> Outcome {
+    let selected = pins.items().filter(|item| selection.contains(&item.id));
+    let served = Vec::from_iter(selected.filter_map(|item| Some((&item.id, item.newest()?.contract()))));
+    let labels = match plan_labels::write(config, &served) {
+        none if none.is_empty() && config.policies.flow.is_some() => {
+            say("Every pinned item has its labels, so no plan was written.");
+            return Ok(Verdict::Fine);
+        }
+        none if none.is_empty() => {
+            "\n# Every pinned item has its labels. This turns the data-flow rule on.\n[labels]\n".into()
+        }
+        labels => labels,
+    };
+    save(path, &format!("format = {LABELLED_FORMAT}\n\n[items]\n{labels}"), "the labels to give")
+}
+
+fn save(path: &Path, plan: &str, what: &str) -> Outcome {
+    let shown = text::shell_word(&path.to_string_lossy());
+    if path.metadata().is_ok_and(|file| file.len() > 0) {
+        return Err(Failure::new(format!(
+            "{shown} exists and may hold decisions; delete it, or name another file"
+        )));
+    }
     config::write_atomically(path, plan.as_bytes())?;
-    say(format_args!(
-        "Wrote {}. Edit them, then run `pinwall publish --plan {shown}`.",
-        count(rows.len(), "row")
-    ));
+    say(format_args!("Wrote {what}. Edit them, then run `pinwall publish --plan {shown}`."));
     Ok(Verdict::Fine)
 }
 
+/// A new tool has no class yet, so it is asked about unless its vendor says that it only reads.
+fn labels_for(rows: &[(&Difference, &Value)], registry: &Registry) -> String {
+    let no_terms = Terms::default();
+    let mut items = Vec::from_iter(rows.iter().map(|&(difference, definition)| {
+        let id = difference.item;
+        let may_write = id.kind == ItemKind::Tool && vendor_hint(definition) != Some("read-only");
+        let likely = if may_write { SideEffect::WriteIdempotent } else { SideEffect::Read };
+        let terms = registry.pins.get(id).and_then(|item| item.newest()).map_or(&no_terms, |pin| &pin.terms);
+        (
+            id,
+            Contract {
+                kind: id.kind,
+                definition,
+                side_effect: difference.side_effect.unwrap_or(likely),
+                terms,
+            },
+        )
+    }));
+    items.sort_by_key(|(id, _)| *id);
+    plan_labels::write(registry.config, &items)
+}
+
 /// Reports every bad row at once.
-pub fn read(path: &Path, folder: &Folder) -> Result<Vec<Row>, Failure> {
+pub fn read(path: &Path, folder: &Folder) -> Result<Plan, Failure> {
     let source = config::read_text(path)?;
     let place = |offset: Option<usize>| {
         let line = 1 + source.bytes().take(offset.unwrap_or(0)).filter(|byte| *byte == b'\n').count();
@@ -98,13 +158,11 @@ pub fn read(path: &Path, folder: &Folder) -> Result<Vec<Row>, Failure> {
     let document = Document::parse(source.as_str()).map_err(|error| {
         Failure::new(format!("{}: {}", place(error.span().map(|span| span.start)), error.message().trim()))
     })?;
-    let items = match (
-        document.get("format").and_then(Item::as_integer),
-        document.get("items"),
-        document.len(),
-    ) {
-        (Some(FORMAT), Some(Item::Table(items)), 2) => items,
-        (Some(format), ..) if format > FORMAT => {
+    let labelled = document.get("labels").and_then(Item::as_table);
+    let others = document.len() - usize::from(labelled.is_some());
+    let items = match (document.get("format").and_then(Item::as_integer), document.get("items"), others) {
+        (Some(FORMAT | LABELLED_FORMAT), Some(Item::Table(items)), 2) => items,
+        (Some(format), ..) if format > LABELLED_FORMAT => {
             return Err(Failure::new(format!("a newer pinwall wrote {}; upgrade this one", path.display())));
         }
         _ => {
@@ -123,8 +181,21 @@ pub fn read(path: &Path, folder: &Folder) -> Result<Vec<Row>, Failure> {
         let at = entry.span().map(|span| span.start);
         mistakes.extend(mistake.map(|it| format!("{}: {}", place(at), text::one_line(it.trim()))));
     }
+    let mut labels = Vec::new();
+    for (key, entry) in labelled.into_iter().flatten() {
+        match plan_labels::read_row(key, entry) {
+            Ok(row) => labels.push(row),
+            Err(mistake) => {
+                mistakes.push(format!(
+                    "{}: {}",
+                    place(entry.span().map(|span| span.start)),
+                    text::one_line(&mistake)
+                ));
+            }
+        }
+    }
     if mistakes.is_empty() {
-        Ok(rows.into_values().collect())
+        Ok(Plan { rows: rows.into_values().collect(), labels: labelled.map(|_| labels) })
     } else {
         Err(Failure::new(mistakes.join("\n")))
     }
@@ -197,14 +268,16 @@ fn remark(difference: &Difference, definition: &Value, is_browser_like: bool) ->
     let blocking = difference.findings.iter().filter(|finding| finding.severity == Severity::Block);
     parts.extend(blocking.map(|finding| format!("BLOCKED: {}", finding.rule)));
     parts.extend(difference.breaks.iter().map(|caller| format!("BREAKS {}", caller.name)));
+    let added =
+        Some(&difference.destinations).filter(|added| !added.is_empty() && difference.class.is_some());
+    parts.extend(added.map(|added| format!("NEW DESTINATION: {}", added.join(", "))));
     parts.push(format!("{} tokens", difference.tokens_after));
-    let description = definition.get("description").and_then(Value::as_str);
-    parts.extend(description.and_then(|it| it.trim().lines().next()).map(|line| text::clip(line, 70).into()));
+    parts.extend(Some(labels::gist(definition)).filter(|gist| !gist.is_empty()));
     text::one_line(&parts.join(" · ")).into()
 }
 
 /// In ASCII, so that no name hides in the file or passes for another.
-fn toml_string(text: &str) -> String {
+pub(super) fn toml_string(text: &str) -> String {
     let escape = |c: char| match c {
         '"' | '\\' => format!("\\{c}"),
         ' '..='~' => c.into(),

@@ -59,9 +59,13 @@ pub fn choose(words: &[&'static str]) -> Result<&'static str, Stop> {
 }
 
 pub fn confirm(question: &str) -> Result<bool, Stop> {
-    ask(&format!("{question} [y/n]"), "n", |answer| match answer.to_lowercase().as_str() {
+    ask(&format!("{question} [y/n]"), "n", yes_or_no)
+}
+
+pub fn yes_or_no(answer: &str) -> Result<bool, String> {
+    match answer.to_lowercase().as_str() {
         "y" | "yes" => Ok(true),
         "n" | "no" => Ok(false),
         _ => Err("type y or n".into()),
-    })
+    }
 }

@@ -63,13 +63,7 @@ impl Answers {
         if let Some((team, on_call)) = self.new_team.clone() {
             config.policies.teams.insert(team, Team { on_call, retired: false });
         }
-        let rule = config.policies.access.entry(ItemPattern::Item(id.clone())).or_default();
-        let RuleChange { owner, scopes, tenants, classification, repeats } = self.rule.clone();
-        rule.owner = owner.or(rule.owner.take());
-        rule.scopes = scopes.or(rule.scopes.take());
-        rule.tenants = tenants.or(rule.tenants.take());
-        rule.classification = classification.or(rule.classification);
-        rule.repeats = repeats.or(rule.repeats);
+        self.rule.apply(&mut config, ItemPattern::Item(id.clone()));
         config
     }
 
@@ -123,7 +117,7 @@ impl Answers {
             scopes: Some(scopes).filter(|scopes| *scopes != now.scopes),
             tenants: tenants.filter(|tenants| Some(tenants) != now.tenants.as_ref()),
             classification: Some(classification).filter(|level| *level != now.classification),
-            repeats: self.rule.repeats,
+            ..self.rule.clone()
         };
         Ok(())
     }

@@ -3,6 +3,7 @@
 use anstyle::Style;
 
 use super::{
+    labels,
     prompt::{Stop, choose, confirm},
     questions::Answers,
     workspace::{self, Stream, Workspace},
@@ -16,11 +17,13 @@ use crate::{
         Config,
         edit::{self, RuleChange},
     },
-    contract::{Contract, Rule, Severity},
-    model::{ItemId, ItemKind, ItemPattern, text},
-    pins::{Pins, Retirement, SignOff, Writer},
+    contract::{Contract, Declared, Rule, Severity, Terms},
+    flow::{ArgumentPath, Mode},
+    json::Value,
+    model::{ItemId, ItemKind, ItemPattern, SideEffect, text},
+    pins::{Pin, Pins, Retirement, SignOff, Writer},
     review::{
-        BREAKS_CALLERS, CLASS_LOWERED, POSSIBLE_RENAME, Selection,
+        BREAKS_CALLERS, CLASS_LOWERED, POSSIBLE_RENAME, Selection, UNLABELLED_DESTINATION, left_out,
         page::{Card, Terminal, count},
     },
 };
@@ -28,6 +31,8 @@ use crate::{
 struct Walk<'a> {
     workspace: Workspace<'a>,
     sign_off: &'a SignOff,
+    /// The mode of a `[flow]` table that it may add. `None` if it asks for no labels.
+    labelling: Option<Mode>,
 }
 
 pub fn run(workspace: Workspace, selection: &Selection, sign_off: &SignOff) -> Outcome {
@@ -41,7 +46,8 @@ pub fn run(workspace: Workspace, selection: &Selection, sign_off: &SignOff) -> O
         (ItemKind::Code, Some(_)) => 2,
         _ => 1,
     });
-    let mut walk = Walk { workspace, sign_off };
+    let labelling = labels::are_asked(&workspace.config, &pins).then(|| labels::first_mode(&pins));
+    let mut walk = Walk { workspace, sign_off, labelling };
     let mut decided = 0;
     for (index, id) in queue.iter().enumerate() {
         let progress = format!("── {} of {} ", index + 1, queue.len());
@@ -89,9 +95,13 @@ impl Walk<'_> {
         }
         show(&Card::of(&difference));
 
+        let (definition, suggested_ignores) = (definition.clone(), difference.suggested_ignores);
+        let definition = &definition;
+        drop(registry);
+
         let mut offers = vec!["publish"];
         offers.extend(pin.map(|_| "edit the terms first"));
-        offers.extend(difference.suggested_ignores.first().map(|_| "ignore what varies"));
+        offers.extend(suggested_ignores.first().map(|_| "ignore what varies"));
         offers.extend(["skip", "quit"]);
         loop {
             let mut answers = Answers::default();
@@ -102,15 +112,57 @@ impl Walk<'_> {
                     if pin.is_none() {
                         answers = Answers::ask(&self.workspace, id, definition, None)?;
                     }
-                    answers.decisions.terms.ignore.clone_from(&difference.suggested_ignores)
+                    answers.decisions.terms.ignore.clone_from(&suggested_ignores)
                 }
                 "publish" if pin.is_some() || is_code => {}
                 _ => answers = Answers::ask(&self.workspace, id, definition, pin)?,
             }
+            self.label(id, definition, pin, &mut answers)?;
             if self.settle(id, &pins, &mut answers)? && self.save(id, &answers)? {
                 return Ok(true);
             }
         }
+    }
+
+    /// Asks about the upstream if nobody has yet, and about the item if it differs or gains a destination.
+    fn label(
+        &mut self,
+        id: &ItemId,
+        definition: &Value,
+        pin: Option<&Pin>,
+        answers: &mut Answers,
+    ) -> Result<(), Stop> {
+        let Some(mode) = self.labelling.filter(|_| labels::applies_to(id)) else { return Ok(()) };
+        let no_terms = Terms::default();
+        let side_effect =
+            answers.decisions.side_effect.or(pin.map(|pin| pin.side_effect)).unwrap_or(SideEffect::Read);
+        let terms = pin.map_or(&no_terms, |pin| &pin.terms);
+        let contract = Contract { kind: id.kind, definition, side_effect, terms };
+        let fits = |path: &ArgumentPath| {
+            let mut siblings = self.workspace.fetches.get(&id.upstream).into_iter().flat_map(|it| &it.items);
+            siblings.any(|(id, definition)| {
+                Contract { kind: id.kind, definition, terms: &no_terms, ..contract }.declares(path)
+                    == Declared::Yes
+            })
+        };
+        labels::ask_upstream(self.workspace.folder, &id.upstream, mode, fits)?;
+        self.workspace.config = Config::load(self.workspace.folder)?;
+
+        let config = &self.workspace.config;
+        let is_outdated = |pin: &Pin| {
+            let known = left_out(config, id, pin.contract());
+            let is_gone = |path: &ArgumentPath| {
+                pin.contract().declares(path) == Declared::Yes && contract.declares(path) != Declared::Yes
+            };
+            left_out(config, id, contract).iter().any(|path| !known.contains(path))
+                || config.labels(id, side_effect).sends_to.arguments().iter().any(is_gone)
+        };
+        if labels::differs(config, id, contract) || pin.is_some_and(is_outdated) {
+            labels::ask_item(config, id, contract, &mut answers.rule)?;
+            // The reviewer has just seen them, and what the answer leaves out is left out on purpose.
+            answers.decisions.accept.insert(UNLABELLED_DESTINATION.to_owned());
+        }
+        Ok(())
     }
 
     /// Tries the publish rules, and asks about each objection that a reviewer may overrule.
@@ -120,7 +172,7 @@ impl Walk<'_> {
         let trial = registry.publish(&[(id, &answers.decisions)], self.sign_off);
         let (errors, warnings): (Vec<_>, Vec<_>) = trial.problems.into_iter().partition(|it| it.is_error());
         let is_acceptable = |rule: &str| {
-            [CLASS_LOWERED, POSSIBLE_RENAME].contains(&rule)
+            [CLASS_LOWERED, POSSIBLE_RENAME, UNLABELLED_DESTINATION].contains(&rule)
                 || rule.parse().is_ok_and(|it: Rule| it.severity() == Severity::Block)
         };
         if !errors.iter().all(|it| is_acceptable(it.rule) || it.rule == BREAKS_CALLERS) {

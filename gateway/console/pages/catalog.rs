@@ -20,8 +20,12 @@ use crate::{
 
 pub(super) const PAGE_SIZE: usize = 50;
 const SUMMARY_BYTES: usize = 90;
-const PAGES: [(&str, &str); 3] =
-    [("Items", "/catalog"), ("Who sees what", "/catalog/matrix"), ("View as a caller", "/catalog/view")];
+const PAGES: [(&str, &str); 4] = [
+    ("Items", "/catalog"),
+    ("Who sees what", "/catalog/matrix"),
+    ("View as a caller", "/catalog/view"),
+    ("Flows", "/catalog/flows"),
+];
 
 #[derive(Template)]
 #[template(path = "catalog.htm")]

@@ -91,6 +91,10 @@ fn verdicts(difference: &Difference) -> Vec<Line> {
         Severity::Warn => finding(Tone::Caution, "warn", it),
     }));
     lines.extend(difference.accepted.iter().map(|it| finding(Tone::Caution, "accepted", it)));
+    if !difference.destinations.is_empty() {
+        let text = format!("data may go where this says: {}", difference.destinations.join(", "));
+        lines.push(Line::new(Tone::Caution, "destination", text));
+    }
     lines.extend(difference.notes.iter().map(|note| Line::new(Tone::Plain, "note", note)));
     if !difference.suggested_ignores.is_empty() {
         let command = format!("pinwall publish {}{}", difference.item.shell_word(), ignore_flags(difference));

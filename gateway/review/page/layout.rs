@@ -1,6 +1,9 @@
 //! Ordering a report by what needs care, and showing once what many items share.
 
-use std::{cmp::Reverse, collections::HashMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, HashMap},
+};
 
 use indexmap::IndexMap;
 
@@ -11,6 +14,7 @@ use crate::{
         Difference, Report, Status,
         difference::{AccessChange, SettingChange},
         edit::{Mark, Span},
+        openings::Opening,
     },
 };
 
@@ -41,6 +45,7 @@ impl Page {
             ("Breaking changes", breaking),
             ("Upstream addresses", settings(|it| it.is_address, Tone::Danger)),
             ("Loosened sandboxes", settings(|it| it.loosens_sandbox, Tone::Danger)),
+            ("Ways out that this opens", opening_cards(&report.ways_out)),
             ("Who gains or loses access", report.access.iter().map(access_card).collect()),
             ("Policies and settings", settings(|it| !it.is_address && !it.loosens_sandbox, Tone::Caution)),
             ("Shared by several items", shared),
@@ -136,6 +141,23 @@ fn access_card(change: &AccessChange) -> Card {
     Card::new("caller", Tone::Caution, &change.caller, &facts, lines)
 }
 
+/// One change, such as a new `trusted` entry, often opens many items to the same views.
+fn opening_cards(openings: &[Opening]) -> Vec<Card> {
+    let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
+    for Opening { item, change, views } in openings {
+        groups.entry((change, views)).or_default().push(item);
+    }
+    let card = |((change, views), items): ((&String, &Vec<String>), Vec<&ItemId>)| {
+        let facts = count(items.len(), "item");
+        let lines = vec![
+            Line::new(Tone::Danger, "through", list(items)),
+            Line::new(Tone::Plain, "for", views.join(", ")),
+        ];
+        Card::new("way out", Tone::Danger, change, &facts, lines)
+    };
+    groups.into_iter().map(card).collect()
+}
+
 fn setting_cards<'a>(changes: impl Iterator<Item = &'a SettingChange>, tone: Tone) -> Vec<Card> {
     let lines: Vec<_> = changes.map(|it| Line::marked(Tone::Plain, &it.key, &it.spans)).collect();
     let card = |lines: Vec<_>| Card::new("changed", tone, &count(lines.len(), "key"), "", lines);
@@ -166,6 +188,8 @@ fn summary(report: &Report) -> String {
     parts.extend(
         others.iter().filter(|(n, _)| *n > 0).map(|(n, noun)| format!("{} changed", count(*n, noun))),
     );
+    let opened = BTreeSet::from_iter(report.ways_out.iter().map(|it| &it.item)).len();
+    parts.extend((opened > 0).then(|| format!("{} out opened", count(opened, "way"))));
     parts.join(" · ")
 }
 

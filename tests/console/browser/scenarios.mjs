@@ -17,6 +17,7 @@ const PAGES = [
   "/catalog",
   "/catalog/item?id=bank/close",
   "/catalog/matrix",
+  "/catalog/flows",
   "/catalog/view?caller=alice",
   "/audit",
   "/audit/chains",
