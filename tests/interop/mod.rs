@@ -6,6 +6,7 @@ mod broker;
 mod clients;
 #[cfg(target_os = "linux")]
 mod code;
+mod exfiltration;
 mod pairings;
 mod parity;
 #[cfg(target_os = "linux")]
