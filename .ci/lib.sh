@@ -29,6 +29,11 @@ need_postgres() {
     apt_install postgresql
 }
 
+need_pgbouncer() {
+  PATH=$PATH:/usr/sbin
+  hash pgbouncer 2>/dev/null || apt_install pgbouncer
+}
+
 need_chromium() {
   [[ -n ${CHROMIUM:-} ]] || command -v chromium >/dev/null || apt_install chromium fonts-liberation
   CHROMIUM=${CHROMIUM:-$(command -v chromium)}

@@ -6,7 +6,7 @@
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use super::{
-    Envelope, Gateway, Reply, Request,
+    Envelope, Gateway, Reply, Request, budgets,
     context::Call,
     flow,
     not_found::{NotFound, Sought},
@@ -16,9 +16,9 @@ use crate::{
     audit::{Event, Record},
     auth::Identity,
     catalog::Offer,
-    config::Approval,
+    config::{Approval, Rate},
     json::Members,
-    model::{Digest, ItemKind},
+    model::{Digest, ItemKind, Principal},
     telemetry::Rejection,
     wire::{RpcError, names::code},
 };
@@ -42,10 +42,12 @@ pub async fn charge(
     identity: Arc<Identity>,
     source: Option<IpAddr>,
 ) -> Result<Charged, OverRate> {
-    let Some(Err(wait)) = identity.rate.map(|rate| gateway.rates.charge(rate, identity.principal.id()))
-    else {
-        return Ok(Charged { identity, source });
+    let charged = match identity.rate {
+        Some(rate) if rate.is_stored() => Box::pin(charge_stored(gateway, &identity.principal, rate)).await,
+        Some(rate) => gateway.rates.charge(rate, identity.principal.id()),
+        None => Ok(()),
     };
+    let Err(wait) = charged else { return Ok(Charged { identity, source }) };
     Rejection::Rate.count();
     if gateway.audit.admit().await.is_ok() {
         gateway.audit.record(&Record {
@@ -90,6 +92,15 @@ pub(super) fn admit_call(call: &Call) -> Result<Admitted, Refusal> {
     Ok(Admitted(()))
 }
 
+/// A tool's stored rate is charged with its reservation. This is for the items that get none.
+pub(super) async fn charge_stored_rate(call: &Call) -> Result<(), Refusal> {
+    for rate in call.offer().item().budgets.iter().filter(|_| !call.is_tool_call() && call.is_new_work()) {
+        let counted = budgets::count(call.gateway(), call.principal(), rate).await?;
+        counted.map_err(|wait| Refusal::RateLimited(wait, "the item's rate"))?;
+    }
+    Ok(())
+}
+
 /// Comes after any wait, and last before a call is sent or an earlier result is shown. The call takes on the
 /// rights and the pin that hold now. [`Refusal::Changed`] says that it was checked under others.
 pub(super) fn readmit(call: &mut Call) -> Result<(), Refusal> {
@@ -126,8 +137,17 @@ fn check_approval_rule(offer: &Offer) -> Result<(), Refusal> {
     Err(Refusal::Withheld("only tool calls can be approved; remove `approval` from its rule".into()))
 }
 
+/// Without the store nothing is known of what is left, so the caller must come back.
+async fn charge_stored(gateway: &Gateway, principal: &Principal, rate: Rate) -> Result<(), Duration> {
+    let Some(rate) = rate.as_budget(&principal.caller) else { return Ok(()) };
+    budgets::count(gateway, principal, &rate).await.unwrap_or(Err(Duration::from_secs(1)))
+}
+
 fn charge_item(call: &Call) -> Result<(), Refusal> {
-    let Some(rate) = call.offer().item().access.rate.filter(|_| call.is_new_work()) else { return Ok(()) };
+    let Some(rate) = call.offer().item().access.rate.filter(|rate| !rate.is_stored() && call.is_new_work())
+    else {
+        return Ok(());
+    };
     let item = call.offer().id().to_string();
     let account = Digest::of_parts([&call.principal().id().as_bytes()[..], item.as_bytes()]);
     call.gateway().rates.charge(rate, account).map_err(|wait| Refusal::RateLimited(wait, "the item's rate"))

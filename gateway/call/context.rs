@@ -14,6 +14,7 @@ use super::{
 use crate::{
     audit::{Event, Record},
     catalog::Offer,
+    config::Budget,
     config::Stage,
     json::{Members, Text},
     model::{Digest, ItemKind, Principal, SideEffect},
@@ -208,6 +209,12 @@ impl Call {
     /// False where it only continues something that has been charged for.
     pub fn is_new_work(&self) -> bool {
         self.round.is_first() && self.restarts == 0 && !self.method.follows_a_task() && !self.follows_a_link()
+    }
+
+    /// Those that its reservation is charged to. One that starts over was given its charges back.
+    pub fn budgets(&self) -> &[Budget] {
+        let budgets = &self.offer().item().budgets;
+        if !budgets.is_empty() && self.is_tool_call() && self.round.is_first() { budgets } else { &[] }
     }
 
     fn follows_a_link(&self) -> bool {

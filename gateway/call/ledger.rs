@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::Arc, time::Duration};
 use tokio::{sync::oneshot, time::timeout};
 
 use super::{
-    Parking, Reply,
+    Parking, Reply, budgets,
     context::Call,
     flow::Held,
     input::Round,
@@ -24,8 +24,8 @@ use crate::{
     notify::Notice,
     record::Encoded,
     store::{
-        self, Answer, ApprovalId, ApprovalNeed, CallId, HeldFlow, Intent, Late, Permit, Receipt, Repeat,
-        ReserveResult, Spent,
+        self, Answer, ApprovalId, ApprovalNeed, CallId, Charge, HeldFlow, Intent, Late, Permit, Receipt,
+        Repeat, ReserveResult, Spent,
     },
     upstream::Failure,
 };
@@ -33,7 +33,7 @@ use crate::{
 /// A repeat waits at least this long, which is enough for a crashed gateway's lease to run out.
 const MIN_WAIT: Duration = Duration::from_secs(15);
 
-/// A call that cannot be sent without a reservation: it is ledgered, or it spends an approval.
+/// A call that cannot be sent without a reservation: it is ledgered, or it spends an approval or a budget.
 pub(super) struct Reservable {
     pub message: Message,
     pub arguments: ValidArguments,
@@ -78,19 +78,54 @@ pub(super) async fn reserve(
     call: &Call,
     Reservable { message, arguments, is_held_by_scanner, is_held_by_flow }: Reservable,
 ) -> Result<Step, Refusal> {
-    let (gateway, item) = (call.gateway(), call.offer().item());
     let held = call
         .finding()
         .filter(|_| is_held_by_flow)
         .map(|it| HeldFlow { hold: it.hold.clone(), may_agree: false });
-    let needs_approval =
-        is_held_by_flow || call.round().is_first() && (is_held_by_scanner || item.needs_approval(&arguments));
+    let needs_approver =
+        call.round().is_first() && (is_held_by_scanner || call.offer().item().needs_approval(&arguments));
+    let mut charges = budgets::charges(call, &arguments)?;
+    let mut result = enter(call, &arguments, &mut charges, held.as_ref(), needs_approver).await?;
+    if matches!(result, ReserveResult::OverBudget(shortfall) if budgets::is_approvable(call, shortfall)) {
+        result = Box::pin(enter(call, &arguments, &mut charges, held.as_ref(), true)).await?;
+    }
+    match result {
+        ReserveResult::Permit(permit) => Ok(Step::Reserved(Box::new(Reserved { permit, message }))),
+        ReserveResult::Repeat(repeat) => Ok(Step::Repeat(repeat)),
+        ReserveResult::ApprovalRequired(id) => Err(match held {
+            Some(held) => Refusal::Held(Box::new(Held { approval: id, reason: held.hold.reason })),
+            None => Refusal::ApprovalRequired(id),
+        }),
+        ReserveResult::ApprovalDenied(id) => Err(Refusal::ApprovalDenied(id)),
+        ReserveResult::OverBudget(shortfall) => Err(budgets::refusal(call, shortfall)),
+        ReserveResult::Superseded => Err(Refusal::invalid_params(
+            "Nothing was run: this answers a question of a call that has since been made again",
+        )),
+        ReserveResult::TooManyApprovals => {
+            Err(Refusal::RateLimited(Duration::from_secs(60), "too many open approvals"))
+        }
+    }
+}
+
+/// With `needs_approver`, the grant must come from someone other than whoever asks.
+async fn enter(
+    call: &Call,
+    arguments: &ValidArguments,
+    charges: &mut [Charge],
+    held: Option<&HeldFlow>,
+    needs_approver: bool,
+) -> Result<ReserveResult, Refusal> {
+    let (gateway, item) = (call.gateway(), call.offer().item());
+    if needs_approver {
+        budgets::leave_to_approver(call, charges);
+    }
+    let needs_approval = needs_approver || held.is_some();
     if needs_approval {
         // Nobody should be asked to approve a call that would be withheld.
         let _reachable =
             timeout(item.upstream.settings.timeout, send::verified_session(call)).await.ok().transpose()?;
     }
-    // A call of a safe class is here only to spend its approval, and has no repeats.
+    // A call of a safe class is here only to spend its approval or its budgets, and has no repeats.
     let (key, access) = match call.is_ledgered() {
         true => (call.key(), Cow::Borrowed(&item.access)),
         false => (None, Cow::Owned(Access { repeats: Repeats::KeyedOnly, ..item.access.clone() })),
@@ -102,12 +137,9 @@ pub(super) async fn reserve(
             item: item.id(),
         });
     };
-    let approval = needs_approval.then_some(ApprovalNeed {
-        arguments: arguments.text(),
-        flow: held.as_ref(),
-        on_open: &on_open,
-    });
-    let intent = Intent { key, sent: Some(arguments.text()), ..intent(call, call.round(), &access) };
+    let approval =
+        needs_approval.then_some(ApprovalNeed { arguments: arguments.text(), flow: held, on_open: &on_open });
+    let intent = Intent { key, charges, sent: Some(arguments.text()), ..intent(call, call.round(), &access) };
     let record = gateway.audit.encode(&call.record(Event::Send));
     let reserving = gateway.store.ledger().reserve(&intent, max_wait(call), approval, record);
     let result = if needs_approval && !access.approval_wait.is_zero() {
@@ -116,21 +148,7 @@ pub(super) async fn reserve(
     } else {
         reserving.await
     };
-    match result? {
-        ReserveResult::Permit(permit) => Ok(Step::Reserved(Box::new(Reserved { permit, message }))),
-        ReserveResult::Repeat(repeat) => Ok(Step::Repeat(repeat)),
-        ReserveResult::ApprovalRequired(id) => Err(match held {
-            Some(held) => Refusal::Held(Box::new(Held { approval: id, reason: held.hold.reason })),
-            None => Refusal::ApprovalRequired(id),
-        }),
-        ReserveResult::ApprovalDenied(id) => Err(Refusal::ApprovalDenied(id)),
-        ReserveResult::Superseded => Err(Refusal::invalid_params(
-            "Nothing was run: this answers a question of a call that has since been made again",
-        )),
-        ReserveResult::TooManyApprovals => {
-            Err(Refusal::RateLimited(Duration::from_secs(60), "too many open approvals"))
-        }
-    }
+    Ok(result?)
 }
 
 /// Sends and settles in a task of its own, because a caller that hangs up drops this future.
@@ -198,7 +216,7 @@ async fn send_write(call: &mut Call, write: &Write, permit: Permit) -> Ended {
     Ended::Known(Err(refusal))
 }
 
-/// A call of a safe class, whose reservation stands for its approval alone.
+/// A call of a safe class, whose reservation stands for its approval and its charges alone.
 async fn send_approved(call: &mut Call, message: &Repeatable, permit: Permit) -> Result<Reply, Refusal> {
     let ending = match send::repeatable(call, message).await {
         Err(Failed { why, may_have_run: false }) => return Err(release(call, permit, why).await),
@@ -273,6 +291,7 @@ fn intent<'a>(call: &'a Call, round: &'a Round, access: &'a Access) -> Intent<'a
         confirmed: call.confirmed(),
         is_irreversible: call.offer().side_effect() == SideEffect::Irreversible,
         access,
+        charges: &[],
     }
 }
 

@@ -5,6 +5,7 @@
 
 pub mod admission;
 mod apps;
+mod budgets;
 mod context;
 mod flow;
 mod gateway;

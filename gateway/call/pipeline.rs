@@ -68,6 +68,9 @@ async fn check(call: &mut Call) -> Result<Step, Refusal> {
 
 async fn check_as_new(call: &Call) -> Result<Step, Refusal> {
     let admitted = admission::admit_call(call)?;
+    if !call.offer().item().budgets.is_empty() {
+        Box::pin(admission::charge_stored_rate(call)).await?;
+    }
     let mut prepared = call.method().prepare(call, admitted)?;
     if call.is_inspected(Stage::Arguments) {
         prepared = Box::pin(inspection::arguments(call, prepared)).await?;

@@ -7,6 +7,7 @@ use std::{borrow::Cow, fmt, time::Duration};
 use serde_json::json;
 
 use super::{
+    budgets::Exceeded,
     flow::Held,
     inspection::{Denial, RESULT_DENIED},
     replay::PossibleRepeat,
@@ -57,6 +58,7 @@ pub(super) enum Refusal {
         objection: Objection,
         reason: String,
     },
+    OverBudget(Box<Exceeded>),
     KeyRequired,
     KeyConflict,
     ApprovalRequired(ApprovalId),
@@ -109,6 +111,7 @@ impl Refusal {
             | Self::Changed
             | Self::Unrecordable(_) => "upstream_unavailable",
             Self::OutcomeUnknown(..) => "outcome_unknown",
+            Self::OverBudget(_) => "budget_exceeded",
             Self::KeyRequired => "key_required",
             Self::KeyConflict => "key_conflict",
             Self::ApprovalRequired(_) | Self::Held(_) => "approval_required",
@@ -142,6 +145,7 @@ impl Refusal {
             | Self::InvalidResult(reason) => Some(reason),
             Self::PossibleRepeat(repeat) => Some(&repeat.reason),
             Self::ArgumentsDenied(denial) | Self::ResultDenied(denial) => Some(&denial.reason),
+            Self::OverBudget(exceeded) => Some(&exceeded.reason),
             Self::TimedOut(_) => Some(TIMED_OUT),
             Self::Changed => Some("its pin or policy changed while it waited"),
             Self::Protocol(error) => Some(&error.message),
@@ -212,6 +216,7 @@ impl Refusal {
                 json!({"code": code, "retryAfterMs": wait.unwrap_or(DEFAULT_WAIT).as_millis().max(1)})
             }
             Self::PossibleRepeat(repeat) => return repeat.details(code),
+            Self::OverBudget(exceeded) => return exceeded.details(code),
             Self::OutcomeUnknown(call, _) => json!({"code": code, "callId": call}),
             Self::ApprovalRequired(id) | Self::ApprovalDenied(id) => json!({"code": code, "approvalId": id}),
             Self::Held(held) => json!({"code": code, "approvalId": held.approval, "cause": "flow"}),
@@ -265,6 +270,7 @@ impl Refusal {
                 arguments. Check its effect with a read-only tool, or ask the user to have an operator settle call {call}."
             ),
             Self::PossibleRepeat(repeat) => repeat.advice(),
+            Self::OverBudget(exceeded) => exceeded.advice(),
             Self::Upstream { objection, .. } => advice_after(*objection),
             Self::KeyRequired => format!(
                 "Nothing was run: this tool needs an idempotency key. Send a new one for each intended action, in \

@@ -8,9 +8,9 @@ use super::{
     standings::Standings,
 };
 use crate::{
-    config::{Access, Approval, Config, Grants, OnDrift, Repeats},
-    contract::{Selector, ValidArguments, rides_out},
-    flow::Flow,
+    config::{Access, Approval, Budget, Config, Grants, OnDrift, Repeats},
+    contract::{Declared, Selector, ValidArguments, rides_out},
+    flow::{ArgumentPath, Flow},
     json::Value,
     model::{ItemId, ItemKind},
     pins::{Pin, PinnedItem},
@@ -21,6 +21,8 @@ pub struct Item {
     pub access: Access,
     /// The data-flow rule, if it is on.
     pub flow: Option<Arc<Flow>>,
+    /// All that a call to it is charged to, with its rate if the store keeps that.
+    pub budgets: Vec<Budget>,
     pub upstream: Arc<Upstream>,
     /// Whether identical calls with no key are held back, so that it is served with the argument to go on.
     pub takes_repeat_token: bool,
@@ -109,6 +111,7 @@ impl Item {
             .filter(|earlier| earlier.access.on_drift == access.on_drift)
             .map_or_else(Arc::default, |earlier| Arc::clone(&earlier.standings));
         let item = Self {
+            budgets: budgets(pinned, &access),
             access,
             flow: config.policies.flow.clone(),
             upstream,
@@ -143,7 +146,7 @@ impl Item {
 
     /// Whether a call to it can use up a rate, or trouble an approver.
     pub fn is_rationed(&self) -> bool {
-        self.access.rate.is_some() || self.access.approval != Approval::Never
+        self.access.rate.is_some_and(|rate| !rate.is_stored()) || self.access.approval != Approval::Never
     }
 
     /// An error if the upstream could not list items of this kind.
@@ -226,4 +229,15 @@ impl Item {
     fn index_of(&self, pin: &Pin) -> usize {
         self.pinned.versions.partition_point(|earlier| earlier.version < pin.version)
     }
+}
+
+fn budgets(pinned: &PinnedItem, Access { budgets: [own, shared], rate, .. }: &Access) -> Vec<Budget> {
+    let has = |path: &ArgumentPath| {
+        pinned
+            .active()
+            .any(|pin| pin.contract_for(&pin.definition.unpacked()).declares(path) == Declared::Yes)
+    };
+    let shared = shared.iter().filter(|budget| budget.sum.as_ref().is_none_or(has));
+    let budgets = own.iter().chain(shared).filter(|_| pinned.id.kind == ItemKind::Tool).cloned();
+    budgets.chain(rate.and_then(|rate| rate.as_budget(&pinned.id.to_string()))).collect()
 }

@@ -67,6 +67,7 @@ impl Config {
             tenants,
             classification: own.classification.or(shared.classification).unwrap_or(Clearance::Internal),
             rate: own.rate.or(shared.rate),
+            budgets: [own, shared].map(|rule| rule.budgets.clone()),
             approval: own.approval.as_ref().or(shared.approval.as_ref()).cloned().unwrap_or(approval),
             approvers: own.approvers.as_ref().or(shared.approvers.as_ref()).cloned().unwrap_or_default(),
             approval_ttl: own.approval_ttl.or(shared.approval_ttl).unwrap_or(Duration::from_hours(1)),

@@ -3,6 +3,7 @@
 mod access;
 mod admin;
 mod broker;
+mod budget;
 mod console;
 pub mod edit;
 mod files;
@@ -28,6 +29,7 @@ mod vendor;
 
 pub use admin::*;
 pub use broker::*;
+pub use budget::{Budget, Excess, Spender};
 pub use console::*;
 pub use files::{
     FileError, create_once, decode, read_bytes, read_json, read_text, unix_lines, write_atomically,

@@ -9,7 +9,7 @@ use std::{
 
 use semver::VersionReq;
 
-use super::{Group, OnDrift, ResultPolicy, ScannerSettings};
+use super::{Budget, Group, OnDrift, ResultPolicy, ScannerSettings};
 use crate::{
     flow::{Flow, Labels, SendsTo, Trusted},
     json,
@@ -43,6 +43,7 @@ pub struct Rule {
     pub tenants: Option<BTreeSet<String>>,
     pub classification: Option<Clearance>,
     pub rate: Option<Rate>,
+    pub budgets: Vec<Budget>,
     pub approval: Option<Approval>,
     pub approvers: Option<BTreeSet<String>>,
     pub approval_ttl: Option<Duration>,
@@ -69,6 +70,8 @@ pub struct Access {
     pub tenants: Option<BTreeSet<String>>,
     pub classification: Clearance,
     pub rate: Option<Rate>,
+    /// Those of its own rule, and those of its upstream's, which it shares if it has what they sum.
+    pub budgets: [Vec<Budget>; 2],
     pub approval: Approval,
     /// Whoever decides in the console needs all of them. With none, only operators decide.
     pub approvers: BTreeSet<String>,

@@ -202,6 +202,8 @@ pub struct Limits {
     pub stored_result_bytes: usize,
     /// Repeats of one principal that wait for a call in flight.
     pub waiters: usize,
+    /// One principal's calls in the ledger at once, on one gateway.
+    pub open_calls: usize,
     /// Undecided approvals per principal.
     pub open_approvals: usize,
     /// Times that one call may come back for input.
@@ -234,6 +236,7 @@ impl Default for Limits {
             definition_bytes: 1 << 20,
             stored_result_bytes: 1 << 30,
             waiters: 256,
+            open_calls: 1024,
             open_approvals: 100,
             input_rounds: 10,
             view_tokens: 20_000,

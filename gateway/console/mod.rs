@@ -103,6 +103,7 @@ impl Console {
             (&Method::GET, "approvals", "") => (&self.pages, pages::inbox),
             (&Method::GET, "approvals", _) => (&self.pages, pages::approval),
             (&Method::GET, "calls", _) => (&self.pages, pages::call),
+            (&Method::GET, "budgets", "") => (&self.pages, pages::budgets),
             (&Method::GET, "audit", "") => (&self.searches, pages::audit),
             (&Method::GET, "audit", "export") => (&self.searches, pages::export),
             (&Method::GET, "audit", "chains") => (&self.searches, pages::chains),

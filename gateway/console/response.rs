@@ -36,11 +36,12 @@ const GUARDS: [(&str, &str); 6] = [
     ("cross-origin-resource-policy", "same-origin"),
 ];
 
-const SECTIONS: [(&str, &str); 5] = [
+const SECTIONS: [(&str, &str); 6] = [
     ("Overview", "/"),
     ("Approvals", "/approvals"),
     ("Drift", "/drift"),
     ("Catalog", "/catalog"),
+    ("Budgets", "/budgets"),
     ("Audit", "/audit"),
 ];
 

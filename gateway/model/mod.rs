@@ -1,6 +1,7 @@
 //! The words that every other folder shares: items, classes, principals, revisions and digests.
 
 mod class;
+mod decimal;
 mod digest;
 mod host;
 mod item;
@@ -10,6 +11,7 @@ pub mod text;
 mod words;
 
 pub use class::{ChangeClass, Clearance, SideEffect};
+pub use decimal::{Amount, Decimal};
 pub use digest::Digest;
 pub use host::is_loopback;
 pub use item::{ItemId, ItemKind, ItemPattern, is_upstream_name};

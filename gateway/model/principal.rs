@@ -78,7 +78,12 @@ impl Principal {
     pub fn person_label(&self) -> String {
         let name = self.subject.as_ref().unwrap_or(&self.caller).chars().filter(char::is_ascii_alphanumeric);
         let name = String::from_iter(name.take(32)).to_ascii_lowercase();
-        format!("{name}_{}", hex::encode(&self.person.unwrap_or(self.id).as_bytes()[..16]))
+        format!("{name}_{}", hex::encode(&self.person_id().as_bytes()[..16]))
+    }
+
+    /// The same for all of a person's clients. A caller with no subject is its own person.
+    pub fn person_id(&self) -> Digest {
+        self.person.unwrap_or(self.id)
     }
 
     /// Stable across processes and releases: the store is keyed by it.

@@ -7,7 +7,7 @@ use std::{
     fmt,
 };
 
-use super::{Problem, conditions, issuers, labelled_arguments};
+use super::{Problem, budgets, conditions, issuers, labelled_arguments};
 use crate::{
     config::{Config, Rule},
     contract::UriTemplate,
@@ -52,6 +52,7 @@ pub(super) fn in_policies(config: &Config, items: &Items<'_>) -> Vec<Slip> {
     let mut slips = unknown_items(config, items);
     slips.extend(conditions::in_approvals(config, items));
     slips.extend(labelled_arguments::in_labels(config, items));
+    slips.extend(budgets::slips(config, items));
     slips.extend(issuers::shared_subjects(config, items));
     let closed = unknown_teams(config).chain(unknown_tenants(config)).chain(issuers::token_problems(config));
     slips.extend(closed.map(|problem| Slip { problem, unguarded: None }));

@@ -7,9 +7,11 @@ use bytes::Bytes;
 use super::{
     ApprovalId, ApprovalState, HeldFlow,
     backend::{Row, params},
+    change::{Change, steps},
     error::Fault,
-    id::micros,
+    id::{Moment, micros},
     intent::{Claim, Intent, action},
+    origin::join_groups,
     transaction::Transaction,
 };
 use crate::{json, model::Digest};
@@ -31,10 +33,33 @@ pub(super) struct Grant {
 }
 
 pub(super) enum ApprovalStatus {
-    Spent(Grant),
-    Pending { approval: ApprovalId, opened: bool },
+    Granted(Grant),
+    Pending(ApprovalId),
     Denied(ApprovalId),
+    Unasked,
     TooMany,
+}
+
+steps! {
+    pub(super) require keep_granted(id: ApprovalId) =
+        "SELECT 1 FROM approvals WHERE id = :id AND state = 'granted' AND expires > :now FOR UPDATE SKIP LOCKED";
+    pub(super) run move_state(id: ApprovalId, old: &str, new: &str) =
+        "UPDATE approvals SET state = :new WHERE id = :id AND state = :old";
+    require be_unasked(principal: &Digest, request: &Digest, limit: usize) =
+        "SELECT 1 WHERE NOT EXISTS (SELECT 1 FROM approvals
+                WHERE principal = :principal AND request = :request AND expires > :now AND state <> 'spent')
+            AND (SELECT count(*) FROM approvals
+                WHERE principal = :principal AND state = 'pending' AND expires > :now) < :limit";
+    require insert_approval(
+        id: ApprovalId, principal: &Digest, request: &Digest, expires: Moment, ttl: i64, arguments: &[u8],
+        flow: Option<&[u8]>,
+        caller: &str, subject: &Option<String>, tenant: &Option<String>, item: &str, version: &str, pin: &Digest,
+        args_hash: &Digest, action: &Digest, person: &Option<String>, groups: &Option<String>,
+    ) = "INSERT INTO approvals (id, principal, request, state, expires, ttl, arguments, flow,
+            caller, subject, tenant, item, version, pin, args_hash, action, person, group_names)
+        VALUES (:id, :principal, :request, 'pending', :expires, :ttl, :arguments, :flow,
+            :caller, :subject, :tenant, :item, :version, :pin, :args_hash, :action, :person, :groups)
+        ON CONFLICT DO NOTHING";
 }
 
 impl ApprovalRequest {
@@ -50,28 +75,50 @@ impl ApprovalRequest {
         let kind: &[u8] = if flow.may_agree { b"flow, agreed" } else { b"flow, approved" };
         Self { digest: Digest::of_parts([self.digest.as_bytes(), kind]), flow: Some(stored), ..self }
     }
-}
 
-pub(super) fn spend_or_ask(
-    tx: &mut Transaction<'_>,
-    claim: &Claim,
-    request: &ApprovalRequest,
-) -> Result<ApprovalStatus, Fault> {
-    // A release can hand back a grant after a second approval was opened. A denial then goes before
-    // the grant, and the grant before what is pending, which is also their alphabetical order.
-    let sql = "SELECT id, state, decided_by FROM approvals
-        WHERE principal = ?1 AND request = ?2 AND expires > ?3 AND state <> 'spent' ORDER BY state, id LIMIT 1";
-    let read = |row: &mut Row| Ok((row.take()?, row.parse()?, row.take()?));
-    match tx.first(sql, params![&claim.principal, &request.digest, tx.now], read)? {
-        Some((approval, ApprovalState::Granted, Some(by))) => {
-            tx.execute("UPDATE approvals SET state = 'spent' WHERE id = ?1", params![approval])?;
-            Ok(ApprovalStatus::Spent(Grant { approval, by }))
-        }
-        Some((approval, ApprovalState::Pending, _)) => {
-            Ok(ApprovalStatus::Pending { approval, opened: false })
-        }
-        Some((approval, ..)) => Ok(ApprovalStatus::Denied(approval)),
-        None => ask(tx, claim, request),
+    pub fn status(&self, tx: &mut Transaction<'_>, claim: &Claim) -> Result<ApprovalStatus, Fault> {
+        // A release can hand back a grant after a second approval was opened. A denial then goes before
+        // the grant, and the grant before what is pending, which is also their alphabetical order.
+        let sql = "SELECT id, state, decided_by FROM approvals
+            WHERE principal = ?1 AND request = ?2 AND expires > ?3 AND state <> 'spent' ORDER BY state, id LIMIT 1";
+        let read = |row: &mut Row| Ok((row.take()?, row.parse()?, row.take()?));
+        Ok(match tx.first(sql, params![&claim.principal, &self.digest, tx.now], read)? {
+            Some((approval, ApprovalState::Granted, Some(by))) => {
+                ApprovalStatus::Granted(Grant { approval, by })
+            }
+            Some((approval, ApprovalState::Pending, _)) => ApprovalStatus::Pending(approval),
+            Some((approval, ..)) => ApprovalStatus::Denied(approval),
+            None if count_open(tx, claim)? >= self.open_limit as u64 => ApprovalStatus::TooMany,
+            None => ApprovalStatus::Unasked,
+        })
+    }
+
+    /// Stops the change unless its status is still [`ApprovalStatus::Unasked`].
+    pub fn open(&self, change: &mut Change<'_>, claim: &Claim) -> Result<ApprovalId, Fault> {
+        let (Claim { principal, origin, .. }, id) = (claim, ApprovalId(change.new_id()));
+        change.lock(principal.as_bytes())?;
+        be_unasked(change, principal, &self.digest, self.open_limit)?;
+        insert_approval(
+            change,
+            id,
+            principal,
+            &self.digest,
+            change.clock.now + self.ttl,
+            micros(self.ttl),
+            &self.arguments,
+            self.flow.as_deref(),
+            &origin.caller,
+            &origin.subject,
+            &origin.tenant,
+            &origin.item.to_string(),
+            &origin.version.to_string(),
+            &origin.pin,
+            &origin.args_hash,
+            &origin.action,
+            &origin.person,
+            &join_groups(&origin.groups),
+        )?;
+        Ok(id)
     }
 }
 
@@ -80,27 +127,7 @@ pub(super) fn is_pending(tx: &mut Transaction<'_>, approval: ApprovalId) -> Resu
     Ok(tx.first(sql, params![approval, tx.now], |_| Ok(()))?.is_some())
 }
 
-fn ask(tx: &mut Transaction<'_>, claim: &Claim, request: &ApprovalRequest) -> Result<ApprovalStatus, Fault> {
+fn count_open(tx: &mut Transaction<'_>, claim: &Claim) -> Result<u64, Fault> {
     let sql = "SELECT count(*) FROM approvals WHERE principal = ?1 AND state = 'pending' AND expires > ?2";
-    let open: Option<u64> = tx.first(sql, params![&claim.principal, tx.now], Row::take)?;
-    if open >= Some(request.open_limit as u64) {
-        return Ok(ApprovalStatus::TooMany);
-    }
-    let approval = ApprovalId(tx.new_id());
-    claim.origin.insert(
-        tx,
-        "INSERT INTO approvals (id, principal, request, state, expires, ttl, arguments, flow,
-            caller, subject, tenant, item, version, pin, args_hash, action, person, group_names)
-        VALUES (?1, ?2, ?3, 'pending', ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17)",
-        params![
-            approval,
-            &claim.principal,
-            &request.digest,
-            tx.now + request.ttl,
-            micros(request.ttl),
-            &request.arguments[..],
-            request.flow.as_deref(),
-        ],
-    )?;
-    Ok(ApprovalStatus::Pending { approval, opened: true })
+    Ok(tx.first(sql, params![&claim.principal, tx.now], Row::take)?.unwrap_or(0))
 }

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use super::{
     RecordId, Result, Store,
     backend::{Row, params},
+    change::{Change, steps},
     error::Fault,
     id::Moment,
     permit::LEASE,
@@ -20,33 +21,42 @@ pub struct OutboxRecord {
     pub json: Bytes,
 }
 
+steps! {
+    run put_in_outbox(id: i64, holder: i64, held_until: Moment, record: &[u8]) =
+        "INSERT INTO outbox VALUES (:id, :holder, :held_until, :record)";
+    require take_over(id: RecordId, holder: i64, held_until: Moment) =
+        "UPDATE outbox SET holder = :holder, held_until = :held_until WHERE id = (SELECT id FROM outbox
+            WHERE id = :id AND (holder = :holder OR held_until <= :now) FOR UPDATE SKIP LOCKED)";
+    run take_out(id: RecordId) = "DELETE FROM outbox WHERE id = :id";
+    run append_line(chain: &str, seq: u64, line: &[u8]) =
+        "INSERT INTO audit_lines VALUES (:chain, :seq, :line) ON CONFLICT DO NOTHING";
+}
+
 impl Store {
     /// The oldest records that are this process's to log: its own, operators', and those that another
     /// process has sat on for too long. They come again until they are acknowledged.
     pub async fn outbox(&self, limit: usize) -> Result<Vec<OutboxRecord>> {
         let due = self.worker.read(move |tx| due(tx, limit)).await?;
-        let due = if due.iter().all(|(_, held)| *held) {
-            due
-        } else {
-            self.worker.write(move |tx| claim(tx, limit)).await?
+        let unheld = due.iter().filter(|(_, is_held)| !is_held).map(|(record, _)| record.id).collect();
+        let take = |change: &mut Change<'_>, id: &RecordId| {
+            take_over(change, *id, change.process, change.clock.now + LEASE)
         };
-        Ok(due.into_iter().map(|(record, _)| record).collect())
+        let mut taken = self.worker.change_each(unheld, take).await?.into_iter();
+        let own = due.into_iter().filter(|(_, is_held)| *is_held || taken.next() == Some(true));
+        Ok(own.map(|(record, _)| record).collect())
     }
 
     /// Forgets records that are now durable in the log.
     pub async fn acknowledge(&self, ids: Vec<RecordId>) -> Result<()> {
-        let forget = move |tx: &mut Transaction<'_>| {
-            ids.iter().try_for_each(|id| tx.execute("DELETE FROM outbox WHERE id = ?1", params![*id]))
-        };
-        self.worker.write(forget).await
+        self.worker.change_each(ids, |change, id| take_out(change, *id)).await.map(drop)
     }
 
     /// Takes records that this process could not log, for any gateway to log.
     pub async fn keep_for_audit(&self, records: Vec<Bytes>) -> Result<()> {
-        let keep = move |tx: &mut Transaction<'_>| {
-            records.iter().try_for_each(|it| tx.put_in_outbox(it, Moment::PAST))
+        let keep = move |change: &mut Change<'_>| {
+            records.iter().try_for_each(|record| change.put_in_outbox(record, Moment::PAST))
         };
-        self.worker.write(keep).await
+        self.worker.change(keep).await.map(drop)
     }
 
     /// Records that no log has taken yet, whoever holds them.
@@ -57,12 +67,11 @@ impl Store {
 
     /// A line that is already there stays as it is.
     pub async fn append_audit(&self, chain: &str, lines: Vec<(u64, Bytes)>) -> Result<()> {
-        let sql = "INSERT INTO audit_lines VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
         let chain = chain.to_owned();
-        let append = move |tx: &mut Transaction<'_>| {
-            lines.iter().try_for_each(|(seq, line)| tx.execute(sql, params![&chain, *seq, &line[..]]))
+        let append = move |change: &mut Change<'_>, (seq, line): &(u64, Bytes)| {
+            append_line(change, &chain, *seq, line)
         };
-        self.worker.write(append).await
+        self.worker.change_each(lines, append).await.map(drop)
     }
 
     /// Deletes the beginning of a chain, up to and including this line.
@@ -97,27 +106,37 @@ impl Store {
     }
 }
 
-impl Transaction<'_> {
+impl Change<'_> {
     /// For this process to log, or for another if it dies first.
     pub(super) fn audit(&mut self, record: &Encoded) -> Result<(), Fault> {
-        self.put_in_outbox(record.as_bytes(), self.now + LEASE)
+        self.put_in_outbox(record.as_bytes(), self.clock.now + LEASE)
     }
 
     /// For any gateway to log: an operator's command keeps no log of its own.
     pub(super) fn audit_decision(&mut self, record: Record<'_>) -> Result<(), Fault> {
-        self.put_in_outbox(self.encode(record).as_bytes(), Moment::PAST)
-    }
-
-    /// One of the store's own records, dated by its clock.
-    pub(super) fn encode(&self, record: Record<'_>) -> Encoded {
-        Encoded::new(&Record { time: Some(self.now.timestamp()), ..record }, Bodies::default())
+        self.put_in_outbox(dated(record, self.clock.now).as_bytes(), Moment::PAST)
     }
 
     fn put_in_outbox(&mut self, record: &[u8], held_until: Moment) -> Result<(), Fault> {
         let id = self.new_id();
-        let sql = "INSERT INTO outbox VALUES (?1, ?2, ?3, ?4)";
-        self.execute(sql, params![id, self.process, held_until, record])
+        put_in_outbox(self, id, self.process, held_until, record)
     }
+}
+
+impl Transaction<'_> {
+    /// As [`Change::audit_decision`].
+    pub(super) fn audit_decision(&mut self, record: Record<'_>) -> Result<(), Fault> {
+        let (id, record) = (self.new_id(), dated(record, self.now));
+        self.execute(
+            "INSERT INTO outbox VALUES (?1, ?2, 0, ?3)",
+            params![id, self.process, record.as_bytes()],
+        )
+    }
+}
+
+/// One of the store's own records, dated by its clock.
+pub(super) fn dated(record: Record<'_>, now: Moment) -> Encoded {
+    Encoded::new(&Record { time: Some(now.timestamp()), ..record }, Bodies::default())
 }
 
 /// Each record comes with whether this process holds it already.
@@ -127,15 +146,6 @@ fn due(tx: &mut Transaction<'_>, limit: usize) -> Result<Vec<(OutboxRecord, bool
     tx.all(sql, params![tx.process, now, limit], |row| {
         Ok((read(row)?, row.take::<Moment>()? > now + LEASE / 2))
     })
-}
-
-fn claim(tx: &mut Transaction<'_>, limit: usize) -> Result<Vec<(OutboxRecord, bool)>, Fault> {
-    let due = due(tx, limit)?;
-    for (record, _) in &due {
-        let sql = "UPDATE outbox SET holder = ?2, held_until = ?3 WHERE id = ?1";
-        tx.execute(sql, params![record.id, tx.process, tx.now + LEASE])?;
-    }
-    Ok(due)
 }
 
 fn read(row: &mut Row) -> Result<OutboxRecord, Fault> {

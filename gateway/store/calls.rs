@@ -7,16 +7,16 @@ use serde::Serialize;
 use super::{
     CallId, Decider, Origin, Result, Store,
     backend::{Row, params},
+    budgets,
+    change::{Change, steps},
     encryption::Body,
-    entry::Status,
     error::Fault,
+    holders::Status,
     id::Moment,
-    outcome,
     transaction::Transaction,
+    worker::Attempt,
 };
 use crate::{model::words, record::Record};
-
-const SCAN_STEP: usize = 5_000;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Call {
@@ -50,6 +50,16 @@ words! {
 pub enum ResolutionError {
     NoSuchCall,
     NotUnknown(CallState),
+}
+
+steps! {
+    require mark_resolved(call: CallId, state: &str, never: Moment) =
+        "UPDATE calls SET state = :state, ended = :now, arguments = NULL,
+            held_until = CASE WHEN :state = 'not-done' THEN 0 WHEN keyed = 1 THEN :now + hold ELSE :never END
+        WHERE id = :call AND (state = 'unknown' OR (state = 'running' AND held_until <= :now))";
+    run grant_again(call: CallId) =
+        "UPDATE approvals SET state = 'granted'
+        WHERE id = (SELECT approval FROM calls WHERE id = :call) AND state = 'spent'";
 }
 
 macro_rules! select_calls {
@@ -98,62 +108,51 @@ impl Store {
     /// under any key.
     pub async fn calls_like(&self, origin: Origin, limit: usize) -> Result<Vec<Call>> {
         let sql = select_calls!(
-            "WHERE id > ?1 AND id <= ?2 AND action = ?3 AND item = ?4 AND caller = ?5
-                AND subject IS NOT DISTINCT FROM ?6 AND tenant IS NOT DISTINCT FROM ?7
-                AND state <> 'unsent' ORDER BY id DESC LIMIT ?8"
+            "WHERE action = ?1 AND item = ?2 AND caller = ?3 AND subject IS NOT DISTINCT FROM ?4
+                AND tenant IS NOT DISTINCT FROM ?5 AND state <> 'unsent' ORDER BY id DESC LIMIT ?6"
         );
-        let (mut found, mut newest) = (Vec::new(), i64::MAX);
-        // No index leads to them, so the ledger is read a step at a time, and calls go ahead in between.
-        while newest > 0 && found.len() < limit {
-            let (Origin { action, item, caller, subject, tenant, .. }, wanted) =
-                (origin.clone(), limit - found.len());
-            let item = item.to_string();
-            let step = move |tx: &mut Transaction<'_>| {
-                let below = "SELECT id FROM calls WHERE id <= ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2";
-                let rest: i64 = tx.first(below, params![newest, SCAN_STEP], Row::take)?.unwrap_or(0);
-                let params = params![rest, newest, &action, &item, &caller, &subject, &tenant, wanted];
-                Ok((tx.all(sql, params, reader(tx.now))?, rest))
-            };
-            let (calls, rest) = self.worker.read(step).await?;
-            found.extend(calls);
-            newest = rest;
-        }
-        Ok(found)
+        let (item, Origin { action, caller, subject, tenant, .. }) = (origin.item.to_string(), origin);
+        let find = move |tx: &mut Transaction<'_>| {
+            tx.all(sql, params![&action, &item, &caller, &subject, &tenant, limit], reader(tx.now))
+        };
+        self.worker.read(find).await
     }
 
+    /// After `not-done` one more may run, under the same approval if that has not expired.
     pub async fn resolve(
         &self,
         call: CallId,
         resolution: Resolution,
         decider: Decider,
     ) -> Result<Result<(), ResolutionError>> {
-        self.worker.write(move |tx| resolve(tx, call, resolution, &decider)).await
-    }
-}
-
-pub(super) fn load(tx: &mut Transaction<'_>, call: CallId) -> Result<Option<Call>, Fault> {
-    tx.first(select_calls!("WHERE id = ?1"), params![call], reader(tx.now))
-}
-
-fn resolve(
-    tx: &mut Transaction<'_>,
-    call: CallId,
-    resolution: Resolution,
-    decider: &Decider,
-) -> Result<Result<(), ResolutionError>, Fault> {
-    let Some(stored) = outcome::load(tx, call)? else {
-        return Ok(Err(ResolutionError::NoSuchCall));
-    };
-    match (stored.status.state_at(tx.now), resolution) {
-        (CallState::Unknown, Resolution::Done) => {
-            outcome::end(tx, call, CallState::Done, stored.held_when_done(tx.now))?
+        let Some(Call { origin, .. }) = self.worker.read(move |tx| load(tx, call)).await? else {
+            return Ok(Err(ResolutionError::NoSuchCall));
+        };
+        let resolve = move |change: &mut Change<'_>| {
+            mark_resolved(change, call, resolution.as_str(), Moment::NEVER)?;
+            if resolution == Resolution::NotDone {
+                grant_again(change, call)?;
+                budgets::give_back(change, call)?;
+            }
+            let record = origin.describe(decider.record(resolution.as_str()));
+            change.audit_decision(Record { call_id: Some(&call.to_string()), ..record })
+        };
+        if let Attempt::Applied(()) = self.worker.change(resolve).await? {
+            return Ok(Ok(()));
         }
-        (CallState::Unknown, Resolution::NotDone) => outcome::free(tx, call, CallState::NotDone)?,
-        (state, _) => return Ok(Err(ResolutionError::NotUnknown(state))),
+        let found = self.worker.read(move |tx| load(tx, call)).await?;
+        Ok(Err(found.map_or(ResolutionError::NoSuchCall, |call| ResolutionError::NotUnknown(call.state))))
     }
-    let origin = outcome::origin(tx, call)?;
-    let record = origin.describe(decider.record(resolution.as_str()));
-    tx.audit_decision(Record { call_id: Some(&call.to_string()), ..record }).map(Ok)
+}
+
+/// Those whose lease has run out, and that no sweep has marked yet.
+pub(super) fn abandoned(tx: &mut Transaction<'_>, limit: usize) -> Result<Vec<Call>, Fault> {
+    let sql = select_calls!("WHERE state = 'running' AND held_until <= ?1 ORDER BY id LIMIT ?2");
+    tx.all(sql, params![tx.now, limit], reader(tx.now))
+}
+
+fn load(tx: &mut Transaction<'_>, call: CallId) -> Result<Option<Call>, Fault> {
+    tx.first(select_calls!("WHERE id = ?1"), params![call], reader(tx.now))
 }
 
 fn reader(now: Moment) -> impl Fn(&mut Row) -> Result<Call, Fault> {

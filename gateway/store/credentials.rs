@@ -42,6 +42,7 @@ impl Store {
         let sql = "INSERT INTO credentials VALUES (?1, NULL, 0, ?2) \
                    ON CONFLICT (slot) DO UPDATE SET claimed_until = ?2";
         let claim = move |tx: &mut Transaction<'_>| {
+            tx.lock(seen.slot)?;
             let (_, revision, claimed_until) = find(tx, seen.slot)?;
             let is_free = revision == seen.revision && claimed_until <= tx.now;
             if is_free {
@@ -61,6 +62,7 @@ impl Store {
     /// Ends a claim with new tokens, or with none. False if a login or its removal came in between.
     pub async fn renew_credential(&self, seen: Reading, sealed: Option<Bytes>) -> Result<bool> {
         let renew = move |tx: &mut Transaction<'_>| {
+            tx.lock(seen.slot)?;
             let is_current = find(tx, seen.slot)?.1 == seen.revision;
             if is_current {
                 put(tx, seen.slot, sealed.as_deref())?;
@@ -73,6 +75,7 @@ impl Store {
     /// Keeps a login, or removes it. Returns whether there was one before.
     pub async fn connect(&self, slot: Digest, sealed: Option<Bytes>, note: Connecting) -> Result<bool> {
         let connect = move |tx: &mut Transaction<'_>| {
+            tx.lock(slot)?;
             let existed = find(tx, slot)?.0.is_some();
             if existed || sealed.is_some() {
                 put(tx, slot, sealed.as_deref())?;

@@ -78,11 +78,16 @@ impl Store {
         all: bool,
         limit: usize,
     ) -> Result<Vec<Approval>> {
-        let sql = select_approvals!(
-            "WHERE (?1 = 1 OR (state = 'pending' AND expires > ?2)) AND (?3 IS NULL OR tenant = ?3)
-                ORDER BY id DESC LIMIT ?4"
-        );
-        self.worker.read(move |tx| tx.all(sql, params![all, tx.now, &tenant, limit], reader(tx.now))).await
+        // Each case has an index of its own. `id + 0` keeps the planner from reading all rows by id instead.
+        let sql = match (all, &tenant) {
+            (false, _) => select_approvals!(
+                "WHERE state = 'pending' AND expires > ?1 AND coalesce(tenant = ?2, ?2 IS NULL)
+                    ORDER BY id + 0 DESC LIMIT ?3"
+            ),
+            (true, Some(_)) => select_approvals!("WHERE tenant = ?2 ORDER BY id DESC LIMIT ?3"),
+            (true, None) => select_approvals!("ORDER BY id DESC LIMIT ?3"),
+        };
+        self.worker.read(move |tx| tx.all(sql, params![tx.now, &tenant, limit], reader(tx.now))).await
     }
 
     /// One approval, with the exact arguments that it covers.
@@ -112,6 +117,8 @@ fn decide(
     decision: Decision,
     decider: &Decider,
 ) -> Result<Result<(), DecisionError>, Fault> {
+    // Locks the row, so that no call spends it and nobody else decides it meanwhile.
+    tx.execute("UPDATE approvals SET state = state WHERE id = ?1 AND state <> 'spent'", params![id])?;
     let Some(Approval { state, origin, ttl, .. }) = load(tx, id)? else {
         return Ok(Err(DecisionError::NoSuchApproval));
     };

@@ -6,7 +6,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{CallId, backend::params, error::Fault, id::Moment, transaction::Transaction, worker::Worker};
+use super::{
+    CallId,
+    change::{Change, steps},
+    error::Fault,
+    id::Moment,
+    worker::Worker,
+};
 
 /// For a result on its way to a caller. If it is dropped, the result waits for a retry.
 #[must_use]
@@ -18,6 +24,23 @@ struct Pending {
     window: Duration,
     /// Which delivery this is. `None` for the end of a call whose earlier part has been delivered.
     delivery: Option<i64>,
+}
+
+steps! {
+    require start_delivery(call: CallId, delivery: i64) =
+        "UPDATE calls SET delivery = :delivery
+        WHERE id = :call AND collected = 0 AND delivery IS NULL AND slot IS NOT NULL";
+    run abandon_delivery(call: CallId, delivery: i64) =
+        "UPDATE calls SET delivery = NULL WHERE id = :call AND delivery = :delivery";
+    /// The window starts with the first caller to hear the end.
+    run collect(call: CallId, until: Moment) =
+        "UPDATE calls SET collected = 1, delivery = NULL,
+            held_until = CASE WHEN held_until < :until THEN held_until ELSE :until END
+        WHERE id = :call AND keyed = 0 AND state = 'done'";
+    /// This call has run, so nothing can ask for the result of the identical one before it.
+    pub(super) run supersede_predecessor(call: CallId) =
+        "UPDATE calls SET collected = 1, held_until = 0
+        WHERE id = (SELECT predecessor FROM calls WHERE id = :call) AND state = 'done' AND slot IS NULL";
 }
 
 impl Receipt {
@@ -37,7 +60,9 @@ impl Receipt {
     /// The caller is still there and gets the result. This gateway's next request already sees that.
     pub fn delivered(mut self) {
         if let Some(Pending { worker, call, window, .. }) = self.0.take() {
-            worker.write_until_committed(move |tx| collect(tx, call, window));
+            // Even a clock that steps back must not turn the next call into a repeat.
+            let until = move |now| if window.is_zero() { Moment::PAST } else { now + window };
+            worker.record_fact(move |change| collect(change, call, until(change.clock.now)));
         }
     }
 }
@@ -45,32 +70,13 @@ impl Receipt {
 impl Drop for Receipt {
     fn drop(&mut self) {
         if let Some(Pending { worker, call, delivery: Some(delivery), .. }) = self.0.take() {
-            let sql = "UPDATE calls SET delivery = NULL WHERE id = ?1 AND delivery = ?2";
-            worker.write_until_committed(move |tx| tx.execute(sql, params![call, delivery]));
+            worker.record_fact(move |change| abandon_delivery(change, call, delivery));
         }
     }
 }
 
 /// Takes an uncollected result for one caller, and returns the id of that delivery.
-pub(super) fn claim(tx: &mut Transaction<'_>, call: CallId) -> Result<Option<i64>, Fault> {
-    let sql = "UPDATE calls SET delivery = ?2
-        WHERE id = ?1 AND collected = 0 AND delivery IS NULL AND slot IS NOT NULL RETURNING id";
-    let delivery = tx.new_id();
-    tx.first(sql, params![call, delivery], |_| Ok(delivery))
-}
-
-/// A newer identical call has run, so nothing can ask for this one's result.
-pub(super) fn supersede(tx: &mut Transaction<'_>, call: CallId) -> Result<(), Fault> {
-    let sql =
-        "UPDATE calls SET collected = 1, held_until = ?2 WHERE id = ?1 AND state = 'done' AND slot IS NULL";
-    tx.execute(sql, params![call, Moment::PAST])
-}
-
-/// The window starts with the first caller to hear the end.
-fn collect(tx: &mut Transaction<'_>, call: CallId, window: Duration) -> Result<(), Fault> {
-    let sql = "UPDATE calls SET collected = 1, delivery = NULL,
-            held_until = CASE WHEN held_until < ?2 THEN held_until ELSE ?2 END
-        WHERE id = ?1 AND keyed = 0 AND state = 'done'";
-    // Even a clock that steps back must not turn the next call into a repeat.
-    tx.execute(sql, params![call, if window.is_zero() { Moment::PAST } else { tx.now + window }])
+pub(super) fn claim(change: &mut Change<'_>, call: CallId) -> Result<i64, Fault> {
+    let delivery = change.new_id();
+    start_delivery(change, call, delivery).map(|()| delivery)
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 
 use super::{
-    backend::{Cell, FromCell, Param},
+    backend::{Cell, FromCell, Kind, Param, Typed},
     error::Fault,
 };
 
@@ -14,9 +14,25 @@ use super::{
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Moment(pub i64);
 
-/// An id is a moment above this many random bits. Ids thus sort by age, which spares an index on
+/// An id is a moment above a tag of this many bits. Ids thus sort by age, which spares an index on
 /// time, and unlike a counter they tell a caller nothing about other callers' traffic.
-const RANDOM_BITS: u32 = 11;
+pub(super) const TAG_BITS: u32 = 11;
+
+/// A reading of the store's clock.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Clock {
+    pub now: Moment,
+    /// No other connection that writes at this moment has the same.
+    pub tag: i64,
+}
+
+impl Clock {
+    /// `last` is the moment of the connection's previous id.
+    pub fn new_id(self, last: &mut Moment) -> i64 {
+        *last = self.now.max(Moment(last.0 + 1));
+        last.first_id() | self.tag
+    }
+}
 
 impl Moment {
     pub const PAST: Self = Self(0);
@@ -28,15 +44,16 @@ impl Moment {
 
     /// No id made at or after this moment is lower.
     pub fn first_id(self) -> i64 {
-        self.0.saturating_mul(1 << RANDOM_BITS)
-    }
-
-    pub fn random_id(self) -> i64 {
-        self.first_id() | fastrand::i64(0..1 << RANDOM_BITS)
+        self.0.saturating_mul(1 << TAG_BITS)
     }
 
     pub fn of_id(id: impl Into<i64>) -> Self {
-        Self(id.into() >> RANDOM_BITS)
+        Self(id.into() >> TAG_BITS)
+    }
+
+    /// Zero if that is not later.
+    pub fn until(self, later: Self) -> Duration {
+        Duration::from_micros(later.0.saturating_sub(self.0).try_into().unwrap_or(0))
     }
 
     pub fn timestamp(self) -> Timestamp {
@@ -66,6 +83,20 @@ macro_rules! integer_columns {
             fn from(value: $name) -> Self {
                 Self::Integer(Some(value.0))
             }
+        }
+
+        impl From<Option<$name>> for Param<'_> {
+            fn from(value: Option<$name>) -> Self {
+                Self::Integer(value.map(|value| value.0))
+            }
+        }
+
+        impl Typed for $name {
+            const KIND: Kind = Kind::Integer;
+        }
+
+        impl Typed for Option<$name> {
+            const KIND: Kind = Kind::Integer;
         }
 
         impl FromCell for $name {

@@ -2,18 +2,14 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use semver::Version;
 
-use super::{CallId, Origin};
+use super::{CallId, Charge, Origin};
 use crate::{
     config::{Access, Repeats},
     json::{Text, Value},
     model::{Digest, ItemId, Principal, RepeatOwner, text},
 };
-
-/// Longer arguments are known to the ledger only by their hash.
-const MAX_STORED_ARGUMENT_BYTES: usize = 1 << 20;
 
 /// A ledgered call that a principal wants made.
 #[derive(Clone, Copy)]
@@ -40,6 +36,7 @@ pub struct Intent<'a> {
     pub confirmed: Option<Confirmed>,
     pub is_irreversible: bool,
     pub access: &'a Access,
+    pub charges: &'a [Charge],
 }
 
 /// An earlier call, or the last of its input rounds, as a caller was told of it.
@@ -70,7 +67,6 @@ pub(super) struct Claim {
     pub keyed: bool,
     /// For operators, who may need it to ask the vendor what happened.
     pub key: Option<String>,
-    pub sent: Option<Bytes>,
     pub first_round: Option<CallId>,
     /// A newer identical call can take the place of its first round.
     pub can_be_superseded: bool,
@@ -83,6 +79,11 @@ pub(super) struct Claim {
 type Slot = [u8; 16];
 
 impl Claim {
+    /// Its own, and the other.
+    pub fn slots(&self) -> [Option<&[u8]>; 2] {
+        [&self.slot, &self.other_slot].map(|slot| slot.as_ref().map(Slot::as_slice))
+    }
+
     /// PostgreSQL cannot store a NUL, so both databases are compared without it.
     pub fn is_for(&self, item: &str, args_hash: Digest) -> bool {
         let storable = |name: &str| name.replace('\0', "\u{fffd}");
@@ -99,7 +100,6 @@ impl Intent<'_> {
             other_slot: self.owner.other.and_then(|other| self.slot(other)),
             keyed: self.is_keyed(),
             key: self.key.map(|key| text::clip(key, 256).into_owned()),
-            sent: self.sent.map(Text::bytes).filter(|sent| sent.len() <= MAX_STORED_ARGUMENT_BYTES).cloned(),
             first_round: self.first_round,
             can_be_superseded: self.key.is_none() && self.access.repeats == Repeats::All,
             confirmed: self.confirmed,

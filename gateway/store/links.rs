@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::{
     Result, Store,
     backend::{Row, params},
-    transaction::Transaction,
+    change::{Change, steps},
+    id::Moment,
 };
 use crate::model::{Digest, ItemId};
 
@@ -13,25 +14,38 @@ const LIFETIME: Duration = Duration::from_hours(1);
 /// Beyond it, those of the principal's oldest results go.
 const MAX_LINKS_EACH: usize = 5_000;
 
+steps! {
+    run expire_links(count: usize) =
+        "DELETE FROM links WHERE (principal, uri_hash) IN
+            (SELECT principal, uri_hash FROM links WHERE expires <= :now LIMIT :count FOR UPDATE SKIP LOCKED)";
+    run add_link(principal: &Digest, uri_hash: &Digest, item: &str, expires: Moment) =
+        "INSERT INTO links VALUES (:principal, :uri_hash, :item, :expires)
+        ON CONFLICT (principal, uri_hash) DO UPDATE SET item = :item, expires = :expires";
+    run trim_links(principal: &Digest, most: usize) =
+        "DELETE FROM links WHERE principal = :principal AND uri_hash IN
+            (SELECT uri_hash FROM links WHERE principal = :principal ORDER BY expires DESC LIMIT :most OFFSET :most)";
+}
+
 impl Store {
     /// A link that the principal already has now counts as this item's.
-    pub async fn add_links(&self, principal: Digest, item: &ItemId, uri_hashes: Vec<Digest>) -> Result<()> {
-        // It deletes more than one call adds, and never so much that it holds up others.
-        let expire = "DELETE FROM links WHERE (principal, uri_hash) IN
-            (SELECT principal, uri_hash FROM links WHERE expires <= ?1 LIMIT ?2)";
-        let add = "INSERT INTO links VALUES (?1, ?2, ?3, ?4)
-            ON CONFLICT (principal, uri_hash) DO UPDATE SET item = ?3, expires = ?4";
-        let trim = "DELETE FROM links WHERE principal = ?1 AND uri_hash IN
-            (SELECT uri_hash FROM links WHERE principal = ?1 ORDER BY expires DESC LIMIT ?2 OFFSET ?2)";
+    pub async fn add_links(
+        &self,
+        principal: Digest,
+        item: &ItemId,
+        mut uri_hashes: Vec<Digest>,
+    ) -> Result<()> {
+        // Replicas that take rows in one order cannot deadlock.
+        uri_hashes.sort_by_key(|hash| *hash.as_bytes());
         let item = item.to_string();
-        let write = move |tx: &mut Transaction<'_>| {
-            tx.execute(expire, params![tx.now, 2 * uri_hashes.len()])?;
-            for uri_hash in &uri_hashes {
-                tx.execute(add, params![&principal, uri_hash, &item, tx.now + LIFETIME])?;
+        let add = move |change: &mut Change<'_>, uri_hashes: &Vec<Digest>| {
+            for uri_hash in uri_hashes {
+                add_link(change, &principal, uri_hash, &item, change.clock.now + LIFETIME)?;
             }
-            tx.execute(trim, params![&principal, MAX_LINKS_EACH])
+            trim_links(change, &principal, MAX_LINKS_EACH)?;
+            // It deletes more than one call adds, and never so much that it holds up others.
+            expire_links(change, 2 * uri_hashes.len())
         };
-        self.worker.write(write).await
+        self.worker.change_each(vec![uri_hashes], add).await.map(drop)
     }
 
     /// The item whose result gave this principal the link, unless that is too long ago.

@@ -1,15 +1,18 @@
 //! What replicas share and a crash must not lose: the ledger, approvals, suspensions, usage, and
 //! audit records on their way to the log.
 //!
-//! Every decision is a plain function of a [`Transaction`](transaction::Transaction), written once
-//! for SQLite and PostgreSQL. Writers take turns on both, so a decision never races another. One
-//! thread owns the connection and commits whatever has queued up as a group.
+//! Each decision is written once, for SQLite and PostgreSQL. What calls write goes as [changes](change), a batch
+//! at a time, each of which states what it relies on. What people do goes as a
+//! [`Transaction`](transaction::Transaction).
 
+mod answers;
 mod approvals;
 mod audit;
 mod backend;
 mod broker_grants;
+mod budgets;
 mod calls;
+mod change;
 mod cipher;
 mod console_tokens;
 mod credentials;
@@ -19,6 +22,7 @@ mod encryption;
 mod entry;
 mod error;
 mod flow;
+mod holders;
 mod id;
 mod intent;
 mod ledger;
@@ -26,13 +30,14 @@ mod links;
 mod origin;
 mod outcome;
 mod permit;
+mod quota;
+mod reserve;
 mod schema;
 mod secrets;
 mod suspensions;
 mod transaction;
 mod upkeep;
 mod usage;
-mod waiters;
 mod worker;
 
 #[cfg(test)]
@@ -42,6 +47,7 @@ use std::sync::Arc;
 
 use backend::{Connect, Location};
 pub use broker_grants::{BrokerGrant, GrantHolders, REVOCATION_MEMORY, Spending};
+pub use budgets::{Charge, Shortfall, Total};
 pub use calls::{Call, CallState, Resolution, ResolutionError};
 pub use cipher::{Cipher, Unreadable};
 pub use console_tokens::{ConsoleToken, ConsoleTokenKind};
@@ -53,9 +59,10 @@ pub use error::StoreError;
 pub use flow::HeldFlow;
 pub use id::{ApprovalId, CallId, RecordId};
 pub use intent::{Confirmed, Intent, action};
-pub use ledger::{ApprovalNeed, Ledger, Repeat, ReserveResult};
+pub use ledger::{Ledger, Repeat};
 pub use origin::{Decider, Origin};
 pub use permit::{Answer, Late, Permit, Spent};
+pub use reserve::{ApprovalNeed, ReserveResult};
 pub use suspensions::Suspension;
 pub use upkeep::UPKEEP_INTERVAL;
 pub use usage::Usage;
@@ -86,7 +93,7 @@ impl Store {
 
     /// Connects and migrates. [`StoreError::is_transient`] says whether waiting may help.
     pub async fn ready(&self) -> Result<()> {
-        self.worker.read(|_| Ok(())).await
+        self.worker.read(|tx| schema::format(tx.backend).map(drop)).await
     }
 
     /// Returns once every outcome handed to the ledger so far is durable.

@@ -3,11 +3,7 @@
 use semver::Version;
 use serde::Serialize;
 
-use super::{
-    backend::{Param, Row, params},
-    error::Fault,
-    transaction::Transaction,
-};
+use super::{backend::Row, error::Fault};
 use crate::{
     model::{Digest, ItemId, text},
     record::{Event, Record, Who},
@@ -53,23 +49,6 @@ impl Origin {
     /// Whether whoever asked goes by this name, in any letter case.
     pub fn is_by(&self, name: &str) -> bool {
         self.subject.iter().chain(&self.person).chain([&self.caller]).any(|own| text::is_same_name(own, name))
-    }
-
-    /// Runs a statement with its own parameters, and then these columns.
-    pub(super) fn insert(
-        &self,
-        tx: &mut Transaction<'_>,
-        sql: &'static str,
-        own: &[Param<'_>],
-    ) -> Result<(), Fault> {
-        let Self { caller, subject, tenant, pin, args_hash, action, person, .. } = self;
-        let groups = &join_groups(&self.groups);
-        let (item, version) = (&self.item.to_string(), &self.version.to_string());
-        tx.execute(
-            sql,
-            &[own, params![caller, subject, tenant, item, version, pin, args_hash, action, person, groups]]
-                .concat(),
-        )
     }
 
     pub(super) fn read(row: &mut Row) -> Result<Self, Fault> {

@@ -1,149 +1,104 @@
 //! The ways out of `running`. Each is safe to apply twice, since a commit that failed may have
 //! happened all the same.
 
-use std::time::Duration;
-
-use bytes::Bytes;
-
 use super::{
-    CallId, CallState, Origin,
-    backend::{Row, params},
+    CallId, Origin, answers, approvals, budgets,
+    change::{Change, steps},
     delivery,
-    entry::Status,
     error::Fault,
+    holders,
     id::Moment,
-    transaction::Transaction,
+    permit::Entered,
 };
 use crate::record::{Encoded, Event, Record};
 
-/// A call as its outcome finds it.
-pub(super) struct Stored {
-    pub status: Status,
-    /// For how long its key lasts once it has run. `None` if it has none.
-    retention: Option<Duration>,
-    slot: Option<Bytes>,
-    predecessor: Option<CallId>,
-    is_settled: bool,
+steps! {
+    require lock_unsettled(call: CallId) = "UPDATE calls SET answer = NULL WHERE id = :call AND answer IS NULL";
+    run spend_again(call: CallId) =
+        "UPDATE approvals SET state = 'spent'
+        WHERE id = (SELECT approval FROM calls WHERE id = :call AND state = 'not-done') AND state = 'granted'";
+    /// A keyless call holds its slot until a caller has heard of it.
+    require mark_done(call: CallId, answer: i64, delivery: Option<CallId>, has_failed: bool, never: Moment) =
+        "UPDATE calls SET state = 'done', arguments = NULL, ended = :now, answer = :answer, has_failed = :has_failed,
+            delivery = coalesce(delivery, :delivery),
+            held_until = CASE WHEN collected = 1 THEN held_until WHEN keyed = 1 THEN :now + hold ELSE :never END
+        WHERE id = :call AND answer IS NULL";
+    require mark_unsent(call: CallId) =
+        "UPDATE calls SET state = 'unsent', held_until = 0, ended = :now, arguments = NULL
+        WHERE id = :call AND (state = 'running' OR state = 'unknown')";
+    require mark_unknown(call: CallId, lease_end: Moment, never: Moment) =
+        "UPDATE calls SET state = 'unknown', held_until = :never,
+            ended = CASE WHEN held_until < :now THEN held_until ELSE :now END
+        WHERE id = :call AND state = 'running' AND held_until <= :lease_end";
+    run pass_on_predecessor(call: CallId) =
+        "UPDATE calls SET predecessor = (SELECT predecessor FROM calls WHERE id = :call)
+        WHERE id > :call AND predecessor = :call AND (SELECT slot FROM calls WHERE id = :call) IS NULL";
+    run hand_slot_back(call: CallId, slot: Option<&[u8]>) =
+        "UPDATE calls SET slot = :slot WHERE id = (SELECT predecessor FROM calls WHERE id = :call)";
 }
 
 /// The upstream answered. However late, that outranks what a sweep or an operator concluded; but a
 /// call that has lost its slot to a newer one does not get it back.
 pub(super) fn settle(
-    tx: &mut Transaction<'_>,
-    call: CallId,
+    change: &mut Change<'_>,
+    entered: &Entered,
     is_delivering: bool,
     answer: Option<&[u8]>,
     has_failed: bool,
     record: &Encoded,
 ) -> Result<(), Fault> {
-    let Some(stored) = load(tx, call)?.filter(|stored| !stored.is_settled) else { return Ok(()) };
-    // With no slot, no repeat can ask for it.
-    if let Some(answer) = answer.filter(|_| stored.slot.is_some()) {
-        tx.execute(
-            "INSERT INTO answers VALUES (coalesce((SELECT max(end_position) FROM answers), 0) + ?1, ?2, ?3)",
-            params![answer.len().max(1), call, answer],
-        )?;
+    let (call, answer_id) = (entered.call, change.new_id());
+    let answer = answer.filter(|_| entered.claim.slot.is_some());
+    if entered.approval.is_some() {
+        lock_unsettled(change, call)?;
+        spend_again(change, call)?;
     }
-    tx.execute(
-        "UPDATE calls SET state = 'done', arguments = NULL, ended = ?3, delivery = coalesce(delivery, ?4), has_failed = ?5,
-            answer_position = coalesce((SELECT max(end_position) FROM answers), 0),
-            held_until = CASE WHEN collected = 0 THEN ?2 ELSE held_until END
-        WHERE id = ?1",
-        params![call, stored.held_when_done(tx.now), tx.now, is_delivering.then_some(i64::from(call)), has_failed],
-    )?;
-    if let Some(predecessor) = stored.predecessor {
-        delivery::supersede(tx, predecessor)?;
+    let (kept, delivery) = (answer.map_or(0, |_| answer_id), is_delivering.then_some(call));
+    mark_done(change, call, kept, delivery, has_failed, Moment::NEVER)?;
+    if entered.has_predecessor {
+        delivery::supersede_predecessor(change, call)?;
     }
-    if stored.status.state == CallState::NotDone {
-        tracing::warn!("call {call} was resolved as not done, but its result has now arrived");
-        set_approval(tx, call, "granted", "spent")?;
-    }
-    tx.audit(&record.of_call(&call.to_string()))
+    change.audit(&record.of_call(&call.to_string()))?;
+    answer.map_or(Ok(()), |answer| answers::keep(change, answer_id, call, answer))
 }
 
-/// It did not run, so its key, its approval and its repeat token are free again.
-pub(super) fn release(tx: &mut Transaction<'_>, call: CallId, record: Option<&Encoded>) -> Result<(), Fault> {
-    let Some(stored) = load(tx, call)? else { return Ok(()) };
-    if !matches!(stored.status.state, CallState::Running | CallState::Unknown) {
-        return Ok(());
-    }
-    free(tx, call, CallState::Unsent)?;
-    // The call before it is the newest identical one again. Its retries must not find the slot free.
-    match (stored.predecessor, stored.slot) {
-        (None, _) => {}
-        (Some(predecessor), Some(slot)) => {
-            tx.execute("UPDATE calls SET slot = NULL WHERE id = ?1", params![call])?;
-            tx.execute("UPDATE calls SET slot = ?2 WHERE id = ?1", params![predecessor, &slot[..]])?;
-        }
-        (Some(predecessor), None) => {
-            let sql = "UPDATE calls SET predecessor = ?2 WHERE id > ?1 AND predecessor = ?1";
-            tx.execute(sql, params![call, predecessor])?;
-        }
-    }
-    audit(tx, call, record, ("upstream_unavailable", "reserved, but never sent"))
-}
-
-/// It may have run. Time alone never changes that.
-pub(super) fn give_up(tx: &mut Transaction<'_>, call: CallId, record: Option<&Encoded>) -> Result<(), Fault> {
-    let Some(Stored { status, .. }) = load(tx, call)? else { return Ok(()) };
-    if status.state != CallState::Running {
-        return Ok(());
-    }
-    let sql = "UPDATE calls SET state = 'unknown', held_until = ?2, ended = ?3 WHERE id = ?1";
-    tx.execute(sql, params![call, Moment::NEVER, tx.now.min(status.held_until)])?;
-    audit(tx, call, record, ("outcome_unknown", "the gateway that sent it stopped"))
-}
-
-/// The call did not run: one more may, under the same approval if that has not expired.
-pub(super) fn free(tx: &mut Transaction<'_>, call: CallId, state: CallState) -> Result<(), Fault> {
-    end(tx, call, state, Moment::PAST)?;
-    set_approval(tx, call, "spent", "granted")
-}
-
-pub(super) fn end(
-    tx: &mut Transaction<'_>,
-    call: CallId,
-    state: CallState,
-    held_until: Moment,
+/// It did not run, so its key, its approval, its charges and its repeat token are free again.
+pub(super) fn release(
+    change: &mut Change<'_>,
+    entered: &Entered,
+    record: Option<&Encoded>,
 ) -> Result<(), Fault> {
-    let sql = "UPDATE calls SET state = ?2, held_until = ?3, ended = ?4, arguments = NULL WHERE id = ?1";
-    tx.execute(sql, params![call, state.as_str(), held_until, tx.now])
-}
-
-pub(super) fn load(tx: &mut Transaction<'_>, call: CallId) -> Result<Option<Stored>, Fault> {
-    let sql =
-        "SELECT state, held_until, CASE WHEN keyed = 1 THEN hold END, slot, predecessor, answer_position
-        FROM calls WHERE id = ?1";
-    tx.first(sql, params![call], Stored::read)
-}
-
-pub(super) fn origin(tx: &mut Transaction<'_>, call: CallId) -> Result<Origin, Fault> {
-    let sql = "SELECT caller, subject, tenant, item, version, pin, args_hash, action, person, group_names FROM calls WHERE id = ?1";
-    tx.first(sql, params![call], Origin::read)?
-        .ok_or_else(|| Fault::Corrupt(format!("call {call} has vanished")))
-}
-
-impl Stored {
-    fn read(row: &mut Row) -> Result<Self, Fault> {
-        Ok(Self {
-            status: Status::read(row)?,
-            retention: row.take::<Option<u64>>()?.map(Duration::from_micros),
-            slot: row.take()?,
-            predecessor: row.take()?,
-            is_settled: row.take::<Option<i64>>()?.is_some(),
-        })
+    let Entered { call, ref claim, approval, has_predecessor } = *entered;
+    mark_unsent(change, call)?;
+    approval.map_or(Ok(()), |approval| approvals::move_state(change, approval, "spent", "granted"))?;
+    budgets::give_back(change, call)?;
+    audit(change, call, &claim.origin, record, ("upstream_unavailable", "reserved, but never sent"))?;
+    // The call before it is the newest identical one again. Its retries must not find the slot free.
+    if has_predecessor {
+        pass_on_predecessor(change, call)?;
+        holders::give_up_slot(change, call)?;
+        hand_slot_back(change, call, claim.slots()[0])?;
     }
+    Ok(())
+}
 
-    /// A keyless call holds its slot until a caller has heard of it.
-    pub fn held_when_done(&self, now: Moment) -> Moment {
-        self.retention.map_or(Moment::NEVER, |retention| now + retention)
-    }
+/// It may have run. Time alone never changes that. A call whose lease lasts beyond `lease_end` is left alone.
+pub(super) fn give_up(
+    change: &mut Change<'_>,
+    call: CallId,
+    origin: &Origin,
+    lease_end: Moment,
+    record: Option<&Encoded>,
+) -> Result<(), Fault> {
+    mark_unknown(change, call, lease_end, Moment::NEVER)?;
+    audit(change, call, origin, record, ("outcome_unknown", "the gateway that sent it stopped"))
 }
 
 /// With no record from the pipeline, the store writes one with this outcome and reason.
 fn audit(
-    tx: &mut Transaction<'_>,
+    change: &mut Change<'_>,
     call: CallId,
+    origin: &Origin,
     record: Option<&Encoded>,
     (outcome, reason): (&str, &str),
 ) -> Result<(), Fault> {
@@ -152,14 +107,8 @@ fn audit(
         Some(record) => record.of_call(&id),
         None => {
             let ending = Record { outcome: Some(outcome), reason: Some(reason), ..Record::new(Event::Call) };
-            let origin = origin(tx, call)?;
-            tx.encode(origin.describe(Record { call_id: Some(&id), ..ending }))
+            super::audit::dated(origin.describe(Record { call_id: Some(&id), ..ending }), change.clock.now)
         }
     };
-    tx.audit(&record)
-}
-
-fn set_approval(tx: &mut Transaction<'_>, call: CallId, from: &str, to: &str) -> Result<(), Fault> {
-    let sql = "UPDATE approvals SET state = ?3 WHERE id = (SELECT approval FROM calls WHERE id = ?1) AND state = ?2";
-    tx.execute(sql, params![call, from, to])
+    change.audit(&record)
 }

@@ -7,12 +7,14 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    CallId, Receipt, Result,
-    backend::params,
+    ApprovalId, CallId, Receipt, Result,
+    change::{Change, steps},
     encryption::Body,
     error::Fault,
+    id::Moment,
+    intent::Claim,
     outcome,
-    transaction::Transaction,
+    quota::Place,
     worker::{Commit, Worker},
 };
 use crate::record::Encoded;
@@ -48,15 +50,25 @@ pub struct Spent {
 /// A call whose outcome is unknown, and whose result may still come.
 pub struct Late {
     worker: Arc<Worker>,
-    call: CallId,
+    entered: Entered,
+}
+
+/// What a reservation wrote, so that its outcome can be recorded with no read.
+#[derive(Clone)]
+pub(super) struct Entered {
+    pub call: CallId,
+    pub claim: Arc<Claim>,
+    pub approval: Option<ApprovalId>,
+    pub has_predecessor: bool,
 }
 
 /// A reservation that has not reached the pipeline: its commit may yet fail, or the request be
 /// dropped. Nothing can have been sent, so dropping it releases the call.
 pub(super) struct Reservation {
     worker: Arc<Worker>,
-    call: CallId,
+    entered: Entered,
     window: Option<Duration>,
+    place: Option<Place>,
     stage: Stage,
 }
 
@@ -67,15 +79,21 @@ enum Stage {
     Ended,
 }
 
+steps! {
+    run renew_lease(call: CallId, until: Moment) =
+        "UPDATE calls SET held_until = :until WHERE id = :call AND state = 'running'";
+}
+
 impl Permit {
     pub fn call(&self) -> CallId {
-        self.reservation.call
+        self.reservation.entered.call
     }
 
-    /// For a call that provably did not leave. Frees its key and its approval.
-    pub async fn release(self, record: Encoded) {
-        let call = self.call();
-        let _ = self.reservation.end(move |tx| outcome::release(tx, call, Some(&record))).durable().await;
+    /// For a call that provably did not leave. Frees its key, its approval and its charges.
+    pub async fn release(mut self, record: Encoded) {
+        let commit = self.reservation.release(Some(record));
+        drop(self);
+        let _ = commit.durable().await;
     }
 
     pub fn spend(self) -> Spent {
@@ -85,95 +103,107 @@ impl Permit {
 
 impl Spent {
     pub fn call(&self) -> CallId {
-        self.reservation.call
+        self.reservation.entered.call
     }
 
-    /// The upstream's front end turned it away unread, so its key and its approval are free again.
+    /// The upstream's front end turned it away unread, so it is released as if it had not left.
     pub async fn refused(self, record: Encoded) {
         Permit { reservation: self.reservation }.release(record).await;
     }
 
     /// Returns once the answer is durable. After an error it is still retried, and repeats will get it.
-    pub async fn settle(self, answer: Answer, record: Encoded) -> Result<Receipt> {
-        let Reservation { call, window, .. } = self.reservation;
-        let worker = Arc::clone(&self.reservation.worker);
-        let commit = self.reservation.end(settlement(&worker, call, window.is_some(), answer, record));
+    pub async fn settle(mut self, answer: Answer, record: Encoded) -> Result<Receipt> {
+        let (call, Reservation { worker, entered, window, stage, .. }) = (self.call(), &mut self.reservation);
+        *stage = Stage::Ended;
+        let commit = settle(worker, entered.clone(), window.is_some(), answer, record);
         // The first delivery has the call's own id.
         let receipt =
-            window.map_or(Receipt::NONE, |window| Receipt::new(&worker, call, window, Some(call.into())));
+            window.map_or(Receipt::NONE, |window| Receipt::new(worker, call, window, Some(call.into())));
+        drop(self);
         commit.durable().await?;
         Ok(receipt)
     }
 
     /// If the store cannot be told, the lease runs out and says the same.
-    pub async fn unknown(self, record: Encoded) -> Late {
-        let (call, worker) = (self.call(), Arc::clone(&self.reservation.worker));
-        let _ = self.reservation.end(move |tx| outcome::give_up(tx, call, Some(&record))).durable().await;
-        Late { worker, call }
+    pub async fn unknown(mut self, record: Encoded) -> Late {
+        let commit = self.reservation.give_up(Some(record));
+        let late =
+            Late { worker: Arc::clone(&self.reservation.worker), entered: self.reservation.entered.clone() };
+        drop(self);
+        let _ = commit.durable().await;
+        late
     }
 }
 
 impl Late {
     pub fn call(&self) -> CallId {
-        self.call
+        self.entered.call
     }
 
     pub async fn settle(self, answer: Answer, record: Encoded) -> Result<()> {
-        let settlement = settlement(&self.worker, self.call, false, answer, record);
-        self.worker.write_until_committed(settlement).durable().await
+        settle(&self.worker, self.entered, false, answer, record).durable().await
     }
 }
 
-fn settlement(
+fn settle(
     worker: &Worker,
-    call: CallId,
+    entered: Entered,
     is_delivering: bool,
     Answer { body, has_failed }: Answer,
     record: Encoded,
-) -> impl FnMut(&mut Transaction<'_>) -> Result<(), Fault> + use<> {
+) -> Commit {
     // That it ran must be recorded even if its result cannot be.
-    let answer = worker.encryption.encrypt(Body::ResultOf(call), &body).ok();
+    let answer = worker.encryption.encrypt(Body::ResultOf(entered.call), &body).ok();
     let (size, timeout) = LARGE_ANSWER;
     let mut first_try = None;
-    move |tx| {
-        let is_kept =
-            |answer: &&[u8]| answer.len() <= size || tx.now < *first_try.get_or_insert(tx.now) + timeout;
+    worker.record_fact(move |change| {
+        let now = change.clock.now;
+        let is_kept = |answer: &&[u8]| answer.len() <= size || now < *first_try.get_or_insert(now) + timeout;
         let kept = answer.as_deref().filter(is_kept);
-        outcome::settle(tx, call, is_delivering, kept, has_failed, &record)
-    }
+        outcome::settle(change, &entered, is_delivering, kept, has_failed, &record)
+    })
 }
 
 impl Reservation {
-    pub fn new(worker: Arc<Worker>, call: CallId, window: Option<Duration>) -> Self {
-        worker.leases().0.lock().insert(call, None);
-        Self { worker, call, window, stage: Stage::Unsent }
+    pub fn new(worker: Arc<Worker>, entered: Entered) -> Self {
+        worker.leases().0.lock().insert(entered.call, None);
+        Self { worker, entered, window: None, place: None, stage: Stage::Unsent }
     }
 
-    pub fn permit(mut self) -> Permit {
-        self.stage = Stage::Permitted;
+    pub fn permit(mut self, window: Option<Duration>, place: Place) -> Permit {
+        (self.stage, self.window, self.place) = (Stage::Permitted, window, Some(place));
         Permit { reservation: self }
     }
 
-    fn end(mut self, fact: impl FnMut(&mut Transaction<'_>) -> Result<(), Fault> + Send + 'static) -> Commit {
+    /// Its change was stopped, so there is nothing to release.
+    pub fn discard(mut self) {
         self.stage = Stage::Ended;
-        self.worker.write_until_committed(fact)
+    }
+
+    fn release(&mut self, record: Option<Encoded>) -> Commit {
+        self.stage = Stage::Ended;
+        let entered = self.entered.clone();
+        self.worker.record_fact(move |change| outcome::release(change, &entered, record.as_ref()))
+    }
+
+    fn give_up(&mut self, record: Option<Encoded>) -> Commit {
+        self.stage = Stage::Ended;
+        let Entered { call, claim, .. } = self.entered.clone();
+        self.worker.record_fact(move |change| {
+            outcome::give_up(change, call, &claim.origin, Moment::NEVER, record.as_ref())
+        })
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        let call = self.call;
         match self.stage {
-            Stage::Unsent => {
-                drop(self.worker.write_until_committed(move |tx| outcome::release(tx, call, None)))
-            }
-            Stage::Permitted => {
-                drop(self.worker.write_until_committed(move |tx| outcome::give_up(tx, call, None)))
-            }
+            Stage::Unsent => drop(self.release(None)),
+            Stage::Permitted => drop(self.give_up(None)),
             Stage::Ended => {}
         }
         // The outcome is queued by now, so a repeat that wakes up will read it.
-        let waiters = self.worker.leases().0.lock().remove(&call);
+        let waiters = self.worker.leases().0.lock().remove(&self.entered.call);
         if let Some(Some(waiters)) = waiters {
             waiters.cancel();
         }
@@ -190,11 +220,10 @@ impl Leases {
         self.0.lock().get_mut(&call).map(|signal| signal.get_or_insert_default().clone())
     }
 
-    pub fn renewal(&self) -> Option<impl FnMut(&mut Transaction<'_>) -> Result<(), Fault> + use<>> {
-        let sql = "UPDATE calls SET held_until = ?2 WHERE id = ?1 AND state = 'running'";
+    pub fn renewal(&self) -> Option<impl Fn(&mut Change<'_>) -> Result<(), Fault> + use<>> {
         let calls: Vec<CallId> = self.0.lock().keys().copied().collect();
-        (!calls.is_empty()).then_some(move |tx: &mut Transaction<'_>| {
-            calls.iter().try_for_each(|call| tx.execute(sql, params![*call, tx.now + LEASE]))
+        (!calls.is_empty()).then_some(move |change: &mut Change<'_>| {
+            calls.iter().try_for_each(|call| renew_lease(change, *call, change.clock.now + LEASE))
         })
     }
 }

@@ -12,7 +12,7 @@ impl Store {
     pub async fn secret(&self, name: &'static str) -> Result<[u8; 32]> {
         match self.worker.read(move |tx| find(tx, name)).await? {
             Some(secret) => Ok(secret),
-            None => self.worker.write(move |tx| find(tx, name)?.map_or_else(|| create(tx, name), Ok)).await,
+            None => self.worker.write(move |tx| create(tx, name)).await,
         }
     }
 }
@@ -25,6 +25,6 @@ fn create(tx: &mut Transaction<'_>, name: &str) -> Result<[u8; 32], Fault> {
     let mut secret = [0; 32];
     aws_lc_rs::rand::fill(&mut secret)
         .map_err(|_| Fault::Unavailable("the system gave no random bytes".into()))?;
-    tx.execute("INSERT INTO secrets VALUES (?1, ?2)", params![name, &secret[..]])?;
-    Ok(secret)
+    tx.execute("INSERT INTO secrets VALUES (?1, ?2) ON CONFLICT DO NOTHING", params![name, &secret[..]])?;
+    find(tx, name)?.ok_or_else(|| Fault::Corrupt(format!("the secret `{name}` has vanished")))
 }

@@ -1,20 +1,29 @@
-//! What a decision works with: the tables and one reading of the clock.
+//! What a job works with: the tables and one reading of the clock.
 
 use super::{
     backend::{Backend, Param, Row},
+    change::{Change, lock_key},
     error::Fault,
-    id::Moment,
+    id::{Clock, Moment},
 };
+use crate::model::Digest;
 
 pub(super) struct Transaction<'a> {
     pub now: Moment,
     /// Marks the outbox records that this process will move to the audit log.
     pub process: i64,
     pub backend: &'a mut dyn Backend,
-    pub last_id: &'a mut Moment,
+    tag: i64,
+    last_id: &'a mut Moment,
+    /// How many have been opened.
+    changes: usize,
 }
 
-impl Transaction<'_> {
+impl<'a> Transaction<'a> {
+    pub fn new(backend: &'a mut dyn Backend, clock: Clock, process: i64, last_id: &'a mut Moment) -> Self {
+        Self { now: clock.now, process, backend, tag: clock.tag, last_id, changes: 0 }
+    }
+
     pub fn execute(&mut self, sql: &'static str, params: &[Param<'_>]) -> Result<(), Fault> {
         self.backend.execute(sql, params)
     }
@@ -37,9 +46,26 @@ impl Transaction<'_> {
         self.backend.query(sql, params)?.first_mut().map(read).transpose()
     }
 
-    /// Writers take turns, and a row takes over a microsecond to write, so no two share a moment.
+    /// Waits for other transactions that have locked the same thing, and then sees what they wrote.
+    pub fn lock(&mut self, what: Digest) -> Result<(), Fault> {
+        self.backend.lock(lock_key(what.as_bytes()))
+    }
+
     pub fn new_id(&mut self) -> i64 {
-        *self.last_id = self.now.max(Moment(self.last_id.0 + 1));
-        self.last_id.random_id()
+        self.clock().new_id(self.last_id)
+    }
+
+    pub fn open_change(&mut self) -> Result<Change<'_>, Fault> {
+        let clock = self.clock();
+        self.changes += 1;
+        Change::open(self.backend, clock, self.process, self.last_id)
+    }
+
+    pub fn changes(&self) -> usize {
+        self.changes
+    }
+
+    fn clock(&self) -> Clock {
+        Clock { now: self.now, tag: self.tag }
     }
 }

@@ -6,6 +6,7 @@ use semver::Version;
 use super::{
     Result, Store,
     backend::{Row, params},
+    change::{Change, steps},
     error::Fault,
     id::Moment,
     transaction::Transaction,
@@ -21,22 +22,31 @@ pub struct Usage {
     pub last: Timestamp,
 }
 
+steps! {
+    run add_calls(item: &str, caller: &str, version: &str, calls: u64, last: i64) =
+        "INSERT INTO usage_counts AS counted VALUES (:item, :caller, :version, :calls, :last)
+        ON CONFLICT (item, caller, version) DO UPDATE SET calls = counted.calls + :calls,
+            last_call = CASE WHEN counted.last_call > :last THEN counted.last_call ELSE :last END";
+}
+
 impl Store {
-    /// Adds to the counts that are there.
-    pub async fn add_usage(&self, batch: Vec<Usage>) -> Result<()> {
-        let sql = "INSERT INTO usage_counts AS old VALUES (?1, ?2, ?3, ?4, ?5)
-            ON CONFLICT (item, caller, version) DO UPDATE SET
-                calls = old.calls + ?4,
-                last_call = CASE WHEN old.last_call > ?5 THEN old.last_call ELSE ?5 END";
-        let add = move |tx: &mut Transaction<'_>| {
+    /// Adds to the counts that are there, all or none.
+    pub async fn add_usage(&self, mut batch: Vec<Usage>) -> Result<()> {
+        // Replicas that take rows in one order cannot deadlock.
+        batch.sort_by(|a, b| (&a.item, &a.caller, &a.version).cmp(&(&b.item, &b.caller, &b.version)));
+        let add = |change: &mut Change<'_>, batch: &Vec<Usage>| {
             batch.iter().try_for_each(|Usage { caller, item, version, count, last }| {
-                tx.execute(
-                    sql,
-                    params![&item.to_string(), caller, &version.to_string(), *count, last.as_microsecond()],
+                add_calls(
+                    change,
+                    &item.to_string(),
+                    caller,
+                    &version.to_string(),
+                    *count,
+                    last.as_microsecond(),
                 )
             })
         };
-        self.worker.write(add).await
+        self.worker.change_each(vec![batch], add).await.map(drop)
     }
 
     pub async fn usage(&self) -> Result<Vec<Usage>> {

@@ -13,16 +13,32 @@ pub fn kills() -> usize {
     if env::var("PINWALL_CHAOS").is_ok_and(|size| size == "long") { 100 } else { 6 }
 }
 
+pub trait Database: Sync {
+    fn crash(&self);
+    /// Makes it whole again.
+    fn start(&self);
+}
+
+impl Database for Postgres {
+    fn crash(&self) {
+        self.crash();
+    }
+
+    fn start(&self) {
+        self.start();
+    }
+}
+
 pub struct Fleet<'a> {
     site: &'a Site,
-    database: Option<&'a Postgres>,
+    database: Option<&'a dyn Database>,
     gateways: Vec<Mutex<Gateway>>,
     /// Apart from the gateways, so that clients keep calling while one restarts.
     addresses: Mutex<Vec<SocketAddr>>,
 }
 
 impl<'a> Fleet<'a> {
-    pub fn start(site: &'a Site, replicas: usize, database: Option<&'a Postgres>) -> Self {
+    pub fn start(site: &'a Site, replicas: usize, database: Option<&'a dyn Database>) -> Self {
         let gateways: Vec<_> = (0..replicas).map(|_| Mutex::new(site.serve())).collect();
         let addresses = Mutex::new(gateways.iter().map(|gateway| gateway.lock().address).collect());
         Self { site, database, gateways, addresses }

@@ -39,7 +39,7 @@ fn two_replicas_on_postgres() {
     run(&site, 2, Some(&use_postgres(&site)));
 }
 
-fn run(site: &Site, replicas: usize, database: Option<&Postgres>) {
+fn run(site: &Site, replicas: usize, database: Option<&dyn fleet::Database>) {
     let (kills, start) = (fleet::kills(), Instant::now());
     let (bank, vendor) = (site.bank(Transport::Http, MODERN, &["transfer"]), Vendor::default());
     vendor.serve(&bank);

@@ -1,6 +1,8 @@
 //! The ledger under faults: a store that is down, full or damaged, and gateways that are killed or restarted.
 
+mod cluster;
 mod commands;
+mod failover;
 mod fleet;
 mod keyless;
 pub mod nginx;
@@ -10,6 +12,7 @@ pub mod replica;
 mod rolling;
 mod store;
 
+use cluster::Cluster;
 use postgres::Postgres;
 
 use crate::support::*;

@@ -37,7 +37,14 @@ fn two_replicas_on_postgres() {
     run(&site, 2, Some(&use_postgres(&site)));
 }
 
-fn run(site: &Site, replicas: usize, database: Option<&Postgres>) {
+#[test]
+#[ignore = "needs PostgreSQL and PgBouncer"]
+fn two_replicas_through_pgbouncer_and_failovers() {
+    let site = Site::new();
+    run(&site, 2, Some(&Cluster::new(&site)));
+}
+
+fn run(site: &Site, replicas: usize, database: Option<&dyn fleet::Database>) {
     let kills = fleet::kills();
     let (payments, start) = (kills * WAVE, Instant::now());
     let bank = site.bank(Transport::Http, MODERN, &["transfer"]);

@@ -24,11 +24,12 @@ pub struct Postgres {
     /// Keeps the port ours while the server is down.
     port: TcpSocket,
     /// PostgreSQL refuses to run as root.
-    user: Option<u32>,
+    pub user: Option<u32>,
 }
 
 impl Postgres {
-    pub fn new() -> Self {
+    /// With no data yet.
+    pub fn blank() -> Self {
         let port = TcpSocket::new_v4().unwrap();
         port.set_reuseaddr(true).unwrap();
         port.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
@@ -38,15 +39,20 @@ impl Postgres {
         });
         let server = Self { folder: TempDir::new().unwrap(), port, user };
         chown(server.folder.path(), user, None).unwrap();
+        server
+    }
+
+    pub fn new() -> Self {
+        let server = Self::blank();
         server.write("password", PASSWORD);
         server.run("initdb", &["--no-sync", "--username=pinwall", "--pwfile=password", "--encoding=UTF8"]);
 
         let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         server.write("data/server.crt", &identity.cert.pem());
         server.write("data/server.key", &identity.signing_key.serialize_pem());
-        server.write("data/pg_hba.conf", "hostssl all all 127.0.0.1/32 scram-sha-256");
+        server.write("data/pg_hba.conf", "hostssl all,replication all 127.0.0.1/32 scram-sha-256");
         let settings = "listen_addresses = '127.0.0.1'\nunix_socket_directories = ''\nssl = on";
-        server.write("data/postgresql.auto.conf", &format!("{settings}\nport = {}\n", server.port()));
+        server.write("data/postgresql.auto.conf", &format!("{settings}\n"));
         server.start();
         server
     }
@@ -56,11 +62,11 @@ impl Postgres {
     }
 
     pub fn certificate(&self) -> PathBuf {
-        self.folder.path().join("data/server.crt")
+        self.path("data/server.crt")
     }
 
     pub fn start(&self) {
-        self.run("pg_ctl", &["start", "--wait", "--log=log"]);
+        self.run("pg_ctl", &["start", "--wait", "--log=log", &format!("--options=-p {}", self.port())]);
     }
 
     /// Stops it without a checkpoint, so that it has to recover from its log.
@@ -68,21 +74,27 @@ impl Postgres {
         self.run("pg_ctl", &["stop", "--wait", "--mode=immediate"]);
     }
 
-    fn port(&self) -> u16 {
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn port(&self) -> u16 {
         self.port.local_addr().unwrap().port()
     }
 
-    fn write(&self, name: &str, text: &str) {
-        let path = self.folder.path().join(name);
+    pub fn write(&self, name: &str, text: &str) {
+        let path = self.path(name);
         fs::write(&path, text).unwrap();
         fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
         chown(&path, self.user, None).unwrap();
     }
 
-    fn run(&self, program: &str, args: &[&str]) {
+    /// Returns its output.
+    pub fn run(&self, program: &str, args: &[&str]) -> Vec<u8> {
         let output = self.command(program).args(args).output().unwrap();
         let log = fs::read_to_string(self.folder.path().join("log")).unwrap_or_default();
         assert!(output.status.success(), "{program}: {}\n{log}", String::from_utf8_lossy(&output.stderr));
+        output.stdout
     }
 
     fn command(&self, program: &str) -> Command {
@@ -92,6 +104,7 @@ impl Postgres {
         let programs = env::var_os("PINWALL_TEST_POSTGRES_BIN").map(PathBuf::from).or_else(debian);
         let mut command = Command::new(programs.unwrap_or_default().join(program));
         command.current_dir(&self.folder).env("PGDATA", self.folder.path().join("data")).env("LC_ALL", "C");
+        command.env("HOME", self.folder.path());
         if let Some(user) = self.user {
             command.uid(user);
         }

@@ -105,6 +105,7 @@ impl Method for CallTool {
             Message::Repeatable(message)
                 if !is_held_by_flow
                     && !call.offer().item().needs_approval(&arguments)
+                    && call.budgets().is_empty()
                     && !call.is_inspected(Stage::Arguments) =>
             {
                 Prepared::Direct(Action::Send(message))

@@ -49,6 +49,7 @@ pub(super) async fn answer(call: &mut Call, repeat: Repeat) -> Result<Reply, Ref
         Repeat::Running(call) => return Err(still_running(call)),
         Repeat::KeyConflict => return Err(Refusal::KeyConflict),
         Repeat::TooManyWaiters => return Err(too_many_waiters()),
+        Repeat::TooManyCalls => return Err(too_many_calls()),
     };
     let is_keyless = call.key().is_none() && call.round().is_first();
     let ran = |call| Confirmed { call, ran: true };
@@ -113,6 +114,7 @@ async fn latest(call: &Call, first: CallId) -> Result<Latest, Refusal> {
             Some(Repeat::Running(call)) => return Err(still_running(call)),
             Some(Repeat::KeyConflict) => return Err(Refusal::KeyConflict),
             Some(Repeat::TooManyWaiters) => return Err(too_many_waiters()),
+            Some(Repeat::TooManyCalls) => return Err(too_many_calls()),
         };
     }
 }
@@ -206,4 +208,8 @@ fn still_running(call: CallId) -> Refusal {
 
 fn too_many_waiters() -> Refusal {
     Refusal::busy("too many repeats wait")
+}
+
+fn too_many_calls() -> Refusal {
+    Refusal::busy("the principal's `open_calls`")
 }

@@ -51,7 +51,7 @@ pub async fn check(
 
 async fn store(settings: &Settings, folder: &Folder) -> Result<&'static str, StoreError> {
     match Store::existing(folder, settings)? {
-        Some(store) => store.ready().await.map(|()| "it answers, in this version's format"),
+        Some(store) => store.flush().await.map(|()| "it answers, in this version's format"),
         None => Ok("there is none yet; `pinwall serve` creates it"),
     }
 }

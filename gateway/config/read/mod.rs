@@ -5,6 +5,7 @@
 
 mod admin;
 mod broker;
+mod budget;
 mod console;
 mod field;
 mod flow;

@@ -10,7 +10,7 @@ use semver::VersionReq;
 use toml_edit::Value;
 
 use super::{
-    Names,
+    Names, budget,
     field::Field,
     flow,
     identity::one_or_more,
@@ -38,7 +38,8 @@ pub(super) fn read<'a>(sources: &'a [Source<'a>], upstreams: &Names<'_>, issuers
             }
             for field in table.entries("access") {
                 let pattern = pattern(field, upstreams).and_then(|pattern| rules.once(pattern, field));
-                policies.access.extend(pattern.zip(field.table(rule)));
+                let entry = field.table(|table| rule(table, pattern.as_ref()));
+                policies.access.extend(pattern.zip(entry));
             }
             for field in table.entries("callers") {
                 let name = values::name(field, field.name()).and_then(|name| callers.once(name, field));
@@ -117,7 +118,7 @@ pub(super) fn parse_pattern(text: &str, upstreams: &Names<'_>) -> Result<ItemPat
     Ok(pattern)
 }
 
-fn rule(table: &mut Table<'_>) -> Rule {
+fn rule(table: &mut Table<'_>, pattern: Option<&ItemPattern>) -> Rule {
     Rule {
         owner: table.get("owner"),
         scopes: table.get("scopes"),
@@ -125,6 +126,7 @@ fn rule(table: &mut Table<'_>) -> Rule {
         tenants: table.get("tenants"),
         classification: table.get("classification"),
         rate: table.get("rate"),
+        budgets: table.field("budget").and_then(|field| budget::read(field, pattern?)).unwrap_or_default(),
         approval: table.field("approval").and_then(approval),
         approvers: table.get("approvers"),
         approval_ttl: table.get("approval_ttl"),

@@ -191,6 +191,7 @@ fn limits(table: &mut Table<'_>) -> Limits {
         items: table.get("items").unwrap_or(usual.items),
         pages: table.get("pages").unwrap_or(usual.pages),
         waiters: table.get("waiters").unwrap_or(usual.waiters),
+        open_calls: table.get("open_calls").unwrap_or(usual.open_calls),
         open_approvals: table.get("open_approvals").unwrap_or(usual.open_approvals),
         input_rounds: table.get("input_rounds").unwrap_or(usual.input_rounds),
         view_tokens: table.get("view_tokens").unwrap_or(usual.view_tokens),

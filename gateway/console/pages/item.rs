@@ -82,10 +82,12 @@ pub fn item(visit: &Visit) -> Answer {
     visit.show("/catalog", &page.id, &page)
 }
 
-fn policy(visit: &Visit, item: &Item) -> [(&'static str, Cell); 8] {
+fn policy(visit: &Visit, item: &Item) -> [(&'static str, Cell); 9] {
     let access = &item.access;
     let team = visit.catalog().config.policies.teams.get(&access.owner);
     let tenants = access.tenants.iter().flatten().filter(|tenant| visit.person.sees_tenant(Some(tenant)));
+    let budgets = item.budgets.iter().filter(|budget| !budget.is_rate);
+    let budgets = budgets.map(|budget| format!("{budget}, by {}", budget.by).replace('`', ""));
     let approval = match &access.approval {
         Approval::Never => Cell::faint("never"),
         Approval::Always => Cell::text("always"),
@@ -101,6 +103,7 @@ fn policy(visit: &Visit, item: &Item) -> [(&'static str, Cell); 8] {
         ("Tenants", Cell::list(tenants, if access.tenants.is_some() { "none" } else { "all" })),
         ("Classification", Cell::text(access.classification)),
         ("Rate", Cell::maybe(access.rate.map(rate))),
+        ("Budgets", Cell::list(budgets, "none")),
         ("Approval", approval),
         ("Approvers", Cell::list(&access.approvers, "operators only")),
     ]

@@ -1,6 +1,7 @@
 //! One function for each page.
 
 mod audit;
+mod budgets;
 mod catalog;
 mod chains;
 mod drift;
@@ -14,6 +15,7 @@ mod request;
 mod view_as;
 
 pub use audit::audit;
+pub use budgets::budgets;
 pub use catalog::catalog;
 pub use chains::chains;
 pub use drift::drift;

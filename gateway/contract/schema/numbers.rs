@@ -1,7 +1,10 @@
 //! The validator compares numbers as 64-bit integers or doubles. This finds where that is not enough.
 
 use super::{Place, Step, options, types};
-use crate::json::{Kind, Raw, Value, pointer_token};
+use crate::{
+    json::{Kind, Raw, Value, pointer_token},
+    model::Decimal,
+};
 
 const BOUNDS: [&str; 4] = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"];
 
@@ -55,7 +58,7 @@ fn is_undecidable(schema: &Value, digits: &str) -> bool {
     let allows = |name: &str| types(schema).any(|one| one == name);
     let looks_whole = || digits.parse::<f64>().is_ok_and(|rounded| rounded.fract() == 0.0);
     (schema.get("multipleOf").is_some() && !survives(digits))
-        || (allows("integer") && !allows("number") && looks_whole() && decimal(digits).exponent < 0)
+        || (allows("integer") && !allows("number") && looks_whole() && Decimal::of(digits).exponent < 0)
 }
 
 /// Whether an array or object equals one of the schema's options only after rounding.
@@ -79,7 +82,9 @@ fn rounds_to_an_option(schema: &Value, value: Raw<'_>) -> bool {
 
 /// Two different numbers that the validator takes for one.
 fn is_tie(a: &str, b: &str) -> bool {
-    a.parse::<f64>() == b.parse::<f64>() && !(fits_64_bits(a) && fits_64_bits(b)) && decimal(a) != decimal(b)
+    a.parse::<f64>() == b.parse::<f64>()
+        && !(fits_64_bits(a) && fits_64_bits(b))
+        && Decimal::of(a) != Decimal::of(b)
 }
 
 fn fits_64_bits(digits: &str) -> bool {
@@ -88,27 +93,5 @@ fn fits_64_bits(digits: &str) -> bool {
 
 fn survives(digits: &str) -> bool {
     fits_64_bits(digits)
-        || digits.parse::<f64>().is_ok_and(|near| decimal(&format!("{near:e}")) == decimal(digits))
-}
-
-/// `digits` times ten to the `exponent`, with no zeros at either end.
-#[derive(Default, PartialEq)]
-struct Decimal {
-    is_negative: bool,
-    digits: String,
-    exponent: i64,
-}
-
-fn decimal(number: &str) -> Decimal {
-    let (mantissa, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let all = format!("{whole}{fraction}");
-    let padded = all.trim_start_matches(['-', '0']);
-    let digits = padded.trim_end_matches('0');
-    if digits.is_empty() {
-        return Decimal::default();
-    }
-    let exponent = exponent.parse().unwrap_or(if exponent.starts_with('-') { i32::MIN } else { i32::MAX });
-    let exponent = i64::from(exponent) + (padded.len() - digits.len()) as i64 - fraction.len() as i64;
-    Decimal { is_negative: number.starts_with('-'), digits: digits.into(), exponent }
+        || digits.parse::<f64>().is_ok_and(|near| Decimal::of(&format!("{near:e}")) == Decimal::of(digits))
 }

@@ -1,36 +1,43 @@
 //! All that differs between SQLite and PostgreSQL. Statements are shared, with `?1` for parameters.
 
 mod postgres;
-mod postgres_url;
 mod sqlite;
 mod value;
 
 use std::{fmt, path::PathBuf, time::Duration};
 
-use postgres_url::Server;
-pub(super) use value::{Cell, FromCell, Param, Row, params};
+use postgres::Server;
+pub(super) use value::{Cell, FromCell, Kind, Param, Row, Typed, params};
 
-use super::{StoreError, error::Fault, id::Moment};
+use super::{StoreError, change::Step, error::Fault, id::Clock};
 use crate::config::{Folder, StoreSettings};
 
-/// How long a writer waits for its turn.
+/// How long a transaction waits for another's lock.
 const LOCK_WAIT: Duration = Duration::from_secs(5);
 
 /// Displays as the place that errors name.
-pub(super) trait Connect: fmt::Display + Send {
+pub(super) trait Connect: fmt::Display + Send + Sync {
     /// A store that this process has `seen` and that is now gone has been lost, and is not made anew.
     fn connect(&self, seen: bool) -> Result<Box<dyn Backend>, Fault>;
+    /// Whether writers take turns, so that a second connection would only wait.
+    fn has_one_writer(&self) -> bool;
 }
 
 /// A blocking connection. Dropping it rolls back what was not committed.
 pub(super) trait Backend {
-    /// Returns the time. Writers take turns, and each sees all that those before it committed.
-    fn begin(&mut self, mode: Mode) -> Result<Moment, Fault>;
+    /// Unless it is to migrate, nothing is written to a store of another format.
+    fn begin(&mut self, mode: Mode) -> Result<Clock, Fault>;
     fn query(&mut self, sql: &'static str, params: &[Param<'_>]) -> Result<Vec<Row>, Fault>;
     /// May be put off until the next query or the commit, and fail there.
     fn execute(&mut self, sql: &'static str, params: &[Param<'_>]) -> Result<(), Fault>;
-    /// What was written is durable when this returns. After an error it may or may not be.
-    fn commit(&mut self) -> Result<(), Fault>;
+    /// Ends the change that was open, if any, and opens the next.
+    fn open_change(&mut self) -> Result<(), Fault>;
+    fn step(&mut self, step: &Step, params: &[Param<'_>]) -> Result<(), Fault>;
+    /// Held until the commit. A transaction waits for it, and a change stops.
+    fn lock(&mut self, key: i64) -> Result<(), Fault>;
+    /// Says of each change whether it ran to its end. What was written is durable when this returns. After an
+    /// error it may or may not be.
+    fn commit(&mut self) -> Result<Vec<bool>, Fault>;
     /// Runs a migration, written with SQLite's types.
     fn define(&mut self, script: &str) -> Result<(), Fault>;
     fn has_table(&mut self, name: &str) -> Result<bool, Fault>;
@@ -38,8 +45,14 @@ pub(super) trait Backend {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mode {
+    /// Each query may see newer commits than the one before.
     Read,
+    /// A transaction. It reads as [`Self::Read`] does, so a write must state what it relies on.
     Write,
+    /// A batch of [changes](super::change).
+    Change,
+    /// A transaction that other migrations wait for.
+    Migrate,
 }
 
 pub(super) enum Location {
@@ -55,7 +68,7 @@ impl Location {
         let misconfigured = |cause| StoreError::Misconfigured(format!("`[store]` in pinwall.toml: {cause}"));
         let url = url.resolve(&folder.root).map_err(|error| misconfigured(error.to_string()))?;
         let ca = settings.ca.as_ref().map(|ca| folder.root.join(ca));
-        let server = Server::parse(&url.text, ca.as_deref()).map_err(misconfigured)?;
+        let server = Server::parse(&url.text, ca.as_deref(), &folder.root).map_err(misconfigured)?;
         Ok(Self::Postgres(Box::new(server)))
     }
 
@@ -73,6 +86,10 @@ impl Connect for Location {
             Self::Sqlite(path) => Box::new(sqlite::Sqlite::connect(path, seen)?),
             Self::Postgres(server) => Box::new(postgres::Postgres::connect(server, seen)?),
         })
+    }
+
+    fn has_one_writer(&self) -> bool {
+        matches!(self, Self::Sqlite(_))
     }
 }
 

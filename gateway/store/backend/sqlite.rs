@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use foldhash::HashMap;
 use jiff::Timestamp;
 use rusqlite::{
     Connection, ErrorCode, OpenFlags, ToSql,
@@ -16,7 +17,12 @@ use rusqlite::{
 };
 
 use super::{Backend, Cell, LOCK_WAIT, Mode, Param, Row};
-use crate::store::{error::Fault, id::Moment, schema};
+use crate::store::{
+    change::Step,
+    error::Fault,
+    id::{Clock, Moment, TAG_BITS},
+    schema,
+};
 
 /// A larger file would take too long to read through at every start. Damage there shows when it is met.
 const CHECKED_BYTES: u64 = 32 << 20;
@@ -25,6 +31,12 @@ pub struct Sqlite {
     connection: Connection,
     path: PathBuf,
     inode: u64,
+    /// Writers take turns, and a row takes over a microsecond to write, so any tag will do.
+    tag: i64,
+    /// The statement of each step, by its name.
+    steps: HashMap<&'static str, String>,
+    /// Whether each change of this transaction has come so far without being stopped.
+    applied: Vec<bool>,
 }
 
 impl Sqlite {
@@ -60,13 +72,22 @@ impl Sqlite {
         // Closing must not write to a file that turns out to be damaged or newer.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         connection.busy_timeout(LOCK_WAIT)?;
-        connection.set_prepared_statement_cache_capacity(64);
+        connection.set_prepared_statement_cache_capacity(128);
         connection.execute_batch(
             "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
              PRAGMA secure_delete = ON;
              PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 33554432",
         )?;
-        Ok(Self { connection, path: path.to_owned(), inode: path.metadata()?.ino() })
+        let statement =
+            |step: &Step| step.render(|number, _| format!("?{number}")).replace("FOR UPDATE SKIP LOCKED", "");
+        Ok(Self {
+            connection,
+            path: path.to_owned(),
+            inode: path.metadata()?.ino(),
+            tag: fastrand::i64(0..1 << TAG_BITS),
+            steps: Step::all().map(|step| (step.name, statement(step))).collect(),
+            applied: Vec::new(),
+        })
     }
 
     /// Write-ahead logging lets readers run beside a writer, and makes a commit one flush.
@@ -93,13 +114,16 @@ fn create(path: &Path) -> Result<(), Fault> {
 }
 
 impl Backend for Sqlite {
-    fn begin(&mut self, mode: Mode) -> Result<Moment, Fault> {
+    fn begin(&mut self, mode: Mode) -> Result<Clock, Fault> {
         // SQLite would go on writing to a file that nobody can open again.
-        if mode == Mode::Write && self.path.metadata()?.ino() != self.inode {
+        if mode != Mode::Read && self.path.metadata()?.ino() != self.inode {
             return Err(Fault::Corrupt("the file has been replaced".into()));
         }
-        self.execute(if mode == Mode::Write { "BEGIN IMMEDIATE" } else { "BEGIN" }, &[])?;
-        Ok(Moment(Timestamp::now().as_microsecond()))
+        self.execute(if mode == Mode::Read { "BEGIN" } else { "BEGIN IMMEDIATE" }, &[])?;
+        if mode != Mode::Migrate {
+            schema::format(self)?;
+        }
+        Ok(Clock { now: Moment(Timestamp::now().as_microsecond()), tag: self.tag })
     }
 
     fn query(&mut self, sql: &'static str, params: &[Param<'_>]) -> Result<Vec<Row>, Fault> {
@@ -117,8 +141,30 @@ impl Backend for Sqlite {
         Ok(())
     }
 
-    fn commit(&mut self) -> Result<(), Fault> {
-        self.execute("COMMIT", &[])
+    fn open_change(&mut self) -> Result<(), Fault> {
+        self.applied.push(true);
+        Ok(())
+    }
+
+    fn step(&mut self, step: &Step, params: &[Param<'_>]) -> Result<(), Fault> {
+        let Some(goes_on @ true) = self.applied.last_mut() else { return Ok(()) };
+        let sql = self.steps.get(step.name).ok_or_else(|| step.unlisted())?;
+        let mut statement = self.connection.prepare_cached(sql)?;
+        let has_row = match statement.column_count() {
+            0 => statement.execute(params_from_iter(params))? > 0,
+            _ => statement.exists(params_from_iter(params))?,
+        };
+        *goes_on = has_row || !step.is_required;
+        Ok(())
+    }
+
+    fn lock(&mut self, _key: i64) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<Vec<bool>, Fault> {
+        self.execute("COMMIT", &[])?;
+        Ok(std::mem::take(&mut self.applied))
     }
 
     fn define(&mut self, script: &str) -> Result<(), Fault> {

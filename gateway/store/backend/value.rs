@@ -14,6 +14,18 @@ pub enum Param<'a> {
     Blob(Option<&'a [u8]>),
 }
 
+#[derive(Debug, Clone, Copy)]
+pub enum Kind {
+    Integer,
+    Text,
+    Blob,
+}
+
+/// Says which [`Param`] its values become.
+pub trait Typed {
+    const KIND: Kind;
+}
+
 #[derive(Debug)]
 pub enum Cell {
     Null,
@@ -54,27 +66,31 @@ fn unexpected<T>() -> Fault {
 }
 
 macro_rules! conversions {
-    ($($source:ty => |$value:ident| $param:expr;)+) => {$(
+    ($($source:ty => |$value:ident| $kind:ident($inner:expr);)+) => {$(
         impl<'a> From<$source> for Param<'a> {
             fn from($value: $source) -> Self {
-                $param
+                Self::$kind($inner)
             }
+        }
+
+        impl<'a> Typed for $source {
+            const KIND: Kind = Kind::$kind;
         }
     )+};
 }
 
 conversions! {
-    i64 => |value| Self::Integer(Some(value));
-    Option<i64> => |value| Self::Integer(value);
-    u64 => |value| Self::Integer(Some(value.try_into().unwrap_or(i64::MAX)));
-    usize => |value| Self::from(value as u64);
-    bool => |value| Self::Integer(Some(value.into()));
-    &'a str => |value| Self::Text(Some(value));
-    &'a String => |value| Self::Text(Some(value));
-    &'a Option<String> => |value| Self::Text(value.as_deref());
-    &'a [u8] => |value| Self::Blob(Some(value));
-    Option<&'a [u8]> => |value| Self::Blob(value);
-    &'a Digest => |value| Self::Blob(Some(value.as_bytes()));
+    i64 => |value| Integer(Some(value));
+    Option<i64> => |value| Integer(value);
+    u64 => |value| Integer(Some(value.try_into().unwrap_or(i64::MAX)));
+    usize => |value| Integer(Some(value.try_into().unwrap_or(i64::MAX)));
+    bool => |value| Integer(Some(value.into()));
+    &'a str => |value| Text(Some(value));
+    &'a String => |value| Text(Some(value));
+    &'a Option<String> => |value| Text(value.as_deref());
+    &'a [u8] => |value| Blob(Some(value));
+    Option<&'a [u8]> => |value| Blob(value);
+    &'a Digest => |value| Blob(Some(value.as_bytes()));
 }
 
 macro_rules! readings {

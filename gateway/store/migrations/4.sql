@@ -9,18 +9,50 @@ ALTER TABLE calls ADD COLUMN predecessor INTEGER;
 UPDATE calls SET held_until = 9223372036854775807
 WHERE state = 'unknown' OR (state = 'done' AND keyed = 0 AND collected = 0);
 
+-- Answers get ids, which are all above the positions that they had. A call's `answer` is null until it is
+-- settled, and names no answer of its own if none is kept.
+ALTER TABLE answers RENAME COLUMN end_position TO id;
+ALTER TABLE calls RENAME COLUMN answer_position TO answer;
+-- These add up to what `answers` holds. Each writer counts in the row of its tag, so none waits for another.
+CREATE TABLE answer_bytes (tag INTEGER PRIMARY KEY, bytes INTEGER NOT NULL);
+INSERT INTO answer_bytes SELECT 0, coalesce(sum(length(body)), 0) FROM answers;
+
+-- What approvers look up.
+CREATE INDEX calls_by_action ON calls (action, id);
+CREATE INDEX approvals_by_expiry ON approvals (expires) WHERE state = 'pending';
+CREATE INDEX approvals_by_tenant ON approvals (tenant, id);
+
+-- What one person, one tenant or everyone has spent of one budget: the sum of its charges.
+CREATE TABLE spending (
+    id BLOB PRIMARY KEY,
+    -- An amount is a whole part and a fraction, in units of ten to the minus 18.
+    whole INTEGER NOT NULL,
+    fraction INTEGER NOT NULL,
+    budget BLOB NOT NULL,
+    spender TEXT,
+    tenant TEXT
+);
+CREATE INDEX spending_by_budget ON spending (budget);
+CREATE TABLE charges (
+    call_id INTEGER NOT NULL,
+    spending BLOB NOT NULL,
+    -- When it leaves the budget's window. One that is given back leaves at once.
+    expires INTEGER NOT NULL,
+    whole INTEGER NOT NULL,
+    fraction INTEGER NOT NULL,
+    PRIMARY KEY (call_id, spending)
+);
+CREATE INDEX charges_by_spending ON charges (spending, expires);
+CREATE INDEX charges_by_expiry ON charges (expires);
+
 -- Keyless calls whose stored result goes when their `repeat_window` ends.
-CREATE INDEX calls_answered ON calls (held_until) WHERE keyed = 0 AND collected = 1 AND answer_position > 0;
+CREATE INDEX calls_answered ON calls (held_until) WHERE keyed = 0 AND collected = 1 AND answer > 0;
 
 -- For a later input round, the entry of the call's first.
 ALTER TABLE calls ADD COLUMN first_round INTEGER;
 CREATE INDEX calls_rounds ON calls (first_round) WHERE first_round IS NOT NULL;
 -- Set if the answer was an error or a question, so that losing it cannot turn it into a success.
 ALTER TABLE calls ADD COLUMN has_failed INTEGER NOT NULL DEFAULT 0;
-
--- The last position in `answers`, less these bytes, is what the table holds.
-CREATE TABLE answers_deleted (bytes INTEGER NOT NULL);
-INSERT INTO answers_deleted SELECT coalesce(max(end_position) - sum(length(body)), 0) FROM answers;
 
 -- The resources that results have linked to, which their receivers may read for a while.
 CREATE TABLE links (

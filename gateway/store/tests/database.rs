@@ -16,8 +16,9 @@ use crate::{
     config::StoreSettings,
     store::{
         backend::{Backend, Mode, Param, Row},
+        change::Step,
         error::Fault,
-        id::{Moment, micros},
+        id::{Clock, Moment, micros},
     },
 };
 
@@ -48,6 +49,7 @@ pub enum Mishap {
 #[derive(Default)]
 struct Luck {
     mishap: Mutex<Option<Mishap>>,
+    reads: AtomicUsize,
     commits: AtomicUsize,
 }
 
@@ -115,7 +117,8 @@ impl Database {
             return rusqlite::Connection::open(self.file()).unwrap().execute_batch(sql).unwrap();
         };
         let work = async {
-            let (client, connection) = server.config.connect(server.tls.clone()).await.unwrap();
+            let (client, connection) =
+                server.hosts().next().unwrap().connect(server.tls.clone()).await.unwrap();
             tokio::spawn(connection);
             client.batch_execute(sql).await.unwrap();
         };
@@ -151,8 +154,12 @@ impl Replica {
     /// Keeps the store's thread busy until the returned value is dropped.
     pub fn stall(&self) -> impl Sized + use<> {
         let (stall, gate) = std::sync::mpsc::sync_channel::<()>(0);
-        self.worker.write_until_committed(move |_| gate.recv().or(Ok(())));
+        self.worker.record_fact(move |_| gate.recv().or(Ok(())));
         stall
+    }
+
+    pub fn reads(&self) -> usize {
+        self.luck.reads.load(SeqCst)
     }
 
     /// How many write transactions it has committed.
@@ -195,29 +202,44 @@ impl Connect for Unlucky<Location> {
         let (luck, skew) = (Arc::clone(&self.luck), Arc::clone(&self.skew));
         Ok(Box::new(Unlucky { inner: self.inner.connect(seen)?, luck, skew, mode: self.mode }))
     }
+
+    fn has_one_writer(&self) -> bool {
+        self.inner.has_one_writer()
+    }
 }
 
 impl Backend for Unlucky<Box<dyn Backend>> {
-    fn begin(&mut self, mode: Mode) -> Result<Moment, Fault> {
+    fn begin(&mut self, mode: Mode) -> Result<Clock, Fault> {
         self.mode = mode;
-        Ok(Moment(self.inner.begin(mode)?.0 + self.skew.load(SeqCst)))
+        let clock = self.inner.begin(mode)?;
+        Ok(Clock { now: Moment(clock.now.0 + self.skew.load(SeqCst)), ..clock })
     }
 
-    fn commit(&mut self) -> Result<(), Fault> {
-        let mut mishap = self.luck.mishap.lock();
-        match (*mishap, self.mode) {
-            (Some(lasting @ Mishap::Down), _) | (Some(lasting @ Mishap::Full), Mode::Write) => {
-                failure(lasting)
-            }
-            (Some(Mishap::CommitInDoubt), Mode::Write) => {
-                *mishap = None;
-                self.inner.commit().and(failure(Mishap::CommitInDoubt))
-            }
+    fn commit(&mut self) -> Result<Vec<bool>, Fault> {
+        let is_write = self.mode != Mode::Read;
+        let mut luck = self.luck.mishap.lock();
+        let mishap = luck.take_if(|mishap| is_write && *mishap == Mishap::CommitInDoubt).or(*luck);
+        drop(luck);
+        match (mishap, is_write) {
+            (Some(lasting @ Mishap::Down), _) | (Some(lasting @ Mishap::Full), true) => failure(lasting),
+            (Some(Mishap::CommitInDoubt), true) => self.inner.commit().and(failure(Mishap::CommitInDoubt)),
             _ => {
-                self.luck.commits.fetch_add(usize::from(self.mode == Mode::Write), SeqCst);
+                (if is_write { &self.luck.commits } else { &self.luck.reads }).fetch_add(1, SeqCst);
                 self.inner.commit()
             }
         }
+    }
+
+    fn open_change(&mut self) -> Result<(), Fault> {
+        self.inner.open_change()
+    }
+
+    fn step(&mut self, step: &Step, params: &[Param<'_>]) -> Result<(), Fault> {
+        self.inner.step(step, params)
+    }
+
+    fn lock(&mut self, key: i64) -> Result<(), Fault> {
+        self.inner.lock(key)
     }
 
     fn query(&mut self, sql: &'static str, params: &[Param<'_>]) -> Result<Vec<Row>, Fault> {

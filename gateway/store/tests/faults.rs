@@ -9,6 +9,7 @@ on_both!(
     an_outcome_is_retried_through_an_outage,
     an_outcome_in_doubt_is_recorded_once,
     a_bulky_answer_that_will_not_commit_is_given_up,
+    a_flood_is_refused_before_it_reaches_the_store,
 );
 
 async fn nothing_is_permitted_while_the_store_is_down(db: &Database) {
@@ -84,17 +85,56 @@ async fn a_bulky_answer_that_will_not_commit_is_given_up(db: &Database) {
     one.answers(&small, replay("x")).await;
 }
 
+async fn a_flood_is_refused_before_it_reaches_the_store(db: &Database) {
+    let one = db.replica_with(Limits { open_calls: 2, ..Limits::default() });
+    let [first, _second] = [one.permit(&Ask::keyed("1")).await, one.permit(&Ask::keyed("2")).await];
+    one.suffer(Mishap::Down);
+    one.answers(&Ask::keyed("3"), Heard::TooMany).await;
+    one.heal().await;
+    one.answers(&Ask::keyed("3").by("bob"), Heard::Fresh).await;
+    finish(first, "paid").await.delivered();
+    one.answers(&Ask::keyed("3"), Heard::Fresh).await;
+}
+
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn postgres_cuts_off_a_replica_that_freezes_during_its_turn() {
+async fn postgres_lets_a_frozen_replica_stall_no_other() {
     let db = Database::postgres();
-    let (frozen, two) = (db.replica(), db.replica());
-    let (entered, turn) = std::sync::mpsc::sync_channel(1);
-    let (_thaw, freeze) = std::sync::mpsc::sync_channel::<()>(0);
-    frozen.worker.write_until_committed(move |_| {
-        let _ = (entered.try_send(()), freeze.recv());
-        Ok(())
+    let (frozen, two) = (Arc::new(db.replica()), db.replica());
+    let (plain, held) = (Ask::keyed("k").costing("1", ("all", "9", DAY)), Ask::keyed("held").held());
+    let Heard::Pending(approval) = two.hears(&held).await else { panic!() };
+    two.decide(approval, Decision::Grant, by("dana")).await.unwrap().unwrap();
+
+    // It freezes with an approval locked, and with a batch half made.
+    let (entered, has_lock) = tokio::sync::oneshot::channel();
+    let (mut entered, (_thaw, freeze)) = (Some(entered), std::sync::mpsc::sync_channel::<()>(0));
+    let worker = Arc::clone(&frozen.worker);
+    tokio::spawn(async move {
+        let lock = "UPDATE approvals SET state = state RETURNING id";
+        let write = worker.write(move |tx| {
+            tx.first(lock, &[], |_| Ok(()))?;
+            let _ = (entered.take().map(|entered| entered.send(())), freeze.recv());
+            Ok(())
+        });
+        write.await
     });
-    turn.recv().unwrap();
-    eventually(async || two.admit(&Ask::keyed("k")).await.is_ok()).await;
+    has_lock.await.unwrap();
+    let _stall = frozen.stall();
+    let mut stuck = Box::pin(frozen.admit(&plain));
+    assert!((&mut stuck).now_or_never().is_none());
+
+    let mut spending = Box::pin(two.permit(&held));
+    let others = async {
+        for key in 0..20 {
+            two.run(&plain.with(|ask| (ask.key, ask.charges) = (Some(key.to_string()), vec![])), "paid")
+                .await
+                .delivered();
+        }
+        two.run(&plain, "paid").await.delivered();
+    };
+    tokio::select! {
+        _ = &mut spending => panic!("other calls waited for the frozen replica"),
+        () = others => {}
+    }
+    finish(spending.await, "paid").await.delivered();
 }

@@ -102,8 +102,10 @@ async fn a_twin_is_held_back_even_with_no_window(db: &Database) {
     let ask = Ask::keyless().patient().with(|ask| ask.access.repeat_window = Duration::ZERO);
     let permit = one.permit(&ask).await;
     let (call, mut twin) = (permit.call(), Box::pin(two.hears(&ask)));
-    assert!(futures_util::FutureExt::now_or_never(&mut twin).is_none());
-    two.flush().await.unwrap();
+    tokio::select! {
+        heard = &mut twin => panic!("it did not wait: {heard:?}"),
+        () = eventually(async || two.reads() > 0) => {}
+    }
     finish(permit, "paid").await.delivered();
     one.answer_once(&ask).await;
     assert_eq!(twin.await, possible(call, true));

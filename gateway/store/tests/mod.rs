@@ -22,12 +22,14 @@ macro_rules! on_both {
 }
 
 mod approvals;
+mod budgets;
 mod database;
 mod faults;
 mod keyless;
 mod keys;
 mod model;
 mod opening;
+mod races;
 #[path = "../../../tests/chaos/postgres.rs"]
 mod server;
 mod tables;
@@ -42,7 +44,7 @@ use super::{permit::LEASE, *};
 use crate::{
     config::{self, Access},
     json,
-    model::{Clearance, Digest, ItemId, Principal, RepeatOwner},
+    model::{Amount, Clearance, Digest, ItemId, Principal, RepeatOwner},
     record::{Bodies, Encoded, Event, Record},
 };
 
@@ -62,6 +64,7 @@ struct Ask {
     confirmed: Option<Confirmed>,
     is_irreversible: bool,
     access: Access,
+    charges: Vec<Charge>,
     wait: Duration,
 }
 
@@ -78,6 +81,7 @@ enum Heard {
     TooMany,
     Pending(ApprovalId),
     Denied(ApprovalId),
+    Over(Amount),
 }
 
 impl Ask {
@@ -92,6 +96,7 @@ impl Ask {
             owner: None,
             confirmed: None,
             is_irreversible: false,
+            charges: Vec::new(),
             wait: Duration::ZERO,
             access: Access {
                 scanners: Vec::new(),
@@ -100,6 +105,7 @@ impl Ask {
                 tenants: None,
                 classification: Clearance::Internal,
                 rate: None,
+                budgets: Default::default(),
                 approval: config::Approval::Never,
                 approvers: [].into(),
                 approval_ttl: 60 * MINUTE,
@@ -137,6 +143,14 @@ impl Ask {
         self.with(|ask| ask.confirmed = Some(Confirmed { call, ran }))
     }
 
+    /// Takes `amount` from the budget of this name.
+    fn costing(&self, amount: &str, (name, limit, window): (&str, &str, Duration)) -> Self {
+        let (id, [amount, limit]) = (Digest::of(name.as_bytes()), [amount, limit].map(number));
+        let charge =
+            Charge { id, budget: id, spender: None, tenant: None, amount, limit: Some(limit), window };
+        self.with(|ask| ask.charges.push(charge))
+    }
+
     fn held(&self) -> Self {
         self.with(|ask| ask.access.approval = config::Approval::Always)
     }
@@ -162,6 +176,7 @@ impl Ask {
             round: self.round.as_deref(),
             first_round: None,
             access: &self.access,
+            charges: &self.charges,
         }
     }
 }
@@ -242,8 +257,10 @@ impl Replica {
             ReserveResult::Repeat(Repeat::Unknown { call, .. }) => Heard::Unknown(call),
             ReserveResult::Repeat(Repeat::Running(call)) => Heard::Running(call),
             ReserveResult::Repeat(Repeat::KeyConflict) => Heard::Conflict,
-            ReserveResult::Repeat(Repeat::TooManyWaiters) | ReserveResult::TooManyApprovals => Heard::TooMany,
+            ReserveResult::Repeat(Repeat::TooManyWaiters | Repeat::TooManyCalls)
+            | ReserveResult::TooManyApprovals => Heard::TooMany,
             ReserveResult::ApprovalRequired(approval) => Heard::Pending(approval),
+            ReserveResult::OverBudget(shortfall) => Heard::Over(shortfall.left),
             ReserveResult::Superseded => Heard::Conflict,
             ReserveResult::ApprovalDenied(approval) => Heard::Denied(approval),
         }
@@ -252,6 +269,10 @@ impl Replica {
 
 fn possible(call: CallId, ran: bool) -> Heard {
     Heard::Possible(Confirmed { call, ran })
+}
+
+fn number(digits: &str) -> Amount {
+    Amount::parse(digits).unwrap()
 }
 
 fn replay(answer: &str) -> Heard {

@@ -16,6 +16,8 @@ on_both!(nothing_runs_twice_and_nothing_is_stuck);
 
 const STEPS: usize = 250;
 const ORDERS: usize = 12;
+/// How often the orders that share a budget may run, all together.
+const BUDGET: usize = 4;
 
 async fn nothing_runs_twice_and_nothing_is_stuck(db: &Database) {
     for seed in 0..std::env::var("PINWALL_MODEL_SEEDS").map_or(8, |seeds| seeds.parse().unwrap()) {
@@ -86,6 +88,11 @@ impl<'a> World<'a> {
             // The promise to a silent caller ends with the window.
             ask.access.repeat_window = if is_silent { 365 * DAY } else { Duration::ZERO };
             let ask = if index.is_multiple_of(3) { ask.held() } else { ask };
+            let ask = if index % 3 == 1 {
+                ask.costing("1", (&seed.to_string(), &BUDGET.to_string(), 365 * DAY))
+            } else {
+                ask
+            };
             Order { ask, execution: None, known: None, is_silent, grants: 0 }
         };
         Self {
@@ -233,6 +240,11 @@ impl<'a> World<'a> {
             order.grants = order.grants.checked_sub(1).expect("it ran without a grant of its own");
         }
         self.executed.insert(call, index);
+        assert!(self.charged() <= BUDGET, "the budget is overspent");
+    }
+
+    fn charged(&self) -> usize {
+        self.executed.values().filter(|order| !self.orders[**order].ask.charges.is_empty()).count()
     }
 
     async fn approve(&mut self) {
@@ -267,7 +279,7 @@ impl<'a> World<'a> {
         }
     }
 
-    /// With the faults over and the operator at work, every order runs, and is in the audit log.
+    /// With the faults over and the operator at work, every order runs that its budget allows, and is in the audit log.
     async fn wind_down(mut self) {
         self.open.clear();
         join_all(self.replicas.iter().map(Replica::heal)).await;
@@ -281,6 +293,9 @@ impl<'a> World<'a> {
                 let admission = self.replicas[0].admit(&self.orders[order].ask).await.unwrap();
                 if matches!(admission, ReserveResult::ApprovalDenied(_)) {
                     self.db.advance(61 * MINUTE);
+                }
+                if matches!(admission, ReserveResult::OverBudget(_)) && self.charged() == BUDGET {
+                    break;
                 }
                 if self.hear(0, order, admission).await {
                     break;
@@ -310,7 +325,7 @@ impl<'a> World<'a> {
 }
 
 /// Waits for an outcome to be recorded, but not through an outage: there it stays queued.
-async fn unless_stalled<T>(replica: &Replica, outcome: impl Future<Output = T>) -> Option<T> {
+pub(super) async fn unless_stalled<T>(replica: &Replica, outcome: impl Future<Output = T>) -> Option<T> {
     let mut outcome = std::pin::pin!(outcome);
     tokio::select! {
         biased;

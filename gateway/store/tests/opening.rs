@@ -9,7 +9,7 @@ use super::{
 
 on_both!(
     replicas_may_start_together,
-    an_older_format_opens_whole,
+    the_released_format_opens_whole,
     a_newer_format_is_refused,
     a_store_that_vanishes_is_not_made_anew
 );
@@ -20,30 +20,44 @@ async fn replicas_may_start_together(db: &Database) {
     assert!(secrets.iter().all(|secret| *secret == secrets[0]));
 }
 
-async fn an_older_format_opens_whole(db: &Database) {
-    let (one, ask) = (db.replica(), Ask::keyed("k"));
-    one.run(&ask, "paid").await.delivered();
-    let (uncollected, unknown) = (Ask::keyless(), Ask::keyless().of(6));
-    drop(one.run(&uncollected, "sent").await);
-    let (lost, _) = one.lose(&unknown).await;
-    let undo = [
-        "DROP TABLE links; DROP TABLE answers_deleted; DROP INDEX calls_rounds;
-        ALTER TABLE calls DROP COLUMN first_round; ALTER TABLE calls DROP COLUMN has_failed;
-        DROP INDEX calls_answered; ALTER TABLE calls DROP COLUMN ended; ALTER TABLE calls DROP COLUMN delivery;
-        ALTER TABLE calls DROP COLUMN predecessor; UPDATE calls SET held_until = 1 WHERE keyed = 0",
-        "ALTER TABLE calls DROP COLUMN arguments; DROP TABLE passes",
-        "DROP TABLE credentials",
+async fn the_released_format_opens_whole(db: &Database) {
+    let is_postgres = db.settings.url.is_some();
+    let blob = |bytes: &[u8]| match is_postgres {
+        true => format!("'\\x{}'", hex::encode(bytes)),
+        false => format!("x'{}'", hex::encode(bytes)),
+    };
+    let tables = schema::MIGRATIONS[0].1;
+    let typed = tables.replace(" INTEGER", " BIGINT").replace(" BLOB", " BYTEA");
+    db.tamper(if is_postgres { &typed } else { tables });
+    let now = id::Moment(jiff::Timestamp::now().as_microsecond());
+    let (keyed, uncollected, unknown) = (Ask::keyed("k"), Ask::keyless(), Ask::keyless().of(6));
+    let calls = [
+        (&keyed, "done", (now + DAY).0, "4"),
+        (&uncollected, "done", 1, "8"),
+        (&unknown, "unknown", 1, "NULL"),
     ];
-    drop(one);
-    for steps in 1..=undo.len() {
-        undo[..steps].iter().for_each(|step| db.tamper(step));
-        db.tamper(&format!("UPDATE pinwall_format SET version = {}", schema::FORMAT - steps as i64));
-        let upgraded = db.replica();
-        upgraded.answers(&ask, replay("paid")).await;
-        upgraded.answers(&uncollected, replay("sent")).await;
-        upgraded.answers(&unknown, Heard::Unknown(lost)).await;
-        upgraded.run(&Ask::keyed(&format!("after {steps}")), "paid").await.delivered();
+    for (id, (ask, state, held_until, position)) in (now.first_id()..).zip(calls) {
+        let claim = ask.intent().claim();
+        let (slot, hash) = (blob(&claim.slot.unwrap()), blob(claim.origin.args_hash.as_bytes()));
+        db.tamper(&format!(
+            "INSERT INTO calls (id, slot, state, held_until, hold, keyed, answer_position, caller, item, version,
+                pin, args_hash, action)
+            VALUES ({id}, {slot}, '{state}', {held_until}, 0, {}, {position}, 'alice', 'bank/transfer', '1.0.0',
+                {hash}, {hash}, {hash})",
+            u8::from(claim.keyed)
+        ));
     }
+    let (first, [paid, sent]) = (now.first_id(), [b"paid", b"sent"].map(|body| blob(body)));
+    db.tamper(&format!("INSERT INTO answers VALUES (4, {first}, {paid}), (8, {}, {sent})", first + 1));
+
+    let upgraded = db.replica_with(Limits { stored_result_bytes: 7, ..Limits::default() });
+    upgraded.answers(&keyed, replay("paid")).await;
+    upgraded.answers(&uncollected, replay("sent")).await;
+    upgraded.answers(&unknown, Heard::Unknown(CallId(first + 2))).await;
+    upgraded.ledger().upkeep().await.unwrap();
+    upgraded.answers(&keyed, Heard::Ran).await;
+    upgraded.answers(&uncollected, replay("sent")).await;
+    upgraded.run(&Ask::keyed("new"), "paid").await.delivered();
 }
 
 async fn a_newer_format_is_refused(db: &Database) {
@@ -117,9 +131,14 @@ async fn a_removed_file_stops_the_gateway_that_had_it_open() {
 async fn postgres_is_verified_and_may_come_and_go() {
     let server = Postgres::new();
     let (url, ca) = (server.url(), Some(server.certificate()));
+    let foreign = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&foreign, rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap().cert.pem())
+        .unwrap();
     for (url, ca, cause) in [
         (url.clone(), None, "certificate"),
-        (url.replace("127.0.0.1", "localhost"), ca.clone(), "certificate"),
+        (url.replace("127.0.0.1", "localhost"), ca.clone(), "verify-ca"),
+        (url.replace("verify-full", "verify-ca"), None, "certificate"),
+        (url.replace("verify-full", "verify-ca"), Some(foreign.path().to_owned()), "certificate"),
         (url.replace("verify-full", "disable"), None, "no encryption"),
         (url.replace(PASSWORD, "wrong-horse"), ca.clone(), "password"),
         (url.replace("/postgres?", "/absent?"), ca.clone(), "does not exist"),
@@ -129,6 +148,12 @@ async fn postgres_is_verified_and_may_come_and_go() {
         assert!(!error.is_transient() && message.contains(cause) && !message.contains("horse"), "{message}");
     }
 
+    let by_authority = url.replace("127.0.0.1", "localhost").replace("verify-full", "verify-ca");
+    Database::at(&by_authority, ca.clone()).replica().ready().await.unwrap();
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let second = url.replace('@', &format!("@{},", silent.local_addr().unwrap())) + "&connect_timeout=1";
+    Database::at(&second, ca.clone()).replica().ready().await.unwrap();
+
     server.crash();
     let (one, ask) = (Database::at(&url, ca).replica(), Ask::keyed("k"));
     assert!(one.ready().await.unwrap_err().is_transient());
@@ -137,4 +162,14 @@ async fn postgres_is_verified_and_may_come_and_go() {
     server.crash();
     server.start();
     one.answers(&ask, replay("paid")).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_may_have_a_stricter_isolation_by_default() {
+    let mut db = Database::postgres();
+    let url = db.settings.url.take().unwrap().to_string();
+    db.settings.url =
+        Some(format!("{url}%20-cdefault_transaction_isolation%3Dserializable").parse().unwrap());
+    db.replica().run(&Ask::keyed("k"), "paid").await.delivered();
 }

@@ -1,76 +1,81 @@
 //! Runs a group of jobs as one transaction, on a connection that is replaced after any failure.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
 use super::job::Job;
 use crate::store::{
     Result,
     backend::{Backend, Connect, Mode},
     error::Fault,
-    id::Moment,
-    schema,
+    id::{Clock, Moment},
     transaction::Transaction,
 };
 
-pub(super) struct Connection {
-    location: Box<dyn Connect>,
-    backend: Option<Box<dyn Backend>>,
-    seen: bool,
-    failing: bool,
+/// What a process's connections have in common.
+pub(super) struct Database {
+    pub location: Box<dyn Connect>,
+    seen: AtomicBool,
+    failing: AtomicBool,
     process: i64,
+}
+
+pub(super) struct Connection {
+    database: Arc<Database>,
+    backend: Option<Box<dyn Backend>>,
     last_id: Moment,
 }
 
-type Groups<'a, 'b> = &'a mut [&'b mut Vec<Box<dyn Job>>];
+type Groups<'a, 'b> = &'a mut [&'b mut [Box<dyn Job>]];
+
+impl Database {
+    pub fn new(location: Box<dyn Connect>) -> Self {
+        Self { location, seen: false.into(), failing: false.into(), process: fastrand::i64(1..) }
+    }
+}
 
 impl Connection {
-    pub fn new(location: Box<dyn Connect>) -> Self {
-        Self {
-            location,
-            backend: None,
-            seen: false,
-            failing: false,
-            process: fastrand::i64(1..),
-            last_id: Moment::PAST,
-        }
+    pub fn new(database: Arc<Database>) -> Self {
+        Self { database, backend: None, last_id: Moment::PAST }
     }
 
-    pub fn run(&mut self, mode: Mode, groups: Groups<'_, '_>) -> Result<()> {
+    /// Says of each change that the jobs made whether it was applied.
+    pub fn run(&mut self, mode: Mode, groups: Groups<'_, '_>) -> Result<Vec<bool>> {
         if groups.iter().all(|jobs| jobs.is_empty()) {
-            return Ok(());
+            return Ok(Vec::new());
         }
-        let commit = self.transact(mode, groups).map_err(|fault| fault.at(self.location.to_string()));
+        let commit = self.transact(mode, groups);
+        let Database { location, seen, failing, .. } = &*self.database;
+        let commit = commit.map_err(|fault| fault.at(location.to_string()));
         match &commit {
-            Err(error) if !self.failing && self.seen => {
-                tracing::error!("{error}");
-                self.failing = true;
-            }
-            Ok(()) if self.failing && mode == Mode::Write => {
-                tracing::info!("the store is back");
-                self.failing = false;
+            Err(error) if seen.load(Relaxed) && !failing.swap(true, Relaxed) => tracing::error!("{error}"),
+            Ok(_) if mode != Mode::Read && failing.swap(false, Relaxed) => {
+                tracing::info!("the store is back")
             }
             _ => {}
         }
         commit
     }
 
-    fn transact(&mut self, mode: Mode, groups: Groups<'_, '_>) -> Result<(), Fault> {
+    fn transact(&mut self, mode: Mode, groups: Groups<'_, '_>) -> Result<Vec<bool>, Fault> {
         // A connection that went stale while idle fails here, before any job has run.
         let begun = self.backend.take().and_then(|mut backend| Some((backend.begin(mode).ok()?, backend)));
-        let (now, mut backend) = match begun {
+        let (clock, mut backend) = match begun {
             Some(begun) => begun,
             None => self.reconnect(mode)?,
         };
-        schema::format(backend.as_mut())?;
-        let mut tx =
-            Transaction { now, process: self.process, backend: backend.as_mut(), last_id: &mut self.last_id };
+        let mut tx = Transaction::new(backend.as_mut(), clock, self.database.process, &mut self.last_id);
         groups.iter_mut().flat_map(|jobs| jobs.iter_mut()).try_for_each(|job| job.run(&mut tx))?;
-        backend.commit()?;
+        let applied = backend.commit()?;
         self.backend = Some(backend);
-        Ok(())
+        Ok(applied)
     }
 
-    fn reconnect(&mut self, mode: Mode) -> Result<(Moment, Box<dyn Backend>), Fault> {
-        let mut backend = self.location.connect(self.seen)?;
-        self.seen = true;
+    fn reconnect(&self, mode: Mode) -> Result<(Clock, Box<dyn Backend>), Fault> {
+        let mut backend = self.database.location.connect(self.database.seen.load(Relaxed))?;
+        self.database.seen.store(true, Relaxed);
         Ok((backend.begin(mode)?, backend))
     }
 }

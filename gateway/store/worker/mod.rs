@@ -1,21 +1,27 @@
-//! The queue in front of the one thread that talks to the database.
+//! The queue in front of the thread that commits the ledger's changes, a batch at a time.
+//!
+//! All other work passes through the same queue, so that it comes after the facts that were queued before it.
+//! With SQLite it then runs on the same thread, and with PostgreSQL in a pool.
 
 mod connection;
 mod job;
+mod pool;
 
 use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use connection::Connection;
+use connection::{Connection, Database};
 use job::Job;
 use parking_lot::{Condvar, Mutex};
+use pool::Pool;
 use tokio::sync::oneshot;
 
 use super::{
     Result, StoreError,
     backend::{Connect, Mode},
+    change::Change,
     encryption::Encryption,
     error::Fault,
     permit::{Leases, RENEWAL_INTERVAL},
@@ -25,14 +31,21 @@ use super::{
 /// Jobs of each kind that may wait. It is far above the calls that a gateway lets into flight.
 const QUEUE_LIMIT: usize = 65_536;
 /// How long anyone waits for a job.
-const JOB_TIMEOUT: Duration = Duration::from_secs(15);
+pub(super) const JOB_TIMEOUT: Duration = Duration::from_secs(15);
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
-/// The thread ends when this is dropped.
+/// The threads end when this is dropped.
 pub(super) struct Worker {
     shared: Arc<Shared>,
-    /// Used before work is queued and after it returns, never on the thread.
+    /// Used before work is queued and after it returns, never on the threads.
     pub encryption: Encryption,
+}
+
+/// What became of a change.
+pub(super) enum Attempt<T> {
+    Applied(T),
+    /// Something that it relied on no longer held, or was locked.
+    Stopped(T),
 }
 
 #[derive(Default)]
@@ -47,8 +60,8 @@ struct Queue {
     /// What has already happened outside, so it is retried until it commits. Facts go first: whoever
     /// queues one and then asks a question gets an answer that includes it.
     facts: Vec<Box<dyn Job>>,
-    writes: Vec<Box<dyn Job>>,
-    reads: Vec<Box<dyn Job>>,
+    changes: Vec<Box<dyn Job>>,
+    others: Vec<(Mode, Box<dyn Job>)>,
     closed: bool,
 }
 
@@ -57,7 +70,8 @@ impl Worker {
         let shared = Arc::new(Shared::default());
         let (place, theirs) = (location.to_string(), Arc::clone(&shared));
         let thread = std::thread::Builder::new().name("store".into());
-        thread.spawn(move || theirs.serve(location)).map_err(|error| Fault::from(error).at(place))?;
+        let serve = move || theirs.serve(Arc::new(Database::new(location)));
+        thread.spawn(serve).map_err(|error| Fault::from(error).at(place))?;
         Ok(Self { shared, encryption })
     }
 
@@ -65,46 +79,81 @@ impl Worker {
         &self,
         work: impl FnMut(&mut Transaction<'_>) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T> {
-        answer(self.submit(|queue| &mut queue.reads, work)).await
+        self.run_other(Mode::Read, job::new(work, |output, _| output)).await
     }
 
-    /// Tried once. After an error it may have been committed, and what it returned is dropped.
+    /// A transaction, tried once. After an error it may have been committed, and what it returned is dropped.
+    /// Its rows stay locked across round trips, so it is not for those that calls write.
     pub async fn write<T: Send + 'static>(
         &self,
         work: impl FnMut(&mut Transaction<'_>) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T> {
-        answer(self.submit(|queue| &mut queue.writes, work)).await
+        self.run_other(Mode::Write, job::new(work, |output, _| output)).await
     }
 
-    /// Queued at once and retried until it commits, awaited or not. It must be safe to run twice.
-    pub fn write_until_committed(
+    /// A change in the next batch, tried once. After an error it may have been applied.
+    pub async fn change<T: Send + 'static>(
         &self,
-        work: impl FnMut(&mut Transaction<'_>) -> Result<(), Fault> + Send + 'static,
+        mut work: impl FnMut(&mut Change<'_>) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<Attempt<T>> {
+        let conclude = |output, applied: &[bool]| match applied {
+            [true] => Attempt::Applied(output),
+            _ => Attempt::Stopped(output),
+        };
+        let (job, reply) = job::new(move |tx| work(&mut tx.open_change()?), conclude);
+        self.submit(|queue| &mut queue.changes, job);
+        answer(reply).await
+    }
+
+    /// One change for each item, apart from the batches of calls. Says which were applied.
+    pub async fn change_each<I: Send + 'static>(
+        &self,
+        items: Vec<I>,
+        work: impl Fn(&mut Change<'_>, &I) -> Result<(), Fault> + Send + 'static,
+    ) -> Result<Vec<bool>> {
+        if items.is_empty() {
+            return Ok(Vec::new());
+        }
+        let each =
+            move |tx: &mut Transaction<'_>| items.iter().try_for_each(|it| work(&mut tx.open_change()?, it));
+        self.run_other(Mode::Change, job::new(each, |(), applied| applied.to_vec())).await
+    }
+
+    /// Queued at once and retried until it commits, awaited or not. It must be safe to apply twice, and must
+    /// not stop for a lock.
+    pub fn record_fact(
+        &self,
+        mut work: impl FnMut(&mut Change<'_>) -> Result<(), Fault> + Send + 'static,
     ) -> Commit {
-        Commit(self.submit(|queue| &mut queue.facts, work))
+        let (job, reply) = job::new(move |tx| work(&mut tx.open_change()?), |(), _| ());
+        self.submit(|queue| &mut queue.facts, job);
+        Commit(reply)
     }
 
     pub async fn flush(&self) -> Result<()> {
-        self.write(|_| Ok(())).await
+        self.change(|_| Ok(())).await.map(drop)
     }
 
     pub fn leases(&self) -> &Leases {
         &self.shared.leases
     }
 
-    fn submit<T: Send + 'static>(
+    fn run_other<T>(
         &self,
-        jobs: fn(&mut Queue) -> &mut Vec<Box<dyn Job>>,
-        work: impl FnMut(&mut Transaction<'_>) -> Result<T, Fault> + Send + 'static,
-    ) -> oneshot::Receiver<Result<T>> {
-        let (job, answer) = job::new(work);
+        mode: Mode,
+        (job, reply): (Box<dyn Job>, oneshot::Receiver<Result<T>>),
+    ) -> impl Future<Output = Result<T>> {
+        self.submit(|queue| &mut queue.others, (mode, job));
+        answer(reply)
+    }
+
+    fn submit<J>(&self, jobs: fn(&mut Queue) -> &mut Vec<J>, job: J) {
         let mut queue = self.shared.queue.lock();
         if jobs(&mut queue).len() < QUEUE_LIMIT {
             jobs(&mut queue).push(job);
         }
         drop(queue);
         self.shared.arrival.notify_one();
-        answer
     }
 }
 
@@ -132,8 +181,9 @@ impl Drop for Worker {
 }
 
 impl Shared {
-    fn serve(&self, location: Box<dyn Connect>) {
-        let mut connection = Connection::new(location);
+    fn serve(&self, database: Arc<Database>) {
+        let pool = (!database.location.has_one_writer()).then(|| Pool::new(Arc::clone(&database)));
+        let mut connection = Connection::new(database);
         let mut backlog = Vec::new();
         let mut renewal = Instant::now() + RENEWAL_INTERVAL;
         loop {
@@ -142,11 +192,14 @@ impl Shared {
             if Instant::now() >= renewal {
                 renewal = Instant::now() + RENEWAL_INTERVAL;
                 if let Some(work) = self.leases.renewal() {
-                    group.writes.insert(0, job::new(work).0);
+                    group.changes.insert(0, job::new(move |tx| work(&mut tx.open_change()?), |(), _| ()).0);
                 }
             }
             let closed = group.closed;
-            group.run(&mut connection, &mut backlog);
+            match &pool {
+                Some(pool) => group.run_with(pool, &mut connection, &mut backlog),
+                None => group.run_alone(&mut connection, &mut backlog),
+            }
             if closed {
                 return;
             }
@@ -158,39 +211,47 @@ impl Shared {
         self.arrival.wait_while_until(&mut queue, |queue| queue.is_idle(), deadline);
         let mut group = std::mem::take(&mut *queue);
         drop(queue);
-        group.writes.retain(|job| job.is_awaited());
-        group.reads.retain(|job| job.is_awaited());
+        group.changes.retain(|job| job.is_awaited());
+        group.others.retain(|(_, job)| job.is_awaited());
         group
     }
 }
 
 impl Queue {
     fn is_idle(&self) -> bool {
-        self.facts.is_empty() && self.writes.is_empty() && self.reads.is_empty() && !self.closed
+        self.facts.is_empty() && self.changes.is_empty() && self.others.is_empty() && !self.closed
     }
 
-    fn run(mut self, connection: &mut Connection, backlog: &mut Vec<Box<dyn Job>>) {
+    fn run_with(mut self, pool: &Pool, connection: &mut Connection, backlog: &mut Vec<Box<dyn Job>>) {
+        let others = std::mem::take(&mut self.others);
+        self.commit(Mode::Change, connection, backlog);
+        others.into_iter().for_each(|(mode, job)| pool.submit(mode, job));
+    }
+
+    fn run_alone(mut self, connection: &mut Connection, backlog: &mut Vec<Box<dyn Job>>) {
+        let mut reads = Vec::new();
+        for (mode, job) in self.others.drain(..) {
+            if mode == Mode::Read { reads.push(job) } else { self.changes.push(job) }
+        }
+        self.commit(Mode::Write, connection, backlog);
+        // Reads go apart, so that a full disk does not stop replays.
+        let read = connection.run(Mode::Read, &mut [&mut reads]);
+        job::finish(reads, &read);
+    }
+
+    fn commit(mut self, mode: Mode, connection: &mut Connection, backlog: &mut Vec<Box<dyn Job>>) {
         // No new call is let in while the outcome of an older one cannot be recorded.
-        let commit = connection.run(Mode::Write, &mut [backlog]).and_then(|()| {
-            finish(std::mem::take(backlog), &Ok(()));
-            connection.run(Mode::Write, &mut [&mut self.facts, &mut self.writes])
+        let commit = connection.run(mode, &mut [backlog]).and_then(|applied| {
+            job::finish(backlog.drain(..), &Ok(applied));
+            connection.run(mode, &mut [&mut self.facts, &mut self.changes])
         });
         match commit {
-            Ok(()) => finish(self.facts, &commit),
+            Ok(_) => job::finish(self.facts, &commit),
             Err(_) => {
                 backlog.append(&mut self.facts);
                 backlog.truncate(QUEUE_LIMIT);
             }
         }
-        finish(self.writes, &commit);
-        // Reads go apart, so that a full disk does not stop replays.
-        let read = connection.run(Mode::Read, &mut [&mut self.reads]);
-        finish(self.reads, &read);
-    }
-}
-
-fn finish(jobs: Vec<Box<dyn Job>>, commit: &Result<()>) {
-    for job in jobs {
-        job.finish(commit.as_ref().copied());
+        job::finish(self.changes, &commit);
     }
 }

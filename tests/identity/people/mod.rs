@@ -1,5 +1,6 @@
 //! Many people behind one client id.
 
+mod budgets;
 mod groups;
 mod records;
 
