@@ -8,6 +8,7 @@ use super::{claims::find, rejection::Flaw};
 use crate::{
     config::{Config, Group},
     json::Value,
+    model::text,
 };
 
 /// What is known of a person's groups.
@@ -54,6 +55,7 @@ impl Membership {
         match self {
             _ if groups.peek().is_none() => Ok(Vec::new()),
             Self::Claimed(values) => {
+                check_spelling(values, config, issuer)?;
                 Ok(groups.filter(|(_, group)| !group.members.is_disjoint(values)).collect())
             }
             Self::Named(names) => Ok(groups.filter(|(name, _)| names.contains(*name)).collect()),
@@ -61,6 +63,22 @@ impl Membership {
             Self::Unreadable => Err(Flaw::Unreadable("groups claim")),
         }
     }
+}
+
+/// A member that differs from the token's value only in letter case or punctuation would leave its people
+/// without their narrowing.
+fn check_spelling(values: &BTreeSet<String>, config: &Config, issuer: &str) -> Result<(), Flaw> {
+    let groups = || config.groups_of(issuer);
+    let mut escaped =
+        groups().filter(|(_, it)| it.narrower.is_some() && it.members.is_disjoint(values)).peekable();
+    if escaped.peek().is_none() {
+        return Ok(());
+    }
+    let unlisted = values.iter().filter(|value| !groups().any(|(_, group)| group.members.contains(*value)));
+    let folded =
+        BTreeSet::from_iter(unlisted.map(|value| text::fold(value)).filter(|value| !value.is_empty()));
+    let misspelt = escaped.find(|(_, group)| group.members.iter().any(|it| folded.contains(&text::fold(it))));
+    misspelt.map_or(Ok(()), |(name, _)| Err(Flaw::MisspeltMember(name.clone())))
 }
 
 /// `_claim_names` is OpenID's way to say that a claim is elsewhere. `hasgroups` is Entra ID's own.

@@ -67,6 +67,11 @@ pub enum Flaw {
         this application"
     )]
     GroupsLeftOut,
+    #[error(
+        "one of its groups is spelt almost like a member of `{0}`, whose narrowing it would escape; correct \
+        `members`"
+    )]
+    MisspeltMember(String),
     #[error("it gives several tenants")]
     SeveralTenants,
     #[error("its caller has no entry for this issuer, and `require_entry` is set")]

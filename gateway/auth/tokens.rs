@@ -44,7 +44,10 @@ struct Issuer {
 impl Issuer {
     /// A genuine token that fails for how things are set up is logged, once for each configuration.
     fn reject(&self, flaw: Flaw) -> Rejection {
-        let is_misconfigured = matches!(flaw, Flaw::NoTenant | Flaw::MisspeltEntry(_) | Flaw::GroupsLeftOut);
+        let is_misconfigured = matches!(
+            flaw,
+            Flaw::NoTenant | Flaw::MisspeltEntry(_) | Flaw::MisspeltMember(_) | Flaw::GroupsLeftOut
+        );
         let rejection = Rejection::Token { issuer: self.name.clone(), flaw };
         if is_misconfigured {
             self.warning.call_once(|| tracing::warn!("refused {rejection}. The audit log has any others"));

@@ -16,6 +16,7 @@ use crate::{
     catalog::Offer,
     config::Budget,
     config::Stage,
+    contract::Narrowing,
     json::{Members, Text},
     model::{Digest, ItemKind, Principal, SideEffect},
     record::Encoded,
@@ -150,6 +151,11 @@ impl Call {
 
     pub fn offer(&self) -> &Offer {
         &self.target.offer
+    }
+
+    /// What the principal's groups and caller keep its arguments to.
+    pub fn narrowings(&self) -> Vec<&Narrowing> {
+        self.offer().narrowings(&self.request.identity().grants).map(|(_, narrowing)| narrowing).collect()
     }
 
     pub fn upstream(&self) -> &Arc<Upstream> {

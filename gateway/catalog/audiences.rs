@@ -6,7 +6,10 @@ use foldhash::HashMap;
 use semver::VersionReq;
 
 use super::{Item, Offer, running::Running};
-use crate::{config::Grants, model::ItemPattern};
+use crate::{
+    config::{Grants, Narrower},
+    model::ItemPattern,
+};
 
 pub(super) struct Audiences {
     /// In the order of their upstreams.
@@ -27,6 +30,7 @@ struct Audience {
 pub(super) struct Share {
     audiences: Vec<usize>,
     uses: Vec<(ItemPattern, VersionReq)>,
+    narrowed_by: Vec<Narrower>,
     /// Which of the upstream's connections the caller's tenant has, where that chooses among versions.
     connection: Option<usize>,
 }
@@ -62,7 +66,11 @@ impl Audiences {
             let choosing = audiences.iter().find(|audience| self.all[**audience].has_several_versions);
             let connection = choosing
                 .and_then(|audience| running.connection_number(upstream(audience), grants.tenant.as_deref()));
+            let narrowings = &self.sample(audiences[0]).narrowings;
+            let narrowed_by =
+                grants.narrowed_by.iter().filter(|it| narrowings.reaches(it, upstream(&audiences[0])));
             Share {
+                narrowed_by: narrowed_by.cloned().collect(),
                 audiences: audiences.to_vec(),
                 uses: uses.map(|(pattern, versions)| (pattern.clone(), versions.clone())).collect(),
                 connection,

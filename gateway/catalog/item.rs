@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     config::{Access, Approval, Budget, Config, Grants, OnDrift, Repeats},
-    contract::{Declared, Selector, ValidArguments, rides_out},
+    contract::{Declared, Narrowings, Selector, ValidArguments, rides_out},
     flow::{ArgumentPath, Flow},
     json::Value,
     model::{ItemId, ItemKind},
@@ -30,6 +30,7 @@ pub struct Item {
     pub(super) newest: Arc<Pin>,
     /// In step with `pinned.versions`.
     pub(super) versions: Arc<[Version]>,
+    pub(super) narrowings: Arc<Narrowings>,
     approval_selector: Option<Selector>,
     standings: Arc<Standings>,
 }
@@ -67,12 +68,17 @@ pub enum Exclusion {
     Barred(String),
     #[error("no version of it meets the caller's `uses`")]
     NoVersion,
+    #[error(
+        "{0} hides it, as it has none of the narrowed arguments; an entry of its own there would show it"
+    )]
+    Unnarrowable(String),
 }
 
 impl Item {
     pub(super) fn new(
         pinned: &PinnedItem,
         config: &Config,
+        narrowings: &Arc<Narrowings>,
         upstreams: &BTreeMap<String, Arc<Upstream>>,
         earlier: Option<&Self>,
     ) -> Result<Self, Exclusion> {
@@ -119,6 +125,7 @@ impl Item {
             pinned: pinned.clone(),
             newest,
             versions,
+            narrowings: Arc::clone(narrowings),
             approval_selector,
             standings,
         };
@@ -204,7 +211,11 @@ impl Item {
         self.access.admits(grants).map_err(|barrier| Exclusion::Barred(barrier.to_string()))?;
         let live = running.and_then(|index| self.pinned.versions.get(index));
         let pin = self.pinned.select(grants.constraint(self.id()), live.map(|pin| &**pin));
-        Ok(Offer::new(self, self.index_of(pin.ok_or(Exclusion::NoVersion)?)))
+        let offer = Offer::new(self, self.index_of(pin.ok_or(Exclusion::NoVersion)?));
+        match self.narrowings.hider(self.id(), grants, || offer.arguments()) {
+            Some(whose) => Err(Exclusion::Unnarrowable(whose.to_string())),
+            None => Ok(offer),
+        }
     }
 
     /// The names of the versions that can be served.

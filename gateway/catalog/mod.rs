@@ -37,7 +37,7 @@ use views::Views;
 use crate::{
     auth::{Identity, Keyring},
     config::{Caller, Config},
-    contract::skill::Skill,
+    contract::{Narrowings, skill::Skill},
     model::{ItemId, ItemKind, text},
     pins::{PinnedItem, Pins},
     upstream::Upstream,
@@ -79,9 +79,10 @@ impl Catalog {
         upstreams: &BTreeMap<String, Arc<Upstream>>,
         earlier: Option<&Self>,
     ) -> Result<Self, NameClash> {
+        let narrowings = Arc::new(Narrowings::compile(&config.policies));
         let items = pins.items().map(|pinned| {
             let earlier = earlier.and_then(|earlier| earlier.items.get(&pinned.id)?.as_deref().ok());
-            (pinned.id.clone(), Item::new(pinned, &config, upstreams, earlier).map(Arc::new))
+            (pinned.id.clone(), Item::new(pinned, &config, &narrowings, upstreams, earlier).map(Arc::new))
         });
         let items: Arc<BTreeMap<_, _>> = Arc::new(items.collect());
         let owners = Arc::new(owners(items.values().flatten())?);

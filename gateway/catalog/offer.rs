@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use super::{Drift, Item, drift::Withheld, item::Standing};
 use crate::{
-    config::Grants,
-    contract::{Contract, SchemaError, ToolRules, UriTemplate, Vars, add_repeat_argument},
+    config::{Grants, Narrower},
+    contract::{Contract, Narrowing, SchemaError, ToolRules, UriTemplate, Vars, add_repeat_argument},
     json::Text,
     model::{ItemId, ItemKind, SideEffect},
     pins::Pin,
@@ -30,6 +30,7 @@ pub(super) struct Version {
     vendors_name: OnceLock<Text>,
     rules: OnceLock<Result<Box<ToolRules>, SchemaError>>,
     templates: OnceLock<Option<Box<[UriTemplate; 2]>>>,
+    arguments: OnceLock<Box<[String]>>,
     series: OnceLock<&'static Series>,
 }
 
@@ -38,8 +39,18 @@ impl Version {
         let name = pin.served_name(prefix).into();
         let has_output_schema =
             pin.contract_for(&pin.definition.part(&["outputSchema"])).output_schema().is_some();
-        let (served, vendors_name, rules, templates, series) = Default::default();
-        Self { pin: Arc::clone(pin), name, has_output_schema, served, vendors_name, rules, templates, series }
+        let (served, vendors_name, rules, templates, arguments, series) = Default::default();
+        Self {
+            pin: Arc::clone(pin),
+            name,
+            has_output_schema,
+            served,
+            vendors_name,
+            rules,
+            templates,
+            arguments,
+            series,
+        }
     }
 }
 
@@ -92,6 +103,21 @@ impl Offer {
     pub fn rules(&self) -> Result<&ToolRules, &SchemaError> {
         let compile = || self.with_contracts(ToolRules::compile).map(|rules| Box::new(rules.packed()));
         self.version().rules.get_or_init(compile).as_deref()
+    }
+
+    /// The names of those that a caller can give.
+    pub fn arguments(&self) -> &[String] {
+        self.version()
+            .arguments
+            .get_or_init(|| self.with_contracts(|own, newest| own.arguments(newest)).into())
+    }
+
+    /// What these grants' groups and caller keep its arguments to.
+    pub fn narrowings<'a>(
+        &'a self,
+        grants: &'a Grants,
+    ) -> impl Iterator<Item = (&'a Narrower, &'a Narrowing)> {
+        self.item.narrowings.on(self.id(), grants)
     }
 
     pub fn has_output_schema(&self) -> bool {
@@ -149,6 +175,7 @@ impl Offer {
             && self.item.newest.hash == other.item.newest.hash
             && self.item.access == other.item.access
             && self.item.flow == other.item.flow
+            && self.item.narrowings.digest == other.item.narrowings.digest
     }
 
     pub fn has_other_versions(&self) -> bool {

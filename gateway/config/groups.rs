@@ -1,6 +1,6 @@
-//! `[groups.NAME]`: what people get through the groups that their provider puts them in.
+//! `[groups.NAME]`: what people get, and are kept to, through the groups that their provider puts them in.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
 use super::{Caller, Config, Grants};
 use crate::model::Clearance;
@@ -13,6 +13,24 @@ pub struct Group {
     pub members: BTreeSet<String>,
     pub scopes: BTreeSet<String>,
     pub clearance: Option<Clearance>,
+    /// Itself, if it has a `narrow` table.
+    pub narrower: Option<Narrower>,
+}
+
+/// Whose `narrow` table it is.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Narrower {
+    Group(String),
+    Caller(String),
+}
+
+impl fmt::Display for Narrower {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Group(name) => write!(out, "[groups.{}.narrow]", toml_edit::Key::new(name)),
+            Self::Caller(name) => write!(out, "[callers.{}.narrow]", toml_edit::Key::new(name)),
+        }
+    }
 }
 
 impl Config {
@@ -31,6 +49,8 @@ impl Caller {
             Some(highest) if self.bounds_clearance => highest.min(self.grants.clearance),
             highest => highest.unwrap_or(self.grants.clearance),
         };
-        Grants { scopes, clearance, ..self.grants.clone() }
+        let mut grants = Grants { scopes, clearance, ..self.grants.clone() };
+        grants.narrowed_by.extend(groups.iter().filter_map(|(_, group)| group.narrower.clone()));
+        grants
     }
 }

@@ -9,7 +9,7 @@ use std::{
 
 use semver::VersionReq;
 
-use super::{Budget, Group, OnDrift, ResultPolicy, ScannerSettings};
+use super::{Budget, Group, Narrower, OnDrift, ResultPolicy, ScannerSettings};
 use crate::{
     flow::{Flow, Labels, SendsTo, Trusted},
     json,
@@ -22,6 +22,8 @@ pub struct Policies {
     pub access: BTreeMap<ItemPattern, Rule>,
     pub callers: BTreeMap<String, Caller>,
     pub groups: BTreeMap<String, Group>,
+    /// The JSON Schemas of each `narrow` table.
+    pub narrowings: BTreeMap<Narrower, BTreeMap<ItemPattern, json::Value>>,
     /// The items of each.
     pub toolsets: BTreeMap<String, BTreeSet<ItemPattern>>,
     /// Without it, the data-flow rule is off.
@@ -135,12 +137,13 @@ pub struct Grants {
     pub clearance: Clearance,
     pub uses: BTreeMap<ItemPattern, VersionReq>,
     pub discovery: Discovery,
+    pub narrowed_by: BTreeSet<Narrower>,
 }
 
 impl Default for Grants {
     fn default() -> Self {
-        let (tenant, scopes, uses) = Default::default();
-        Self { tenant, scopes, clearance: Clearance::Internal, uses, discovery: Discovery::Full }
+        let (tenant, scopes, uses, narrowed_by) = Default::default();
+        Self { tenant, scopes, clearance: Clearance::Internal, uses, discovery: Discovery::Full, narrowed_by }
     }
 }
 

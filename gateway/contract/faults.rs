@@ -103,7 +103,7 @@ impl Contract<'_> {
     }
 
     fn narrowing_faults(self, written: &Value) -> Vec<String> {
-        let narrowing = match Schema::verified(written, Formats::Asserted) {
+        let narrowing = match Schema::verified_guard(written, Formats::Asserted) {
             Ok(narrowing) => narrowing,
             Err(why) => return vec![format!("cannot be used: {why}")],
         };

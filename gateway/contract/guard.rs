@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::{
     Contract, Terms,
-    schema::{self, Formats, Normal, Place, Schema, Step, entries, quoted},
+    schema::{self, Formats, Normal, Place, Schema, Step, WITHIN, entries, quoted},
 };
 use crate::{
     json::{Value, pointer_token},
@@ -30,6 +30,8 @@ pub enum Guard {
     Condition,
     /// Calls must satisfy it.
     Narrowing,
+    /// The same, and they must give each argument that it limits.
+    RequiringNarrowing,
 }
 
 /// How the references in a guard stand to one tool.
@@ -85,6 +87,9 @@ impl Guard {
                         .into(),
                 );
             }
+            if inner.get("propertyNames").is_some_and(schema::uses_within) {
+                faults.push("has `within` under `propertyNames`, but it applies only to values".into());
+            }
         });
         if self == Self::Condition && written.get("additionalProperties") == Some(&Value::Bool(false)) {
             faults.push("has `additionalProperties = false`, so a call with one more argument escapes it; remove that".into());
@@ -96,7 +101,7 @@ impl Guard {
 impl Contract<'_> {
     /// Empty if either schema is unusable, which other rules report.
     pub fn fit(self, guard: Guard, written: &Value) -> Fit {
-        let (Ok(rule), Ok(input)) = (Normal::of(written), Normal::of(self.input_schema())) else {
+        let (Ok(rule), Ok(input)) = (Normal::of_guard(written), Normal::of(self.input_schema())) else {
             return Fit::default();
         };
         let mut walk =
@@ -180,7 +185,9 @@ impl Walk<'_> {
     fn types(&mut self, rule: &Place<'_>, types: Option<&BTreeSet<&str>>, path: &str) -> bool {
         let limited = limited_types(rule.all());
         let named: BTreeSet<_> = rule.all().flat_map(type_names).filter(|name| *name != "null").collect();
-        for meant in [&limited, &named].into_iter().filter(|meant| !meant.is_empty()) {
+        let has_within = rule.all().any(|schema| schema.get(WITHIN).is_some());
+        let located = BTreeSet::from_iter(["array", "string"].into_iter().filter(|_| has_within));
+        for meant in [&limited, &named, &located].into_iter().filter(|meant| !meant.is_empty()) {
             let reference = format!("{path}: {}", either(meant));
             if let Some(types) = types.filter(|types| types.is_disjoint(meant)) {
                 let message =
@@ -193,11 +200,11 @@ impl Walk<'_> {
         // A value of another type satisfies every limit, and so passes.
         let limits = match self.guard {
             Guard::Condition => limited_types(rule.negated()),
-            Guard::Narrowing => limited_types(rule.possible()),
+            Guard::Narrowing | Guard::RequiringNarrowing => limited_types(rule.possible()),
         };
         let is_unlimited = |name: &&str| *name != "null" && !limits.contains(name);
         let has_others = types.is_none_or(|types| types.iter().any(is_unlimited));
-        if has_others && !limits.is_empty() && named.is_empty() {
+        if has_others && !limits.is_empty() && named.is_empty() && !has_within {
             let (name, limits) = (shown(path), either(&limits));
             let message =
                 format!("limits {name} only as {limits}, and it can have another type; add a `type`");
@@ -210,7 +217,9 @@ impl Walk<'_> {
     fn values(&mut self, rule: &Place<'_>, tool: &Place<'_>, path: &str) {
         let named: BTreeSet<_> = match self.guard {
             Guard::Condition => rule.all().flat_map(schema::options).filter_map(Value::as_str).collect(),
-            Guard::Narrowing => rule.negated().flat_map(schema::options).filter_map(Value::as_str).collect(),
+            Guard::Narrowing | Guard::RequiringNarrowing => {
+                rule.negated().flat_map(schema::options).filter_map(Value::as_str).collect()
+            }
         };
         let options = allowed(tool, |schema| match type_names(schema).as_slice() {
             ["null"] => vec![None],

@@ -25,7 +25,7 @@ mod uri_template;
 mod volatile;
 
 pub use apps::{is_app, points_to_app};
-pub use arguments::{Selector, ToolRules, ValidArguments, Violation};
+pub use arguments::{Narrowing, Narrowings, Selector, ToolRules, ValidArguments, Violation};
 pub use classify::{Change, Classification, classify, rides_out};
 pub use declared::{Declared, WHOLE_URI};
 pub use definition::{Contract, definition_hash};

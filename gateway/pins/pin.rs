@@ -92,6 +92,13 @@ impl Pin {
         Contract { kind: self.kind, definition, side_effect: self.side_effect, terms: &self.terms }
     }
 
+    /// The names of those that a caller can give.
+    pub fn arguments(&self) -> Vec<String> {
+        let definition = self.definition.unpacked();
+        let contract = self.contract_for(&definition);
+        contract.arguments(contract)
+    }
+
     pub fn served_name(&self, prefix: &str) -> String {
         self.contract_for(&self.definition.part(&Contract::NAME_FIELDS)).served_name(prefix)
     }

@@ -14,6 +14,7 @@ mod impact;
 mod issuers;
 mod labelled_arguments;
 mod names;
+mod narrowings;
 mod openings;
 pub mod page;
 mod problem;

@@ -35,7 +35,9 @@ impl Registry<'_> {
 
     /// The items that a rule or a pin may guard, and that the last fetch does not list.
     pub(super) fn unlisted(&self) -> BTreeSet<&ItemId> {
-        let ruled = self.config.policies.access.keys().filter_map(|pattern| match pattern {
+        let policies = &self.config.policies;
+        let narrowed = policies.narrowings.values().flat_map(|table| table.keys());
+        let ruled = policies.access.keys().chain(narrowed).filter_map(|pattern| match pattern {
             ItemPattern::Item(id) => Some(id),
             ItemPattern::Upstream(_) => None,
         });
@@ -66,6 +68,8 @@ impl Registry<'_> {
             let pin = self.pins.get(old).and_then(version::baseline);
             let (guard, fix) = if has_rule && access(old) != access(id) {
                 ("an access rule", "move that rule in policies/*.toml")
+            } else if self.loses_narrowing(old, id) {
+                ("an entry in a `narrow` table", "move that entry in policies/*.toml")
             } else if pin.is_some_and(|pin| lacks_limits(new, pin)) {
                 ("a narrowing or a binding", "publish this with the same `--narrow` and `--bind`")
             } else {
@@ -75,6 +79,13 @@ impl Registry<'_> {
             let help = format!("if this is the item meant, {fix}; if not, add `--accept {POSSIBLE_RENAME}`");
             Some(Problem::error(POSSIBLE_RENAME, id, message, help))
         })
+    }
+
+    fn loses_narrowing(&self, old: &ItemId, new: &ItemId) -> bool {
+        let [old, new] = [old, new].map(|id| ItemPattern::Item(id.clone()));
+        let limits = |schema: &Value| schema.as_object().is_some_and(|keywords| !keywords.is_empty());
+        let mut tables = self.config.policies.narrowings.values();
+        tables.any(|table| table.get(&old).is_some_and(limits) && !table.contains_key(&new))
     }
 
     /// The guard of a write that is still in service, and its fix, if another write would take its place without.

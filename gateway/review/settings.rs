@@ -94,7 +94,7 @@ fn redact(path: &[String], value: &Value) -> Value {
     let keys = names.iter().enumerate().filter(|(index, _)| *index != 1 || names.len() == 2);
     let is_credential = keys.map(|(_, key)| key).any(|key| SECRET_KEYS.contains(key));
     match (&names[..], value) {
-        (["access" | "callers" | "teams", ..] | ["store", "ca" | "retention"], _) => value.clone(),
+        (["access" | "callers" | "groups" | "teams", ..] | ["store", "ca" | "retention"], _) => value.clone(),
         (_, Value::String(text)) if is_credential => only_references(text).into(),
         (_, Value::String(text)) => plain_part(text).into(),
         (_, Value::Array(arguments)) => {

@@ -7,7 +7,7 @@ use std::{
     fmt,
 };
 
-use super::{Problem, budgets, conditions, issuers, labelled_arguments};
+use super::{Problem, budgets, conditions, issuers, labelled_arguments, narrowings};
 use crate::{
     config::{Config, Rule},
     contract::UriTemplate,
@@ -53,6 +53,7 @@ pub(super) fn in_policies(config: &Config, items: &Items<'_>) -> Vec<Slip> {
     slips.extend(conditions::in_approvals(config, items));
     slips.extend(labelled_arguments::in_labels(config, items));
     slips.extend(budgets::slips(config, items));
+    slips.extend(narrowings::in_tables(config, items));
     slips.extend(issuers::shared_subjects(config, items));
     let closed = unknown_teams(config).chain(unknown_tenants(config)).chain(issuers::token_problems(config));
     slips.extend(closed.map(|problem| Slip { problem, unguarded: None }));
@@ -76,10 +77,16 @@ fn unknown_items(config: &Config, items: &Items<'_>) -> Vec<Slip> {
             .flatten()
             .map(move |pattern| (pattern, format!("the scanner `{}`", scanner.name)))
     });
+    let narrowed =
+        policies.narrowings.iter().flat_map(|(whose, table)| table.keys().map(|it| (it, whose.to_string())));
     let mut unknown = BTreeMap::new();
     // A toolset that lacks an item opens nothing.
-    let places =
-        rules.chain(constraints).chain(scanned).map(|it| (it, true)).chain(members.map(|it| (it, false)));
+    let places = rules
+        .chain(constraints)
+        .chain(scanned)
+        .chain(narrowed)
+        .map(|it| (it, true))
+        .chain(members.map(|it| (it, false)));
     for ((pattern, place), opens) in places {
         match pattern {
             ItemPattern::Item(id) if !items.contains_key(id) => {
@@ -92,6 +99,8 @@ fn unknown_items(config: &Config, items: &Items<'_>) -> Vec<Slip> {
     let pinned = items.values().filter(|item| upstreams.contains(item.id.upstream.as_str()));
     let spellings = Spellings::of(config, pinned.copied());
     let is_ruled = |id: &ItemId| policies.access.contains_key(&ItemPattern::Item(id.clone()));
+    let is_narrowed =
+        |id: &ItemId| policies.narrowings.values().any(|it| it.contains_key(&ItemPattern::Item(id.clone())));
     let slip = |(id, (place, opens)): (&ItemId, (String, bool))| {
         let pattern = ItemPattern::Item(id.clone());
         let is_scanned = scanners.iter().flat_map(|it| &it.items).any(|items| items.contains(&pattern));
@@ -100,7 +109,8 @@ fn unknown_items(config: &Config, items: &Items<'_>) -> Vec<Slip> {
         // A rule that is one keystroke from a pinned item with none of its own was meant for that item.
         let mistyped = || {
             let lacks_its_guard = |other: &ItemId| {
-                is_ruled(id) && !is_ruled(other)
+                is_narrowed(id)
+                    || is_ruled(id) && !is_ruled(other)
                     || scanners.iter().any(|it| it.covers(id) && !it.covers(other))
             };
             items.keys().copied().find(|other| is_typo_of(id, other) && lacks_its_guard(other))

@@ -28,12 +28,15 @@ fn a_transcript_is_the_same_with_and_without_everything_outside_the_view() {
 /// Returns the kinds of outcome that there were.
 fn compare_transcripts(seed: u64) -> BTreeSet<String> {
     let random = &mut Rng::with_seed(seed);
-    let world = World::generate(random);
-    let sites = [true, false].map(|is_whole| world.build(is_whole));
+    let world = World::generate(random, seed.is_multiple_of(2));
+    let [(whole, one), (bare, other)] = [true, false].map(|is_whole| world.build(is_whole));
+    let (sites, credentials) = ([whole, bare], [one, other]);
     let gateways = sites.each_ref().map(Site::serve);
-    let mut alices = gateways.each_ref().map(|gateway| Visitor::new(gateway, "alice"));
-    let streams = gateways.each_ref().map(|gateway| gateway.client_at("alice", LEGACY).listen(&[]));
-    let (mut rival, mut met) = (Visitor::new(&gateways[0], "rival"), BTreeSet::new());
+    let mut alices = [0, 1].map(|side| Visitor::new(&gateways[side], &credentials[side]));
+    let streams = [0, 1].map(|side| {
+        Client::new(gateways[side].address, Some(&credentials[side]), LEGACY).opened().listen(&[])
+    });
+    let (mut rival, mut met) = (Visitor::new(&gateways[0], &api_key("rival")), BTreeSet::new());
 
     for number in 0..STEPS {
         let step = Step::generate(random, &world);
@@ -50,7 +53,8 @@ fn compare_transcripts(seed: u64) -> BTreeSet<String> {
         }
     }
     for (site, gateway) in sites.iter().zip(&gateways) {
-        site.caller("alice", json!({"keys": []}));
+        site.policy(json!({"callers": {"alice": null}, "groups": null}));
+        site.configure(json!({"auth": null}));
         gateway.reload();
     }
     eventually("the streams to end", || streams.iter().all(Feed::has_ended));
@@ -167,8 +171,8 @@ struct Visitor<'a> {
 }
 
 impl<'a> Visitor<'a> {
-    fn new(gateway: &'a Gateway, caller: &str) -> Self {
-        Self { gateway, key: api_key(caller), clients: BTreeMap::new(), approvals: Vec::new() }
+    fn new(gateway: &'a Gateway, credential: &str) -> Self {
+        Self { gateway, key: credential.to_owned(), clients: BTreeMap::new(), approvals: Vec::new() }
     }
 
     /// The answer, after that to the greeting if the step opens a session.

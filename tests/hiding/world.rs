@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use crate::support::*;
+use crate::{identity::Issuer, support::*};
 
 pub const TOOLSETS: [&str; 3] = ["morning", "evening", "night"];
 /// Descriptions share these, so that a hidden one would shift a ranking that counted it.
@@ -22,6 +22,8 @@ pub struct World {
     /// This upstream serves only another tenant.
     foreign: Option<&'static str>,
     alice: Value,
+    /// Whether she comes with a token, whose groups give her what her entry otherwise does.
+    is_in_groups: bool,
 }
 
 pub struct Item {
@@ -55,6 +57,8 @@ pub enum Barrier {
     Unpinned,
     Retired,
     Upstream,
+    /// Her upstream-wide narrowing names none of its arguments.
+    Narrowing,
 }
 
 /// Each gives a visible item answers of its own, which a hidden one must not share.
@@ -67,7 +71,7 @@ enum Quirk {
 }
 
 impl World {
-    pub fn generate(random: &mut Rng) -> Self {
+    pub fn generate(random: &mut Rng, is_in_groups: bool) -> Self {
         let foreign = random.bool().then_some(SERVERS[2]);
         let mut words: Vec<_> = WORDS.split(' ').collect();
         random.shuffle(&mut words);
@@ -96,11 +100,12 @@ impl World {
         items.push(Item { barrier: None, quirk: None, class: "write_non_idempotent", ..write });
         let rate = (random.u8(..4) == 0).then_some("150/d");
         let alice = json!({"discovery": pick(random, &["full", "deferred"]), "rate": rate});
-        Self { items, eras: [(); 3].map(|()| pick(random, &ERAS)), foreign, alice }
+        Self { items, eras: [(); 3].map(|()| pick(random, &ERAS)), foreign, alice, is_in_groups }
     }
 
     /// Has the callers `alice` and, in the whole of it, `rival`, who sees most of what she does not.
-    pub fn build(&self, is_whole: bool) -> Site {
+    /// Also returns her key or token.
+    pub fn build(&self, is_whole: bool) -> (Site, String) {
         let site = Site::new();
         let items: Vec<_> = self.items.iter().filter(|item| is_whole || item.barrier.is_none()).collect();
         let is_used = |name: &str| items.iter().any(|item| item.upstream == name);
@@ -144,6 +149,7 @@ impl World {
         let beyond = ids(&|item| item.barrier == Some(Barrier::Version));
         let uses = Value::from_iter(beyond.into_iter().map(|id| (id, "^2")));
         site.caller("alice", patched(self.alice.clone(), json!({"uses": uses})));
+        let credential = self.admit_alice(&site, Self::narrowings(&pinned));
         if is_whole {
             let scopes = [READ_SCOPE, WRITE_SCOPE, "audit"];
             site.caller("rival", json!({"tenant": "private", "scopes": scopes, "clearance": "restricted"}));
@@ -151,15 +157,52 @@ impl World {
                 site.tune(name, json!({"tenants": {"private": mocks[name].connection()}}));
             }
         }
-        site
+        (site, credential)
+    }
+
+    /// Limits `amount` on each upstream that has such a tool, and frees its other items but those to be hidden.
+    fn narrowings(pinned: &[&&Item]) -> Value {
+        let mut table = json!({});
+        for item in pinned {
+            let all = format!("{}/*", item.upstream);
+            match item.barrier {
+                Some(Barrier::Retired) => {}
+                Some(Barrier::Narrowing) if table.get(&all).is_none() => table[all] = json!({}),
+                Some(Barrier::Narrowing) => {}
+                _ if item.kind == Kind::Tool && item.word.len() % 2 == 0 => {
+                    table[all] = json!({"properties": {"amount": {"maximum": 5}}});
+                }
+                _ => table[item.id()] = json!({}),
+            }
+        }
+        table
+    }
+
+    fn admit_alice(&self, site: &Site, narrow: Value) -> String {
+        if !self.is_in_groups {
+            site.policy(json!({"callers": {"alice": {"narrow": narrow}}}));
+            return api_key("alice");
+        }
+        let corp = Issuer::in_file(site, "corp");
+        let group = |name: &str, more| patched(json!({"issuer": "corp", "members": [name]}), more);
+        site.policy(json!({
+            "callers": {"alice": {"issuer": "corp", "scopes": null, "keys": null}},
+            "groups": {
+                "readers": group("readers", json!({"scopes": [READ_SCOPE], "narrow": narrow})),
+                "writers": group("writers", json!({"scopes": [WRITE_SCOPE], "clearance": "internal"})),
+                "auditors": group("auditors", json!({"scopes": ["audit"], "clearance": "restricted"})),
+            },
+        }));
+        corp.token(json!({"client_id": "alice", "scope": null, "groups": ["readers", "writers"]}))
     }
 }
 
 impl Item {
     fn generate(random: &mut Rng, kind: Kind, upstream: &'static str, word: &'static str) -> Self {
         use Barrier::*;
-        let barrier =
-            random.bool().then(|| pick(random, &[Scope, Tenant, Clearance, Version, Unpinned, Retired]));
+        let barrier = random.bool().then(|| {
+            pick(random, &[Scope, Tenant, Clearance, Version, Unpinned, Retired, Narrowing, Narrowing])
+        });
         let quirks = [Quirk::Rate, Quirk::Header, Quirk::Drifted, Quirk::Suspended];
         Self {
             kind,
@@ -217,7 +260,10 @@ impl Item {
         match self.kind {
             Kind::Tool => {
                 let header = (self.quirk == Some(Quirk::Header)).then_some("Account");
-                let properties = json!({"account": {"x-mcp-header": header}});
+                let mut properties = json!({"account": {"x-mcp-header": header}});
+                if self.barrier == Some(Barrier::Narrowing) {
+                    properties["amount"] = Value::Null;
+                }
                 mock().redefine(word, entry(json!({"inputSchema": {"properties": properties}})));
                 // The usual answer counts everybody's calls, which is the upstream's own leak.
                 mock().on(word, move |call| call.reply_text(&format!("{word} {}", call.request.arguments())));

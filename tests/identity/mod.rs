@@ -9,7 +9,8 @@ mod principals;
 mod tls;
 mod tokens;
 
-use issuer::{AUDIENCE, Issuer, Key, Provider, now};
+pub use issuer::Issuer;
+use issuer::{AUDIENCE, Key, Provider, now};
 
 use crate::support::*;
 

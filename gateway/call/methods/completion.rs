@@ -69,6 +69,10 @@ impl Method for Complete {
     }
 
     fn prepare(&self, call: &Call, admitted: Admitted) -> Result<Prepared, Refusal> {
+        // The upstream would suggest what lies outside them too.
+        if !call.narrowings().is_empty() {
+            return Err(Refusal::Protocol(RpcError::method_not_found()));
+        }
         let mut reference = reference(call.request()).with(self.key, call.offer().vendors_name().clone());
         reference.retain(|known| known == "type" || known == self.key);
         Ok(Prepared::send(call, admitted, Members::of(call.arguments()).with("ref", reference.to_text())))

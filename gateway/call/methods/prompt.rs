@@ -43,6 +43,13 @@ impl Method for GetPrompt {
         if !call.arguments().raw().is_object() {
             return Err(Refusal::invalid_params("`arguments` must be an object"));
         }
+        let narrowings = call.narrowings().into_iter();
+        let violations = Vec::from_iter(
+            narrowings.flat_map(|it| it.violations(call.arguments(), call.offer().arguments())),
+        );
+        if !violations.is_empty() {
+            return Err(Refusal::InvalidArguments(violations));
+        }
         let params = Members::default().with("name", call.offer().vendors_name().clone());
         Ok(Prepared::send(call, admitted, params.with("arguments", call.arguments().clone())))
     }

@@ -92,7 +92,8 @@ impl Method for CallTool {
 
     fn prepare(&self, call: &Call, admitted: Admitted) -> Result<Prepared, Refusal> {
         let rules = rules(call)?;
-        let arguments = rules.validate(call.arguments(), call.principal(), call.key());
+        let arguments =
+            rules.validate_narrowed(call.arguments(), call.principal(), call.key(), &call.narrowings());
         let arguments = arguments.map_err(Refusal::InvalidArguments)?;
         let mirror = |param: &HeaderParam| {
             let text = headers::param_text(argument(arguments.text().raw(), param)?)?;

@@ -19,7 +19,7 @@ use super::{
     values::{self, duration_or_zero},
 };
 use crate::{
-    config::{Approval, Caller, Discovery, Grants, Group, Policies, Rule, Team},
+    config::{Approval, Caller, Discovery, Grants, Group, Narrower, Policies, Rule, Team},
     json,
     model::{Clearance, ItemPattern, is_upstream_name},
 };
@@ -43,13 +43,21 @@ pub(super) fn read<'a>(sources: &'a [Source<'a>], upstreams: &Names<'_>, issuers
             }
             for field in table.entries("callers") {
                 let name = values::name(field, field.name()).and_then(|name| callers.once(name, field));
-                let entry = field.table(|table| caller(table, upstreams, issuers, &mut keys));
+                let entry = field.table(|table| {
+                    let whose = Narrower::Caller(field.name().to_owned());
+                    let narrower = narrow(table, whose, upstreams, &mut policies);
+                    caller(table, narrower, upstreams, issuers, &mut keys)
+                });
                 policies.callers.extend(name.zip(entry));
             }
             for field in table.entries("groups") {
                 let name = values::name(field, field.name()).and_then(|name| groups.once(name, field));
-                let entry = field.table(|table| group(field, table, issuers)).flatten();
-                policies.groups.extend(name.zip(entry));
+                let entry = field.table(|table| {
+                    let whose = Narrower::Group(field.name().to_owned());
+                    let narrower = narrow(table, whose, upstreams, &mut policies);
+                    group(field, table, narrower, issuers)
+                });
+                policies.groups.extend(name.zip(entry.flatten()));
             }
             if let Some(field) = table.field("flow") {
                 policies.flow = flows.once((), field).and(field.table(flow::read)).map(Arc::new);
@@ -152,14 +160,18 @@ fn approval(field: Field<'_>) -> Option<Approval> {
             _ => None,
         });
     }
+    schema(field).map(Approval::When)
+}
+
+fn schema(field: Field<'_>) -> Option<json::Value> {
     let Some(schema) = field.item.clone().into_value().ok().as_ref().and_then(to_json) else {
         return field.bad_key("JSON has no dates, infinities or NaN", "write dates in quotes");
     };
     if let Err(error) = jsonschema::meta::validate(&schema) {
         let help = "a schema looks like { properties = { amount = { minimum = 10000 } } }";
-        return field.bad_key(format!("`approval` is not a valid JSON Schema: {error}"), help);
+        return field.bad_key(format!("`{}` is not a valid JSON Schema: {error}", field.name()), help);
     }
-    Some(Approval::When(json::Value::from(schema)))
+    Some(json::Value::from(schema))
 }
 
 pub(super) fn to_json(value: &Value) -> Option<serde_json::Value> {
@@ -178,6 +190,7 @@ pub(super) fn to_json(value: &Value) -> Option<serde_json::Value> {
 
 fn caller<'a>(
     table: &mut Table<'a>,
+    narrower: Option<Narrower>,
     upstreams: &Names<'_>,
     issuers: &Names<'_>,
     keys: &mut Defined<'a, [u8; 32]>,
@@ -197,13 +210,19 @@ fn caller<'a>(
                 .field("discovery")
                 .and_then(|field| field.word(Discovery::WORDS))
                 .unwrap_or(Discovery::Full),
+            narrowed_by: BTreeSet::from_iter(narrower),
         },
         keys: table.field("keys").and_then(|list| list.list(|field| key(field, keys))).unwrap_or_default(),
         rate: table.get("rate"),
     }
 }
 
-fn group(field: Field<'_>, table: &mut Table<'_>, issuers: &Names<'_>) -> Option<Group> {
+fn group(
+    field: Field<'_>,
+    table: &mut Table<'_>,
+    narrower: Option<Narrower>,
+    issuers: &Names<'_>,
+) -> Option<Group> {
     let issuer = (table.field("issuer"))
         .or_else(|| field.lacks("`issuer`", "add `issuer = \"NAME\"`, for an [auth.jwt.NAME] table"))
         .and_then(|field| issuer(field, issuers));
@@ -213,7 +232,27 @@ fn group(field: Field<'_>, table: &mut Table<'_>, issuers: &Names<'_>) -> Option
         })
         .and_then(one_or_more);
     let (scopes, clearance) = (table.get("scopes").unwrap_or_default(), table.get("clearance"));
-    Some(Group { issuer: issuer?, members: BTreeSet::from_iter(members?), scopes, clearance })
+    Some(Group { issuer: issuer?, members: BTreeSet::from_iter(members?), scopes, clearance, narrower })
+}
+
+/// Adds a `narrow` table to the policies, and hands `whose` back if there is one.
+fn narrow(
+    table: &mut Table<'_>,
+    whose: Narrower,
+    upstreams: &Names<'_>,
+    policies: &mut Policies,
+) -> Option<Narrower> {
+    let mut defined = Defined::new();
+    let entries = table.entries("narrow").filter_map(|field| {
+        let schema = match field.item.is_table_like() {
+            true => schema(field),
+            false => field.wrong_type("a JSON Schema as a table, or {} to leave the item free"),
+        };
+        defined.once(pattern(field, upstreams)?, field).zip(schema)
+    });
+    let entries = Some(BTreeMap::from_iter(entries)).filter(|entries| !entries.is_empty())?;
+    policies.narrowings.insert(whose.clone(), entries);
+    Some(whose)
 }
 
 fn issuer(field: Field<'_>, issuers: &Names<'_>) -> Option<String> {

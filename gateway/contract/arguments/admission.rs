@@ -52,6 +52,10 @@ impl Admission {
         Ok(Self { names, bound, reserved, extras })
     }
 
+    pub fn declares(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+
     pub fn admits(&self, name: &str) -> bool {
         let is_free = || !self.reserved.contains(&fold(name));
         self.names.contains(name)

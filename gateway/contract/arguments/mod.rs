@@ -2,6 +2,7 @@
 
 mod admission;
 mod lookalike;
+mod narrowing;
 mod nulls;
 mod repair;
 mod selector;
@@ -12,13 +13,14 @@ mod violation;
 use std::borrow::Cow;
 
 use admission::Admission;
+pub use narrowing::{Narrowing, Narrowings};
 use repair::Repair;
 pub use selector::Selector;
 pub use violation::Violation;
 
 use super::{
     Binding, Contract, HeaderParam, SchemaError, headers,
-    schema::{Formats, Mismatch, Problem, Schema},
+    schema::{Formats, Mismatch, Normal, Problem, Schema},
     served,
 };
 use crate::{
@@ -93,10 +95,12 @@ impl ToolRules {
             source,
             is_declared: declared.contains(name),
         };
-        let narrowings = contract.narrowings(newest).map(|schema| Schema::new(schema, Formats::Asserted));
+        let narrowings = contract
+            .narrowings(newest)
+            .map(|schema| Ok(Schema::from_normal(Normal::of_guard(schema)?, Formats::Asserted)));
         Ok(Self {
             admission: Admission::new(&top, contract.terms.open, bindings.keys().copied())?,
-            narrowings: narrowings.collect::<Result<_, _>>()?,
+            narrowings: narrowings.collect::<Result<_, SchemaError>>()?,
             output: contract
                 .output_schema()
                 .map(|schema| Schema::new(schema, Formats::Ignored))
@@ -122,7 +126,18 @@ impl ToolRules {
         principal: &Principal,
         key: Option<&str>,
     ) -> Result<ValidArguments, Vec<Violation>> {
-        let refuse = |mismatches| violation::list(mismatches, &self.admission);
+        self.validate_narrowed(arguments, principal, key, &[])
+    }
+
+    /// The same, under the narrowings of the principal's groups and caller as well.
+    pub fn validate_narrowed(
+        &self,
+        arguments: &Text,
+        principal: &Principal,
+        key: Option<&str>,
+        narrowings: &[&Narrowing],
+    ) -> Result<ValidArguments, Vec<Violation>> {
+        let refuse = |mismatches| violation::list(mismatches, Some(&self.admission));
         let (mut arguments, mut faults) = self.admit(arguments, key).map_err(|fault| refuse(vec![fault]))?;
         let mut repair = Repair::new(&self.input, self.is_read);
         loop {
@@ -135,6 +150,10 @@ impl ToolRules {
             }
             mismatches.extend(self.narrowings.iter().flat_map(|schema| outside(schema, &arguments)));
             mismatches.extend(self.narrowings.iter().filter_map(|schema| self.evasion(schema, &arguments)));
+            for narrowing in narrowings {
+                mismatches.extend(narrowing.mismatches(&arguments, |name| self.admission.declares(name)));
+                mismatches.extend(self.evasion(&narrowing.schema, &arguments));
+            }
             faults.extend(mismatches.into_iter().map(|mismatch| repair.as_sent(mismatch)));
             if !faults.is_empty() {
                 return Err(refuse(faults));

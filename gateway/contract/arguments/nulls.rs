@@ -34,6 +34,6 @@ fn remove(value: &mut Value, rule: &Place<'_>) -> bool {
     has_changed
 }
 
-fn names_null(schema: &Value) -> bool {
+pub fn names_null(schema: &Value) -> bool {
     types(schema).any(|name| name == "null") || options(schema).any(|option| *option == Value::Null)
 }

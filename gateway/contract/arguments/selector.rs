@@ -15,7 +15,7 @@ pub struct Selector(Schema);
 
 impl Selector {
     pub fn compile(schema: &Value) -> Result<Self, SchemaError> {
-        let normal = Schema::verified(schema, Formats::Ignored)?.normal().clone();
+        let normal = Schema::verified_guard(schema, Formats::Ignored)?.normal().clone();
         Ok(Self(Schema::from_normal(normal.negated(), Formats::Ignored)))
     }
 

@@ -22,7 +22,7 @@ pub struct Violation {
     pub message: String,
 }
 
-pub fn list(mismatches: Vec<Mismatch>, admission: &Admission) -> Vec<Violation> {
+pub fn list(mismatches: Vec<Mismatch>, admission: Option<&Admission>) -> Vec<Violation> {
     let mut listed = IndexSet::new();
     for Mismatch { path, problem } in mismatches {
         if listed.len() == MAX_LISTED {
@@ -33,7 +33,7 @@ pub fn list(mismatches: Vec<Mismatch>, admission: &Admission) -> Vec<Violation> 
         let path = clip(&path, MAX_PATH).into_owned();
         let argument = path.strip_prefix('/').filter(|name| !name.contains('/'));
         let slip =
-            argument.filter(|_| problem == Problem::Undeclared).and_then(|name| admission.nearest(name));
+            argument.filter(|_| problem == Problem::Undeclared).and_then(|name| admission?.nearest(name));
         let message = match slip {
             Some(meant) if Some(meant) != argument => {
                 format!("is not a known property; did you mean `{meant}`?")

@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use crate::{
     contract::{
         Contract, SchemaError,
-        schema::{Normal, Place, Step, entries},
+        schema::{Normal, Place, Step, entries, uses_within},
     },
     json::{Object, Value},
 };
@@ -33,7 +33,8 @@ pub fn accepted(schema: &Normal, contract: Contract<'_>) -> Result<Normal, Schem
     if !contract.terms.open && !top.invites_extras() {
         Members { names: top.names(), patterns: top.name_patterns(), is_open: false }.close(&mut admission);
     }
-    Normal::of_all([&schema.to_value(), &Value::Object(admission)].into_iter().chain(&contract.terms.narrow))
+    let narrowing = contract.terms.narrow.iter().filter(|_| !has_within(contract));
+    Normal::of_all([&schema.to_value(), &Value::Object(admission)].into_iter().chain(narrowing))
 }
 
 /// The accepted arguments in which nested objects, too, hold only members that are declared or allowed
@@ -50,6 +51,11 @@ pub fn sent(schema: &Normal, contract: Contract<'_>) -> Result<Normal, SchemaErr
         }
     });
     accepted(&closed, contract)
+}
+
+/// The prover does not know the keyword, so such a narrowing is left out of what it is asked.
+pub fn has_within(contract: Contract<'_>) -> bool {
+    contract.terms.narrow.as_ref().is_some_and(uses_within)
 }
 
 pub fn asserts_format(contract: Contract<'_>) -> Result<bool, SchemaError> {

@@ -130,12 +130,17 @@ fn input_changes(
     if forward == Verdict::Proven && old.terms.narrow != new.terms.narrow && reading::asserts_format(new)? {
         forward = Verdict::Unknown("the narrowing asserts a `format`, and formats are not compared");
     }
+    let is_renarrowed = old.terms.narrow != new.terms.narrow;
+    if forward == Verdict::Proven && is_renarrowed && reading::has_within(new) {
+        forward = Verdict::Unknown("the narrowing has `within`, which is not compared");
+    }
     if matches!(forward, Verdict::Unknown(_)) {
         [old, new]
             .into_iter()
             .try_for_each(|side| Schema::verified(side.input_schema(), Formats::Ignored).map(drop))?;
     }
     let is_equivalent = forward == Verdict::Proven
+        && !(is_renarrowed && reading::has_within(old))
         && prover::covers(&sent_before, &reading::sent(&after, new)?, patterns) == Verdict::Proven
         && prover::covers(&accepted_before, &accepted_after, patterns) == Verdict::Proven;
     let mut differences = differences::between(&accepted_before, &accepted_after, Side::Input, patterns);

@@ -5,7 +5,7 @@ use std::{
     sync::{LazyLock, OnceLock},
 };
 
-use jsonschema::{Draft, PatternCache, PatternOptions, Validator, json::JsonText};
+use jsonschema::{Draft, PatternCache, PatternOptions, ValidationError, Validator, json::JsonText};
 use parking_lot::Mutex;
 
 use super::{
@@ -14,6 +14,7 @@ use super::{
     dialect, entries, is_exact, mismatch, numbers,
     pattern::{Matcher, needs_backtracking, respell},
     quoted,
+    within::{self, WITHIN, Within},
 };
 use crate::json::{Object, Raw, Text, Value};
 
@@ -52,6 +53,7 @@ struct Engine {
     /// To find repeated items, the validator reads them with serde_json.
     compares_items: bool,
     has_long_number: bool,
+    has_within: bool,
 }
 
 impl Schema {
@@ -65,8 +67,27 @@ impl Schema {
 
     /// Like [`Self::new`], but finds every fault now.
     pub fn verified(written: &Value, formats: Formats) -> Result<Self, SchemaError> {
+        Self::verified_as(written, formats, Normal::of)
+    }
+
+    /// The same, for an operator's schema.
+    pub fn verified_guard(written: &Value, formats: Formats) -> Result<Self, SchemaError> {
+        Self::verified_as(written, formats, |written| {
+            let normal = Normal::of_guard(written)?;
+            for bases in normal.schemas().filter_map(|schema| schema.get(WITHIN)) {
+                Within::read(bases).map_err(SchemaError::Invalid)?;
+            }
+            Ok(normal)
+        })
+    }
+
+    fn verified_as(
+        written: &Value,
+        formats: Formats,
+        normalize: fn(&Value) -> Result<Normal, SchemaError>,
+    ) -> Result<Self, SchemaError> {
         bounds::with_room_for(written, || dialect::check(written)).transpose()?;
-        let schema = Self::new(written, formats)?;
+        let schema = Self::from_normal(normalize(written)?, formats);
         // Compiling is dear, and finds nothing in what the meta-schema has fully covered.
         if formats == Formats::Asserted
             || !schema.normal().targets.is_empty()
@@ -158,6 +179,11 @@ impl Schema {
             let problem = Problem::Other("has too many digits to be compared exactly with its limits".into());
             return Err(Mismatch { path, problem });
         }
+        if engine.has_within
+            && let Some(unresolved) = within::first_unresolved(&self.normal().top(), value)
+        {
+            return Err(unresolved);
+        }
         self.with_room(&survey, || engine.validator.is_valid(document.root())).ok_or_else(unchecked)
     }
 
@@ -194,6 +220,9 @@ impl Schema {
         };
         let options = jsonschema::options_for::<JsonText>()
             .offline()
+            .with_keyword(WITHIN, |_, bases, _| {
+                Ok(Box::new(Within::read(&bases.clone().into()).map_err(ValidationError::custom)?))
+            })
             .with_draft(Draft::Draft202012)
             .should_validate_formats(self.formats == Formats::Asserted)
             .should_ignore_unknown_formats(self.formats == Formats::Ignored);
@@ -208,7 +237,8 @@ impl Schema {
             .map_err(|error| SchemaError::Invalid(format!("it does not compile: {}", quoted(error))))?;
         let has_long_number = !is_exact(&document);
         let compares_items = self.normal().schemas().any(|schema| schema.get("uniqueItems").is_some());
-        Ok(Engine { validator, matcher, backtracks, compares_items, has_long_number })
+        let has_within = self.normal().schemas().any(|schema| schema.get(WITHIN).is_some());
+        Ok(Engine { validator, matcher, backtracks, compares_items, has_long_number, has_within })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use jsonschema::Draft;
 
-use super::{SchemaError, normal::edited, quoted, visit};
+use super::{SchemaError, WITHIN, normal::edited, quoted, visit};
 use crate::{
     json::{Object, Value},
     model::text,
@@ -12,7 +12,8 @@ use crate::{
 const ANNOTATIONS: &str = "$schema $id id $anchor $defs definitions $comment title description examples deprecated readOnly writeOnly";
 /// Offered in place of an unknown keyword.
 const COMMON_KEYWORDS: &str = "type enum const properties required additionalProperties items contains pattern \
-    minimum maximum exclusiveMinimum exclusiveMaximum minLength maxLength minItems maxItems allOf anyOf oneOf not";
+    minimum maximum exclusiveMinimum exclusiveMaximum minLength maxLength minItems maxItems allOf anyOf oneOf not \
+    within";
 
 /// The draft that `$schema` names, however its address is spelled. MCP's default is 2020-12.
 pub fn of(schema: &Value) -> Result<Draft, SchemaError> {
@@ -59,7 +60,7 @@ fn meets_meta_schema(schema: &Value) -> Result<(), SchemaError> {
     })
 }
 
-/// The keywords that a validator would pass over, each as the rest of a sentence about the schema.
+/// The keywords of an operator's schema that would be passed over, each as the rest of a sentence about the schema.
 pub fn ignored_keywords(schema: &Value) -> Vec<String> {
     let (Ok(draft), mut found) = (of(schema), Vec::new()) else { return Vec::new() };
     visit(schema, "", &mut |_, inner| {
@@ -67,7 +68,7 @@ pub fn ignored_keywords(schema: &Value) -> Vec<String> {
         let is_overridden = draft <= Draft::Draft7 && inner.get("$ref").is_some();
         for keyword in inner.as_object().into_iter().flat_map(|it| it.keys()).filter(|it| !is_annotation(it))
         {
-            if !knows(draft, keyword) {
+            if !knows(draft, keyword) && keyword != WITHIN {
                 let hint = text::did_you_mean(keyword, COMMON_KEYWORDS.split(' ').filter(|it| it != keyword));
                 found.push(format!(
                     "has {}, which is no keyword of its JSON Schema draft{hint}",

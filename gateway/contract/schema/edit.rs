@@ -1,14 +1,15 @@
 //! Edits that show a model what the terms enforce. Calls are never checked against the edited schema.
 
-use super::{double, refers, walk::in_place};
+use super::{double, refers, uses_within, walk::in_place};
 use crate::json::{Object, Value};
 
 /// Anthropic's API fails a whole request over one tool with any of these at the top of its schema.
 pub const UNPORTABLE_AT_THE_TOP: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
-/// Writes a narrowing into the schema, keyword by keyword. What would take a union at the top is put in words.
+/// Writes a narrowing into the schema, keyword by keyword. What would take a union at the top, or a
+/// keyword that clients do not know, is put in words.
 pub fn fold_in(schema: &mut Value, narrowing: &Value) {
-    if refers(narrowing) {
+    if refers(narrowing) || uses_within(narrowing) {
         return describe(schema, narrowing);
     }
     let lacked =

@@ -92,6 +92,7 @@ fn demand(kind: &Kind, written: &Written<'_>) -> String {
         Kind::MaxItems { limit } => format!("must have {limit} or fewer items"),
         Kind::MinProperties { limit } => format!("must have {limit} or more properties"),
         Kind::MaxProperties { limit } => format!("must have {limit} or fewer properties"),
+        Kind::Custom { message, .. } => message.clone(),
         Kind::UniqueItems => "must not hold the same item twice".into(),
         Kind::FalseSchema => "is not allowed; leave it out".into(),
         Kind::OneOfMultipleValid { .. } => "matches several forms, and must match exactly one".into(),

@@ -6,6 +6,7 @@ mod bounds;
 mod compiled;
 mod dialect;
 mod edit;
+mod location;
 mod mismatch;
 mod normal;
 mod numbers;
@@ -14,6 +15,7 @@ mod place;
 mod references;
 mod substance;
 mod walk;
+mod within;
 
 pub use bounds::on_large_stack;
 pub use compiled::{Formats, Schema};
@@ -29,6 +31,7 @@ pub use walk::{
     children, declared, entries, holds_named_schemas, holds_schemas, items, only_refers, options, refers,
     required, types, visit,
 };
+pub use within::{WITHIN, uses_within};
 
 /// Quoted parts are clipped, and their hidden characters spelled out.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

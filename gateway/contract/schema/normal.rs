@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use jsonschema::Draft;
 
 use super::{
-    Place, SchemaError, bounds, children, dialect, holds_named_schemas, holds_schemas, references::References,
+    Place, SchemaError, WITHIN, bounds, children, dialect, holds_named_schemas, holds_schemas,
+    references::References,
 };
 use crate::json::{Object, Value};
 
@@ -27,11 +28,23 @@ impl Normal {
         Self::of_all([schema])
     }
 
+    /// For an operator's schema, which alone can have `within`.
+    pub fn of_guard(schema: &Value) -> Result<Self, SchemaError> {
+        Self::rewrite([schema], true)
+    }
+
     /// Accepts what each of the schemas accepts.
     pub fn of_all<'a>(schemas: impl IntoIterator<Item = &'a Value>) -> Result<Self, SchemaError> {
+        Self::rewrite(schemas, false)
+    }
+
+    fn rewrite<'a>(
+        schemas: impl IntoIterator<Item = &'a Value>,
+        is_guard: bool,
+    ) -> Result<Self, SchemaError> {
         let (mut bodies, mut targets) = (Vec::new(), Vec::new());
         for schema in schemas {
-            let mut rewriter = Rewriter::new(schema, targets.len())?;
+            let mut rewriter = Rewriter::new(schema, targets.len(), is_guard)?;
             bodies.push(rewriter.schema(schema)?);
             while let Some(target) = rewriter.targets.get(targets.len() - rewriter.first_number) {
                 targets.push(rewriter.schema(target)?);
@@ -118,6 +131,7 @@ fn map_schemas<'a, E>(
 
 struct Rewriter<'a> {
     draft: Draft,
+    is_guard: bool,
     references: References<'a>,
     /// The schemas referred to so far, numbered from `first_number`.
     targets: Vec<&'a Value>,
@@ -127,10 +141,18 @@ struct Rewriter<'a> {
 }
 
 impl<'a> Rewriter<'a> {
-    fn new(root: &'a Value, first_number: usize) -> Result<Self, SchemaError> {
+    fn new(root: &'a Value, first_number: usize, is_guard: bool) -> Result<Self, SchemaError> {
         let draft = dialect::of(root)?;
         let references = References::new(root, draft);
-        Ok(Self { draft, references, targets: Vec::new(), numbers: HashMap::new(), first_number, written: 0 })
+        Ok(Self {
+            draft,
+            is_guard,
+            references,
+            targets: Vec::new(),
+            numbers: HashMap::new(),
+            first_number,
+            written: 0,
+        })
     }
 
     /// Malformed parts are copied, for the validator to refuse.
@@ -150,7 +172,9 @@ impl<'a> Rewriter<'a> {
         for (keyword, value) in keywords {
             if keyword == "$ref" {
                 out.insert(keyword.clone(), self.reference(schema, value)?);
-            } else if dialect::knows(self.draft, keyword) && (!overrides_siblings || keyword == "default") {
+            } else if (dialect::knows(self.draft, keyword) || self.is_guard && keyword == WITHIN)
+                && (!overrides_siblings || keyword == "default")
+            {
                 out.insert(keyword.clone(), map_schemas(keyword, value, &mut |inner| self.schema(inner))?);
             }
         }

@@ -2,6 +2,7 @@
 
 mod budgets;
 mod groups;
+mod narrowing;
 mod records;
 
 use super::*;
