@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use crate::{
     call::Gateway,
     config::{self, Folder},
-    model::ItemPattern,
+    model::{ItemPattern, SuspendedParty},
     store::UPKEEP_INTERVAL,
     telemetry::Vital,
 };
@@ -19,6 +19,7 @@ const TICK: Duration = Duration::from_millis(250);
 pub(super) async fn start(gateway: &Arc<Gateway>, folder: &Folder) {
     let mut suspensions = Suspensions::remembered(folder);
     gateway.suspend(suspensions.patterns.clone());
+    gateway.suspend_parties(&suspensions.parties);
     suspensions.follow(gateway).await;
     Vital("the follower of suspensions").spawn(follow_suspensions(Arc::clone(gateway), suspensions));
     follow_revocations(gateway).await;
@@ -70,12 +71,15 @@ async fn pause(gateway: &Gateway, duration: Duration) -> bool {
 struct Suspensions {
     path: PathBuf,
     patterns: Vec<ItemPattern>,
+    parties: Vec<SuspendedParty>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
     format: u32,
     suspended: Vec<String>,
+    #[serde(default)]
+    parties: Vec<SuspendedParty>,
 }
 
 impl Suspensions {
@@ -85,22 +89,31 @@ impl Suspensions {
             std::fs::read(&path).ok().and_then(|bytes| serde_json::from_slice::<Stored>(&bytes).ok());
         let patterns =
             stored.iter().flat_map(|stored| &stored.suspended).filter_map(|pattern| pattern.parse().ok());
-        Self { patterns: patterns.collect(), path }
+        Self { patterns: patterns.collect(), parties: stored.map(|it| it.parties).unwrap_or_default(), path }
     }
 
     async fn follow(&mut self, gateway: &Gateway) {
-        let Ok(current) = gateway.store.suspensions().await else { return };
-        let patterns: Vec<_> = current.into_iter().map(|suspension| suspension.pattern).collect();
-        if patterns == self.patterns {
+        let Ok((items, parties)) =
+            tokio::try_join!(gateway.store.suspensions(), gateway.store.party_suspensions())
+        else {
+            return;
+        };
+        let patterns: Vec<_> = items.into_iter().map(|suspension| suspension.pattern).collect();
+        let parties: Vec<_> = parties.into_iter().map(|suspension| suspension.who).collect();
+        if patterns == self.patterns && parties == self.parties {
             return;
         }
         gateway.suspend(patterns.clone());
-        let stored = Stored { format: 1, suspended: patterns.iter().map(ToString::to_string).collect() };
+        if parties != self.parties {
+            gateway.suspend_parties(&parties);
+        }
+        let stored =
+            Stored { format: 1, suspended: patterns.iter().map(ToString::to_string).collect(), parties };
         if let Ok(Err(error)) =
             serde_json::to_vec(&stored).map(|bytes| config::write_atomically(&self.path, &bytes))
         {
             tracing::warn!("{error}");
         }
-        self.patterns = patterns;
+        (self.patterns, self.parties) = (patterns, stored.parties);
     }
 }

@@ -14,10 +14,11 @@ use tokio_util::sync::CancellationToken;
 use super::{Error, Unwritable, log::Shared, read::Entry, usage::Counts, writer::Flush};
 use crate::{
     record::encode::{STAMP_BYTES, write_delivered},
-    store::{RecordId, Store},
+    store::{RecordId, Store, StoreError},
 };
 
 const PAUSE: Duration = Duration::from_millis(500);
+const SWEEP_INTERVAL: Duration = Duration::from_hours(24);
 const PAGE: usize = 1000;
 
 /// A way to wait for the writer.
@@ -39,6 +40,7 @@ pub struct OutboxRelay {
     /// What the store does not take is kept for the next time.
     usage: Counts,
     usage_saved: Instant,
+    people_swept: Option<Instant>,
 }
 
 impl Flusher {
@@ -59,6 +61,7 @@ impl OutboxRelay {
             unacknowledged: Vec::new(),
             usage: Counts::default(),
             usage_saved: Instant::now(),
+            people_swept: None,
         }
     }
 
@@ -84,6 +87,8 @@ impl OutboxRelay {
         if !last && !self.usage.are_due(self.usage_saved.elapsed()) {
             return Ok(());
         }
+        // These come first, as saving them twice does no harm.
+        self.save_people().await.map_err(Error::store)?;
         let rows = self.usage.rows();
         if !rows.is_empty() {
             self.store.add_usage(rows).await.map_err(Error::store)?;
@@ -91,6 +96,18 @@ impl OutboxRelay {
         self.usage = Counts::default();
         self.usage_saved = Instant::now();
         Ok(())
+    }
+
+    async fn save_people(&mut self) -> Result<(), StoreError> {
+        let people = self.usage.people();
+        if people.is_empty() {
+            return Ok(());
+        }
+        if self.people_swept.is_none_or(|last| last.elapsed() >= SWEEP_INTERVAL) {
+            self.store.forget_absent_people().await?;
+            self.people_swept = Some(Instant::now());
+        }
+        self.store.add_person_usage(people).await
     }
 
     async fn relay_page(&mut self) -> Result<usize, Error> {

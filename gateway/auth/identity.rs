@@ -7,7 +7,7 @@ use tokio::sync::SetOnce;
 
 use crate::{
     config::{Caller, Grants, Rate},
-    model::{Digest, Principal, RepeatOwner},
+    model::{Digest, Principal, RepeatOwner, text},
 };
 
 #[derive(Debug)]
@@ -18,6 +18,8 @@ pub struct Identity {
     /// Equal for identities with equal grants, so that they can share a view.
     pub grants_digest: Digest,
     pub rate: Option<Rate>,
+    /// All that the person is called, in lower case.
+    pub(super) names: Vec<String>,
     pub(super) proof: Proof,
 }
 
@@ -50,7 +52,16 @@ impl Identity {
     pub(super) fn new(principal: Principal, grants: Grants, rate: Option<Rate>, proof: Proof) -> Self {
         // It never leaves the process, so the debug form is stable enough, and it misses no field.
         let grants_digest = Digest::of(format!("{grants:?}").as_bytes());
-        Self { repeat_owner: RepeatOwner::of(&principal), principal, grants, grants_digest, rate, proof }
+        let names = Vec::from_iter(principal.subject.is_none().then(|| text::lower_name(&principal.caller)));
+        Self {
+            repeat_owner: RepeatOwner::of(&principal),
+            principal,
+            grants,
+            grants_digest,
+            rate,
+            names,
+            proof,
+        }
     }
 
     pub(super) fn of_caller(name: &str, caller: &Caller, proof: Proof) -> Self {

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::SystemTime};
 
+use arc_swap::ArcSwap;
 use aws_lc_rs::digest::{SHA256, digest};
 use foldhash::HashMap;
 use http::{HeaderMap, header::AUTHORIZATION};
@@ -9,12 +10,18 @@ use secrecy::ExposeSecret;
 
 use super::{
     brokered::BrokerTokens,
-    claims::Claims,
+    claims::{Claims, PersonClaims},
     identity::{Identity, Proof},
     rejection::{Flaw, Rejection},
+    suspended::Suspended,
     tokens::Tokens,
 };
-use crate::{config::Config, json::Value, wire::headers};
+use crate::{
+    config::Config,
+    json::Value,
+    model::{Principal, SuspendedParty},
+    wire::headers,
+};
 
 pub struct Keyring {
     config: Arc<Config>,
@@ -22,6 +29,8 @@ pub struct Keyring {
     keys: HashMap<[u8; 32], Arc<Identity>>,
     tokens: Tokens,
     anonymous: Option<Arc<Identity>>,
+    /// Shared with the keyrings before and after this one.
+    suspended: Arc<ArcSwap<Suspended>>,
 }
 
 impl Keyring {
@@ -36,15 +45,40 @@ impl Keyring {
         let anonymous =
             config.settings.anonymous.as_deref().and_then(|name| identify(config, name, Proof::Anonymous));
         let tokens = Tokens::new(config, earlier.map(|earlier| &earlier.tokens));
-        Self { config: Arc::clone(config), keys: keys.collect(), tokens, anonymous }
+        let suspended = earlier.map_or_else(Arc::default, |earlier| Arc::clone(&earlier.suspended));
+        Self { config: Arc::clone(config), keys: keys.collect(), tokens, anonymous, suspended }
     }
 
     /// Bad credentials never fall back to the anonymous caller.
     pub fn authenticate(&self, headers: &HeaderMap) -> Result<Arc<Identity>, Rejection> {
-        if !headers.contains_key(AUTHORIZATION) {
-            return self.anonymous.clone().ok_or(Rejection::Missing);
+        let identity = match headers.contains_key(AUTHORIZATION) {
+            true => self.holder(bearer(headers).ok_or(Rejection::Malformed)?)?,
+            false => self.anonymous.clone().ok_or(Rejection::Missing)?,
+        };
+        self.check_suspension(&identity).map(|()| identity)
+    }
+
+    /// Replaces the list.
+    pub fn suspend(&self, parties: &[SuspendedParty]) {
+        self.suspended.store(Arc::new(Suspended::new(parties)));
+    }
+
+    pub fn is_suspended(&self, identity: &Identity) -> bool {
+        self.suspended.load().has(identity)
+    }
+
+    /// The same for someone whom this `[auth.jwt]` table has signed in with a browser.
+    pub fn is_person_suspended(&self, issuer: &str, person: &PersonClaims) -> bool {
+        self.suspended.load().has_any_of(issuer, person.aliases.iter().chain([&person.subject]))
+    }
+
+    pub fn check_suspension(&self, identity: &Identity) -> Result<(), Rejection> {
+        if !self.is_suspended(identity) {
+            return Ok(());
         }
-        self.holder(bearer(headers).ok_or(Rejection::Malformed)?)
+        let Principal { caller, subject, name, .. } = &identity.principal;
+        let person = name.as_ref().or(subject.as_ref()).map(|person| format!(" for `{person}`"));
+        Err(Rejection::Suspended(format!("`{caller}`{}", person.unwrap_or_default())))
     }
 
     /// Fetches an issuer's keys if a new one could undo this rejection. True if another try is worthwhile.
@@ -73,12 +107,18 @@ impl Keyring {
         identify(&self.config, caller, Proof::Named)
     }
 
+    /// For an operator who asks what someone gets who is in this group alone.
+    pub fn member_of(&self, group: &str) -> Option<Identity> {
+        Some(Identity::of_caller(group, &self.config.member_of(group)?, Proof::Named))
+    }
+
     /// For an operator who asks what a token with these claims would get.
     pub fn stand_in(&self, issuer: &str, claims: Claims) -> Result<Arc<Identity>, Flaw> {
         claims.admit(&self.config, issuer, Proof::Named).map(Arc::new)
     }
 
-    /// The same principal under this keyring's policies, unless its credentials no longer hold.
+    /// The same principal under this keyring's policies, unless its credentials no longer hold or it is
+    /// suspended.
     pub fn renew(&self, identity: &Identity) -> Option<Arc<Identity>> {
         let renewed = match &identity.proof {
             Proof::Key(hash) => self.keys.get(hash).cloned(),
@@ -91,7 +131,9 @@ impl Keyring {
             }
             Proof::Named => self.named(&identity.principal.caller),
         };
-        renewed.filter(|renewed| renewed.principal.id() == identity.principal.id())
+        renewed.filter(|renewed| {
+            renewed.principal.id() == identity.principal.id() && !self.is_suspended(renewed)
+        })
     }
 
     pub fn holder(&self, bearer: &str) -> Result<Arc<Identity>, Rejection> {

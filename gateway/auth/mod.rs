@@ -10,6 +10,7 @@ mod key_set;
 mod keyring;
 mod membership;
 mod rejection;
+mod suspended;
 mod tokens;
 
 pub use api_key::ApiKey;

@@ -6,6 +6,8 @@ pub enum Rejection {
     Missing,
     #[error("not one bearer credential")]
     Malformed,
+    #[error("{0} is suspended")]
+    Suspended(String),
     #[error("unknown key")]
     UnknownKey,
     #[error("a token whose `iss` is the `issuer` of no [auth.jwt] table")]

@@ -126,7 +126,7 @@ pub(super) fn check_suspension(call: &Call) -> Result<(), Refusal> {
 }
 
 pub(super) fn lapsed_credentials() -> Refusal {
-    let advice = "Nothing was run: the credentials have expired or been revoked. Call again with new ones";
+    let advice = "Nothing was run: the credentials have expired, or been revoked or suspended. Call again with new ones";
     Refusal::Protocol(RpcError::new(code::REFUSED, advice))
 }
 

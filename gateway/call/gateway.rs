@@ -19,7 +19,7 @@ use crate::{
     config::Limits,
     credentials::Vault,
     inspect::Scanners,
-    model::{ItemId, ItemPattern, text},
+    model::{ItemId, ItemPattern, SuspendedParty, text},
     net,
     notify::{Notice, Notifier},
     record::Who,
@@ -115,6 +115,12 @@ impl Gateway {
 
     pub fn suspend(&self, patterns: Vec<ItemPattern>) {
         self.suspended.store(Arc::new(patterns));
+    }
+
+    /// Wakes whatever watches credentials, as a new catalog does.
+    pub fn suspend_parties(&self, parties: &[SuspendedParty]) {
+        self.catalog().keyring.suspend(parties);
+        self.swapped.send_replace(());
     }
 
     pub(super) fn is_suspended(&self, item: &ItemId) -> bool {

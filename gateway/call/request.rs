@@ -115,7 +115,10 @@ impl Request {
 
     /// Whether renewing it would change nothing.
     pub(super) fn is_current(&self, gateway: &Gateway) -> bool {
-        self.generation == gateway.catalog().generation() && !self.identity.has_lapsed()
+        let catalog = gateway.catalog();
+        self.generation == catalog.generation()
+            && !self.identity.has_lapsed()
+            && !catalog.keyring.is_suspended(&self.identity)
     }
 }
 

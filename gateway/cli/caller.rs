@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use clap::builder::ArgPredicate;
+
 use super::outcome::Failure;
 use crate::{
     app::Loaded,
@@ -14,8 +16,9 @@ const HEADING: &str = "For a caller that signs in with tokens";
 
 #[derive(clap::Args)]
 pub struct Who {
-    /// The caller to act as
-    #[arg(long, value_name = "NAME")]
+    /// The caller to act as [default with --groups: one that has no entry]
+    #[arg(long, value_name = "NAME", required = false, required_unless_present = "groups")]
+    #[arg(default_value_if("groups", ArgPredicate::IsPresent, "any-client"))]
     pub caller: String,
     /// The token's [auth.jwt.NAME] [default: that of the caller's entry, or of the groups]
     #[arg(long, value_name = "NAME", help_heading = HEADING)]
@@ -35,6 +38,21 @@ pub struct Who {
 }
 
 impl Who {
+    /// As a sentence names them.
+    pub fn label(&self) -> String {
+        match self.groups.join(" and ") {
+            none if none.is_empty() => self.caller.clone(),
+            groups => format!("{} for someone in {groups}", self.caller),
+        }
+    }
+
+    /// The flags that would name them again.
+    pub fn flags(&self) -> String {
+        let groups = (!self.groups.is_empty())
+            .then(|| format!(" --groups {}", text::shell_word(&self.groups.join(","))));
+        format!("--caller {}{}", text::shell_word(&self.caller), groups.unwrap_or_default())
+    }
+
     pub fn identify(&self, loaded: &Loaded) -> Result<Arc<Identity>, Failure> {
         let (config, caller) = (&loaded.catalog.config, text::one_line(&self.caller));
         let entry = config.policies.callers.get(&self.caller);

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     app::Loaded,
+    auth::Identity,
     catalog::{Catalog, Offer},
     config::{Approval, Folder},
     contract::definition_hash,
@@ -32,6 +33,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Report {
     caller: String,
+    groups: Vec<String>,
     item: ItemId,
     visible: bool,
     reason: String,
@@ -56,18 +58,21 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
     let found = catalog.explain(&identity, &item);
     let offer = found.as_ref().ok();
     let report = Report {
-        caller: args.who.caller,
+        caller: args.who.caller.clone(),
+        groups: identity.principal.groups.clone(),
         visible: found.is_ok(),
         reason: found.as_ref().map_or_else(ToString::to_string, admission),
         name: offer.map(|offer| offer.name().to_string()),
         version: offer.map(|offer| offer.pin().version.clone()),
         side_effect: offer.map(Offer::side_effect),
-        notes: offer.map(|offer| notes(offer, &loaded, folder)).unwrap_or_default(),
+        notes: (group_notes(&item, &identity, catalog).into_iter())
+            .chain(offer.into_iter().flat_map(|offer| notes(offer, &identity, &loaded, folder)))
+            .collect(),
         item,
     };
     match args.format {
         Format::Json => say_json(&report)?,
-        Format::Text => print(&report),
+        Format::Text => print(&report, &args.who.label()),
     }
     Ok(Verdict::fine_if(report.visible))
 }
@@ -96,7 +101,22 @@ fn admission(offer: &Offer) -> String {
     format!("{scopes}, it is open to {tenants}, and the caller is cleared for {}", access.classification)
 }
 
-fn notes(offer: &Offer, loaded: &Loaded, folder: &Folder) -> Vec<String> {
+/// Which groups give each scope that the item needs.
+fn group_notes(id: &ItemId, identity: &Identity, catalog: &Catalog) -> Vec<String> {
+    let (Ok(item), Some(_)) = (catalog.item(id), &identity.principal.subject) else { return Vec::new() };
+    let note = |scope: &String| {
+        let is_held = identity.grants.scopes.contains(scope);
+        let groups = catalog.config.policies.groups.iter().filter(|(name, group)| {
+            group.scopes.contains(scope) && (!is_held || identity.principal.groups.contains(name))
+        });
+        let names = Vec::from_iter(groups.map(|(name, _)| name.as_str())).join(", ");
+        let verb = if is_held { "comes" } else { "would come" };
+        (!names.is_empty()).then(|| format!("The scope {scope} {verb} from these groups: {names}."))
+    };
+    item.access.scopes.iter().filter_map(note).collect()
+}
+
+fn notes(offer: &Offer, identity: &Identity, loaded: &Loaded, folder: &Folder) -> Vec<String> {
     let (id, item) = (offer.id(), offer.item());
     let mut notes = Vec::new();
     if offer.pin().version != item.newest().version {
@@ -104,6 +124,9 @@ fn notes(offer: &Offer, loaded: &Loaded, folder: &Folder) -> Vec<String> {
             "The caller's `uses` holds it below the newest version, {}.",
             item.newest().version
         ));
+    }
+    for (whose, narrowing) in offer.narrowings(&identity.grants) {
+        notes.push(format!("{whose} keeps its arguments to {}.", narrowing.written));
     }
     match item.access.approval {
         Approval::Never => {}
@@ -122,8 +145,17 @@ fn notes(offer: &Offer, loaded: &Loaded, folder: &Folder) -> Vec<String> {
         }
     }
     let store = Store::existing(folder, &loaded.catalog.config.settings).ok().flatten();
-    let suspensions =
-        store.and_then(|store| block_on(async { Ok(store.suspensions().await?) }).ok()).unwrap_or_default();
+    let both = |store: Store| {
+        block_on(async { Ok((store.suspensions().await?, store.party_suspensions().await?)) }).ok()
+    };
+    let ((suspensions, parties), asker) = (store.and_then(both).unwrap_or_default(), &identity.principal);
+    for suspension in parties.iter().filter(|it| it.who.covers(&asker.caller, asker.subject.as_deref(), None))
+    {
+        notes.push(format!(
+            "Every request is refused until `pinwall resume {}`.",
+            suspension.who.party.flag()
+        ));
+    }
     for suspension in suspensions.iter().filter(|suspension| suspension.pattern.matches(id)) {
         notes.push(format!(
             "It is suspended until `pinwall resume {}`.",
@@ -133,8 +165,8 @@ fn notes(offer: &Offer, loaded: &Loaded, folder: &Folder) -> Vec<String> {
     notes
 }
 
-fn print(report: &Report) {
-    let Report { caller, item, reason, .. } = report;
+fn print(report: &Report, caller: &str) {
+    let Report { item, reason, .. } = report;
     let line = match (&report.name, &report.version, report.side_effect) {
         (Some(name), Some(version), Some(class)) => {
             format!("{caller} sees {item} as `{name}` ({version}, {class}): {reason}.")

@@ -34,7 +34,7 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
     Ok(Verdict::fine_if(!impact.callers.iter().any(|caller| caller.breaks)))
 }
 
-fn report(Impact { item, status, class, version, witness, callers, warnings, no_records }: &Impact) {
+fn report(Impact { item, status, class, version, witness, callers, groups, warnings, no_records }: &Impact) {
     let change = match (status, version) {
         (Some(Status::Removed), _) => "is gone from its upstream".into(),
         (Some(Status::New), _) => "is new, so nobody can break".into(),
@@ -57,6 +57,20 @@ fn report(Impact { item, status, class, version, witness, callers, warnings, no_
             ]
         });
         say_table(["CALLER", "BREAKS", "USES", "LAST CALL", "WHY"], rows);
+    }
+    if !groups.is_empty() {
+        say(format_args!("\nGroups that see it: {}.", groups.join(", ")));
+    }
+    let broken = callers.iter().filter(|caller| caller.breaks);
+    let people =
+        Vec::from_iter(broken.flat_map(|caller| caller.people.iter().map(move |person| (caller, person))));
+    if !people.is_empty() {
+        say("\nPeople who use it through a caller that breaks:");
+        let rows = people.into_iter().map(|(caller, person)| {
+            let last_call = person.last_call.strftime("%F %R UTC").to_string();
+            [person.shown_as().to_owned(), person.groups.join(", "), caller.name.clone(), last_call]
+        });
+        say_table(["PERSON", "GROUPS", "CALLER", "LAST CALL"], rows);
     }
     workspace::show(warnings, Stream::Output);
     if let Some(gap) = no_records {

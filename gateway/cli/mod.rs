@@ -21,6 +21,7 @@ mod keys;
 mod login;
 mod operator;
 mod outcome;
+mod party;
 mod probe;
 mod progress;
 mod publish;
@@ -117,7 +118,7 @@ enum Command {
     Keys(keys::Args),
     /// Connect an account at an upstream that uses OAuth
     Login(login::Args),
-    /// Withhold an item or an upstream on every replica, now
+    /// Withhold an item, or cut off a person or caller, on every replica, now
     Suspend(suspend::Args),
     /// Lift a suspension
     Resume(resume::Args),

@@ -2,8 +2,8 @@
 
 use super::{
     operator::{self, Signature},
-    outcome::{Outcome, note},
-    suspend,
+    outcome::{Failure, Outcome, note},
+    party, suspend,
 };
 use crate::{
     config::Folder,
@@ -11,17 +11,28 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:
-  pinwall resume pay/release")]
+#[command(after_help = "Examples:
+  pinwall resume pay/release
+  pinwall resume --person carl@example.com")]
 pub struct Args {
     /// The item or upstream, as it was suspended
-    #[arg(value_parser = suspend::pattern)]
-    item: ItemPattern,
+    #[arg(value_parser = suspend::pattern, required_unless_present_any = ["person", "caller"])]
+    item: Option<ItemPattern>,
+    #[command(flatten)]
+    party: party::Flags,
     #[command(flatten)]
     signature: Signature,
 }
 
-pub fn run(Args { item, signature }: Args, folder: &Folder) -> Outcome {
+pub fn run(Args { item, party, signature }: Args, folder: &Folder) -> Outcome {
+    match (item, party.party()) {
+        (Some(item), _) => resume_item(item, signature, folder),
+        (None, Some(party)) => party::resume(&party, signature, folder),
+        (None, None) => Err(Failure::new("name an item, a --person or a --caller")),
+    }
+}
+
+fn resume_item(item: ItemPattern, signature: Signature, folder: &Folder) -> Outcome {
     let (lifted, remaining) = operator::ask(folder, async |store| {
         Ok((store.resume(&item, signature.decider()).await?, store.suspensions().await?))
     })?

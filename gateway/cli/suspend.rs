@@ -1,33 +1,42 @@
-//! `pinwall suspend`: withholds an item on every replica, without a commit.
+//! `pinwall suspend`: withholds an item, or cuts someone off, on every replica and without a commit.
+
+use serde::Serialize;
 
 use super::{
     operator::{self, Signature},
     outcome::{Format, Outcome, Verdict, block_on, note, say, say_json, say_table},
+    party,
 };
 use crate::{
     config::{Config, Folder},
     model::{ItemKind, ItemPattern, is_upstream_name, text},
     pins::Pins,
-    store::{Store, Suspension},
+    store::{PartySuspension, Store, Suspension},
 };
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   pinwall suspend pay/release --reason 'paid twice on Monday'
   pinwall suspend pay
+  pinwall suspend --person carl@example.com --reason 'laptop lost'
   pinwall suspend")]
 pub struct Args {
     /// An item, or an upstream as NAME or NAME/*. Without one, lists what is suspended
     #[arg(value_parser = pattern)]
     item: Option<ItemPattern>,
     #[command(flatten)]
+    party: party::Flags,
+    #[command(flatten)]
     signature: Signature,
     /// Of the list
-    #[arg(long, value_enum, default_value_t, conflicts_with = "item")]
+    #[arg(long, value_enum, default_value_t, conflicts_with_all = ["item", "person", "caller"])]
     format: Format,
 }
 
 pub fn run(args: Args, folder: &Folder) -> Outcome {
+    if let Some(party) = args.party.party() {
+        return party::suspend(&party, args.signature, folder);
+    }
     let Some(pattern) = args.item else { return list(args.format, folder) };
     let settings = Config::load(folder)?.settings;
     // A typing error must not pass for an emergency stop.
@@ -68,15 +77,33 @@ pub(super) fn pattern(text: &str) -> Result<ItemPattern, String> {
     text.parse::<ItemPattern>().map_err(|error| error.to_string())
 }
 
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Listed {
+    Item(Suspension),
+    Party(PartySuspension),
+}
+
 fn list(format: Format, folder: &Folder) -> Outcome {
-    let suspensions = operator::ask(folder, Store::suspensions)?.unwrap_or_default();
-    let row = |Suspension { pattern, by, reason, since }| {
-        [pattern.to_string(), operator::time(since), by, reason.unwrap_or_default()]
+    let both = async |store: &Store| Ok((store.suspensions().await?, store.party_suspensions().await?));
+    let (items, parties) = operator::ask(folder, both)?.unwrap_or_default();
+    let all =
+        Vec::from_iter(items.into_iter().map(Listed::Item).chain(parties.into_iter().map(Listed::Party)));
+    let row = |listed| {
+        let (what, by, reason, since) = match listed {
+            Listed::Item(Suspension { pattern, by, reason, since }) => {
+                (pattern.to_string(), by, reason, since)
+            }
+            Listed::Party(PartySuspension { who, by, reason, since }) => {
+                (who.party.flag(), by, reason, since)
+            }
+        };
+        [what, operator::time(since), by, reason.unwrap_or_default()]
     };
     match format {
-        Format::Json => say_json(&suspensions)?,
-        Format::Text if suspensions.is_empty() => say("Nothing is suspended."),
-        Format::Text => say_table(["ITEM", "SINCE", "BY", "REASON"], suspensions.into_iter().map(row)),
+        Format::Json => say_json(&all)?,
+        Format::Text if all.is_empty() => say("Nothing is suspended."),
+        Format::Text => say_table(["SUSPENDED", "SINCE", "BY", "REASON"], all.into_iter().map(row)),
     }
     Ok(Verdict::Fine)
 }

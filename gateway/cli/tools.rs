@@ -15,7 +15,9 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  pinwall tools --caller support-bot")]
+#[command(
+    after_help = "Examples:\n  pinwall tools --caller support-bot\n  pinwall tools --groups support,contractors"
+)]
 pub struct Args {
     /// Cut the view down to this toolset
     #[arg(long, value_name = "NAME")]
@@ -70,7 +72,7 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
     };
     match args.format {
         Format::Json => say_json(&report)?,
-        Format::Text => print(&report),
+        Format::Text => print(&report, &args.who),
     }
     Ok(Verdict::Fine)
 }
@@ -89,10 +91,10 @@ fn entry(offer: &Offer) -> Entry<'_> {
     }
 }
 
-fn print(Report { caller, tokens, own_tools, tools, others }: &Report<'_>) {
+fn print(Report { tokens, own_tools, tools, others, .. }: &Report<'_>, who: &Who) {
+    let caller = who.label();
     if tools.is_empty() && others.is_empty() {
-        let word = text::shell_word(caller);
-        return say(format_args!("{caller} sees nothing. `pinwall explain --caller {word} ITEM` says why."));
+        return say(format_args!("{caller} sees nothing. `pinwall explain {} ITEM` says why.", who.flags()));
     }
     let row = |entry: &Entry<'_>| {
         [

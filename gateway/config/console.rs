@@ -27,6 +27,8 @@ pub struct ConsoleSignIn {
     pub readers: BTreeSet<String>,
     /// Those who have all of them see beyond their own tenants. With none, nobody does.
     pub all_tenants: BTreeSet<String>,
+    /// Those who have all of them, and see every tenant, may suspend people and callers. With none, nobody may.
+    pub suspenders: BTreeSet<String>,
 }
 
 impl Settings {

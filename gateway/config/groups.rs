@@ -38,6 +38,25 @@ impl Config {
     pub fn groups_of<'c>(&'c self, issuer: &'c str) -> impl Iterator<Item = (&'c String, &'c Group)> {
         self.policies.groups.iter().filter(move |(_, group)| group.issuer == issuer)
     }
+
+    /// An entry for someone who is in this group alone, and whose token and client add nothing.
+    pub fn member_of(&self, group: &str) -> Option<Caller> {
+        let (name, group) = self.policies.groups.get_key_value(group)?;
+        Some(self.person_in(&group.issuer, &[(name, group)]))
+    }
+
+    /// The same for each group, by name.
+    pub fn members(&self) -> impl Iterator<Item = (&str, Caller)> {
+        self.policies.groups.keys().filter_map(|name| Some((name.as_str(), self.member_of(name)?)))
+    }
+
+    /// The same for someone who is in exactly these.
+    pub fn person_in(&self, issuer: &str, groups: &[(&String, &Group)]) -> Caller {
+        let grants = Caller { any_scopes: true, ..Caller::default() }.grants_to(BTreeSet::new(), groups);
+        let tenant = self.settings.issuers.get(issuer).and_then(|issuer| issuer.tenant.clone());
+        let (grants, issuer) = (Grants { tenant, ..grants }, Some(issuer.to_owned()));
+        Caller { grants, issuer, bounds_clearance: true, ..Caller::default() }
+    }
 }
 
 impl Caller {

@@ -1,8 +1,8 @@
-//! The console's three decisions. The store makes each one and records it in the same transaction.
+//! The console's decisions. The store makes each one and records it in the same transaction.
 
 use http::StatusCode;
 
-use super::{Answer, ErrorPage, Visit, person::Bar, response::redirect, widgets::item_page};
+use super::{Answer, ErrorPage, Visit, pages, person::Bar, response::redirect, widgets::item_page};
 use crate::{
     audit::{Event, Record},
     model::{ItemPattern, words},
@@ -63,6 +63,18 @@ pub fn suspension(visit: &Visit) -> Answer {
         Switch::Resume => visit.wait(visit.store().resume(&pattern, decider))?,
     };
     Ok(redirect(&item_page(&pattern)))
+}
+
+pub fn party_suspension(visit: &Visit) -> Answer {
+    let (party, switch) = (pages::named_party(visit)?, visit.arrival.form.require("choice")?);
+    let name = party.to_string();
+    let attempt = Record { name: Some(&name), ..Record::new(Event::Decision) };
+    let decider = decider(visit, visit.person.may_suspend_parties(&visit.catalog().config), attempt)?;
+    match switch {
+        Switch::Suspend => _ = visit.wait(visit.store().suspend_party(party.clone(), decider))?,
+        Switch::Resume => _ = visit.wait(visit.store().resume_party(party.clone(), decider))?,
+    }
+    Ok(redirect(&pages::party_page(&party)))
 }
 
 /// The only way to a [`Decider`]: it is the signed-in person, who has the right and has given a reason.

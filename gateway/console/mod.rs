@@ -104,6 +104,9 @@ impl Console {
             (&Method::GET, "approvals", _) => (&self.pages, pages::approval),
             (&Method::GET, "calls", _) => (&self.pages, pages::call),
             (&Method::GET, "budgets", "") => (&self.pages, pages::budgets),
+            (&Method::GET, "people", "") => (&self.pages, pages::people),
+            (&Method::GET, "people", "access") => (&self.pages, pages::party),
+            (&Method::POST, "people", "access") => (&self.pages, decide::party_suspension),
             (&Method::GET, "audit", "") => (&self.searches, pages::audit),
             (&Method::GET, "audit", "export") => (&self.searches, pages::export),
             (&Method::GET, "audit", "chains") => (&self.searches, pages::chains),
@@ -113,8 +116,7 @@ impl Console {
             _ => return Err(ErrorPage::missing("Nothing is served at this path.")),
         };
         let session = ConsoleSession::of(&arrival, &self.services.store).await?;
-        let Some((person, session)) = session.and_then(|it| Some((it.person(&arrival.catalog.config)?, it)))
-        else {
+        let Some((person, session)) = session.and_then(|it| Some((it.person(&arrival.catalog)?, it))) else {
             return Ok(sign_in::demand(&arrival));
         };
         if arrival.method == Method::POST && !session.is_confirmed_by(&arrival) {

@@ -72,7 +72,8 @@ impl Credential {
 }
 
 impl Person {
-    pub fn admit(credential: &Credential, config: &Config) -> Result<Self, Bar> {
+    pub fn admit(credential: &Credential, catalog: &Catalog) -> Result<Self, Bar> {
+        let config = &catalog.config;
         let name = credential.name().to_owned();
         let own = BTreeSet::from([name.clone()]);
         let (issuer, claims) = match credential {
@@ -85,6 +86,9 @@ impl Person {
         let rules = (config.settings.console_sign_in().filter(|(_, trusted)| trusted.issuer == *issuer))
             .ok_or("The console no longer trusts that provider.")?
             .0;
+        if catalog.keyring.is_person_suspended(&rules.issuer, claims) {
+            return Err(format!("{name} is suspended."));
+        }
         // Here groups only add scopes, so one whose groups are unknown has those of their token.
         let groups = claims.groups.groups(config, &rules.issuer).unwrap_or_default();
         let of_groups = groups.iter().flat_map(|(_, group)| &group.scopes);
@@ -176,6 +180,22 @@ impl Person {
             );
         }
         items.iter().try_for_each(|item| self.is_approver(Some(&item.access)))
+    }
+
+    /// A name can be anyone's, so its suspension reaches every tenant.
+    pub fn may_suspend_parties(&self, config: &Config) -> Result<(), Bar> {
+        let needed = config.settings.console_sign_in().map(|(rules, _)| &rules.suspenders);
+        match (&self.power, needed.filter(|needed| !needed.is_empty())) {
+            (Power::Operator | Power::ReadOnly, _) => self.is_approver(None),
+            (Power::Scopes(_), None) => {
+                Err("`admin.sign_in` names no `suspenders`, so only operators do that.".into())
+            }
+            (Power::Scopes(held), Some(needed)) if !needed.is_subset(held) => {
+                Err(format!("To suspend or resume, you need: {}.", lacking(needed, held)))
+            }
+            _ if self.sees_everything() => Ok(()),
+            _ => Err("That reaches every tenant, and you see only your own.".into()),
+        }
     }
 
     /// The record of a miss says whether the name exists, and it may be another tenant's.

@@ -42,6 +42,7 @@ const SECTIONS: [(&str, &str); 6] = [
     ("Drift", "/drift"),
     ("Catalog", "/catalog"),
     ("Budgets", "/budgets"),
+    ("People", "/people"),
     ("Audit", "/audit"),
 ];
 

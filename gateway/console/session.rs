@@ -16,7 +16,7 @@ use super::{
     person::{Credential, Person},
 };
 use crate::{
-    config::Config,
+    catalog::Catalog,
     model::Digest,
     store::{ConsoleToken, ConsoleTokenKind, Decider, Store, StoreError},
 };
@@ -82,8 +82,8 @@ impl ConsoleSession {
     }
 
     /// `None` if the settings no longer let its holder in.
-    pub fn person(&self, config: &Config) -> Option<Person> {
-        Person::admit(&self.credential, config).ok()
+    pub fn person(&self, catalog: &Catalog) -> Option<Person> {
+        Person::admit(&self.credential, catalog).ok()
     }
 
     pub fn is_confirmed_by(&self, arrival: &BrowserRequest) -> bool {

@@ -110,7 +110,7 @@ impl Console {
         let claims = PersonClaims::read(&token.into(), &subject, issuer, &rules.scope_claims)
             .map_err(|flaw| self.turn_away(arrival, &format!("The ID token cannot be used: {flaw}.")))?;
         let credential = Credential::Provider { issuer: issuer.issuer.clone(), claims };
-        Person::admit(&credential, &arrival.catalog.config).map_err(|bar| self.turn_away(arrival, &bar))?;
+        Person::admit(&credential, &arrival.catalog).map_err(|bar| self.turn_away(arrival, &bar))?;
         let mut reply = self.welcome(arrival, credential, None, &own_page(&next, &arrival.base)).await?;
         arrival.set_cookie(&mut reply, SIGN_IN_COOKIE, "", Duration::ZERO);
         Ok(reply)

@@ -79,6 +79,12 @@ impl Visit {
         seen.map(|(name, caller)| (&**name, caller)).collect()
     }
 
+    /// Each as the entry of someone who is in it alone.
+    pub fn groups(&self) -> BTreeMap<&str, Caller> {
+        let config = &self.catalog().config;
+        config.members().filter(|(_, member)| self.person.sees_caller(member, config)).collect()
+    }
+
     pub fn usage(&self, items: impl IntoIterator<Item = ItemId>) -> Result<Vec<Usage>, StoreError> {
         let (mut usage, callers) =
             (self.wait(self.store().usage_of(items.into_iter().collect()))?, self.callers());

@@ -86,6 +86,11 @@ pub fn fold(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
+/// A person's name as it is compared.
+pub fn lower_name(name: &str) -> String {
+    name.trim().chars().flat_map(char::to_lowercase).collect()
+}
+
 /// Whether two names of people are the same in any letter case.
 pub fn is_same_name(one: &str, other: &str) -> bool {
     let [one, other] = [one, other].map(|name| name.trim().chars().flat_map(char::to_lowercase));

@@ -55,8 +55,11 @@ impl TestGateway {
     }
 }
 
-/// Replaces every credential with a fresh key. A caller that signs in with tokens gets what its entry says.
+/// Replaces every credential with a fresh key. A caller that signs in with tokens gets what its entry says,
+/// and each group gets a caller.
 fn hand_out_keys(config: &mut Config) -> io::Result<BTreeMap<String, String>> {
+    let members = Vec::from_iter(config.members().map(|(name, member)| (format!("group {name}"), member)));
+    config.policies.callers.extend(members);
     let (issuers, callers) = (std::mem::take(&mut config.settings.issuers), &mut config.policies.callers);
     for (name, _) in issuers.iter().filter(|(_, issuer)| !issuer.require_entry) {
         callers.insert(format!("*@{name}"), Caller { issuer: Some(name.clone()), ..Caller::default() });

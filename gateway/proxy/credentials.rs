@@ -58,6 +58,16 @@ pub(super) async fn lapse(gateway: &Gateway, identity: &Identity) {
     }
 }
 
+/// Returns once the principal is suspended. Unlike a token's expiry, that ends a call's own stream too.
+pub(super) async fn suspension(gateway: &Gateway, identity: &Identity) {
+    let mut swaps = gateway.swaps();
+    while !gateway.catalog().keyring.is_suspended(identity) {
+        if swaps.changed().await.is_err() {
+            return std::future::pending().await;
+        }
+    }
+}
+
 /// The RFC 9728 document, if that is what is asked for. A toolset's goes by the form of its name alone, so that
 /// none tells what exists.
 pub(super) fn metadata(gateway: &Gateway, head: &Parts) -> Option<Result<Response<Body>, HttpError>> {

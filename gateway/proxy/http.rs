@@ -14,6 +14,7 @@ use super::{
     Authenticated, HttpError, Traffic,
     answer::Answer,
     body::{Body, Work, empty, event, respond},
+    credentials,
     dispatch::{self, Sender},
     layers::{self, LimitedBody},
     media_types,
@@ -131,6 +132,7 @@ impl Endpoint<'_> {
             .unzip();
         let (Requester { charged, toolset }, takes_json) =
             (requester, media_types::accepts(&sent, headers::JSON));
+        let streams_to = receiver.as_ref().filter(|_| !listens).map(|_| Arc::clone(charged.identity()));
         let answered = |answer| answered(answer, modern, takes_json);
         let mut work = self
             .start(Sender { charged, toolset, profile, session, headers: Some(sent), side_messages }, parsed);
@@ -143,7 +145,7 @@ impl Endpoint<'_> {
                     Ok(first) => stream(Body::events(event(&first), receiver, Work::new(async { answer }, None))),
                     Err(_) => answered(answer),
                 },
-                Some(first) = receiver.recv() => stream(Body::events(event(&first), receiver, work)),
+                Some(first) = receiver.recv() => stream(Body::events(event(&first), receiver, self.until_suspended(work, streams_to))),
             },
         };
         response.body_mut().occupy(place);
@@ -156,6 +158,19 @@ impl Endpoint<'_> {
     fn start(&self, sender: Sender, parsed: Parsed) -> Work {
         let outlives_in = sender.session.is_some().then(|| self.gateway.tasks.clone());
         Work::new(dispatch::answer(Arc::clone(self.gateway), sender, parsed), outlives_in)
+    }
+
+    /// The work is then dropped, as if its caller had hung up.
+    fn until_suspended(&self, work: Work, identity: Option<Arc<Identity>>) -> Work {
+        let Some(identity) = identity else { return work };
+        let gateway = Arc::clone(self.gateway);
+        let watched = async move {
+            tokio::select! {
+                answer = work => answer,
+                () = credentials::suspension(&gateway, &identity) => None,
+            }
+        };
+        Work::new(watched, None)
     }
 
     /// Only 2025-03-26 has batches. Each member is charged and checked like a request of its own.
@@ -265,12 +280,14 @@ impl Endpoint<'_> {
         let missing =
             || RpcError::invalid_request("This needs the Mcp-Session-Id that `initialize` returned");
         let id = sent.get(&headers::SESSION).ok_or_else(|| refuse(StatusCode::BAD_REQUEST, missing()))?;
-        self.traffic.sessions.find(requester.session_owner(), id).map_err(|absent| match absent {
-            Absent::NoRoom => HttpError::overloaded(Rejection::Sessions),
-            Absent::Unknown => refuse(
-                StatusCode::NOT_FOUND,
-                RpcError::invalid_request("Unknown session; send `initialize` again"),
-            ),
+        self.traffic.sessions.find(requester.session_owner(), requester.identity(), id).map_err(|absent| {
+            match absent {
+                Absent::NoRoom => HttpError::overloaded(Rejection::Sessions),
+                Absent::Unknown => refuse(
+                    StatusCode::NOT_FOUND,
+                    RpcError::invalid_request("Unknown session; send `initialize` again"),
+                ),
+            }
         })
     }
 }

@@ -47,6 +47,7 @@ pub async fn serve_http(
     }
     let descriptors = Arc::new(Semaphore::new(most + MAX_REFUSALS));
     let (mut sweeps, mut key_ticks) = (interval(SWEEP_INTERVAL), interval(KEY_TICK));
+    let mut swaps = gateway.swaps();
     let take = |stream, peer, descriptor| {
         let (place, evicted) = traffic.connections.enter().unzip();
         let connection = Arc::new(Connection {
@@ -75,6 +76,7 @@ pub async fn serve_http(
         tokio::select! {
             () = gateway.stopping.cancelled() => break,
             _ = sweeps.tick() => traffic.sessions.sweep(),
+            Ok(()) = swaps.changed() => traffic.sessions.end_suspended(&gateway.catalog().keyring),
             _ = key_ticks.tick() => gateway.catalog().keyring.fetch_due_keys(),
             (descriptor, (stream, peer)) = accepting => take(stream, peer, descriptor.ok()),
         }

@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
@@ -17,7 +17,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::profile::Profile;
 use crate::{
-    auth::Identity,
+    auth::{Identity, Keyring},
     json::Text,
     model::{Digest, Revision},
     wire::{Capabilities, Logs, Message, RpcError, names::method},
@@ -38,6 +38,8 @@ pub(super) struct ClientSession {
     pub subscriptions: Mutex<HashMap<String, DropGuard>>,
     in_flight: Mutex<HashMap<u64, (Text, oneshot::Sender<()>)>>,
     questions: Mutex<HashMap<u64, oneshot::Sender<Response>>>,
+    /// Of an HTTP session: who first used it here.
+    holder: OnceLock<Arc<Identity>>,
     next: AtomicU64,
     used: AtomicBool,
 }
@@ -56,7 +58,7 @@ struct Entry<'a, T>(&'a Mutex<HashMap<u64, T>>, u64);
 
 impl ClientSession {
     pub fn new(profile: Profile) -> Self {
-        let (ended, outlet, stream, subscriptions, in_flight, questions, used) = Default::default();
+        let (ended, outlet, stream, subscriptions, in_flight, questions, holder, used) = Default::default();
         // Ids of questions start at random, so that a late answer to another process matches nothing.
         let next = AtomicU64::new(fastrand::u64(..1 << 48));
         Self {
@@ -67,6 +69,7 @@ impl ClientSession {
             subscriptions,
             in_flight,
             questions,
+            holder,
             next,
             used,
         }
@@ -165,11 +168,17 @@ impl ClientSessions {
         encode_id(owner, &body).parse().ok()
     }
 
-    pub fn find(&self, owner: Digest, id: &HeaderValue) -> Result<Arc<ClientSession>, Absent> {
+    pub fn find(
+        &self,
+        owner: Digest,
+        holder: &Arc<Identity>,
+        id: &HeaderValue,
+    ) -> Result<Arc<ClientSession>, Absent> {
         let id = Id::try_from(id.as_bytes()).map_err(|_| Absent::Unknown)?;
         let known = self.known.get(&(owner, id)).map(|known| Arc::clone(&known));
         let session = known.map_or_else(|| self.revive(owner, id), Ok)?;
         session.used.store(true, Relaxed);
+        session.holder.get_or_init(|| Arc::clone(holder));
         if session.ended.is_cancelled() { Err(Absent::Unknown) } else { Ok(session) }
     }
 
@@ -199,6 +208,14 @@ impl ClientSessions {
 
     pub fn remembered(&self) -> usize {
         self.known.len()
+    }
+
+    pub fn end_suspended(&self, keyring: &Keyring) {
+        for session in
+            self.known.iter().filter(|it| it.holder.get().is_some_and(|holder| keyring.is_suspended(holder)))
+        {
+            session.end();
+        }
     }
 
     pub fn sweep(&self) {

@@ -129,8 +129,7 @@ impl Client {
 
     async fn sender(&self, parsed: &Parsed, has_place: bool) -> Result<Sender, RpcError> {
         let identity = self.gateway.catalog().keyring.renew(&self.identity);
-        let identity = identity
-            .ok_or_else(|| RpcError::new(code::REFUSED, "This caller has been removed from the policies"))?;
+        let identity = identity.ok_or_else(|| self.turn_away())?;
         if !has_place {
             return Err(OverRate { wait: Duration::from_secs(1) }.into());
         }
@@ -156,6 +155,14 @@ impl Client {
         })
     }
 
+    fn turn_away(&self) -> RpcError {
+        let Err(rejection) = self.gateway.catalog().keyring.check_suspension(&self.identity) else {
+            return RpcError::new(code::REFUSED, "This caller has been removed from the policies");
+        };
+        self.gateway.audit.unauthenticated(None, &rejection.to_string());
+        RpcError::new(code::REFUSED, "This caller is suspended")
+    }
+
     fn greet(&self, profile: Profile) -> Profile {
         *self.session.profile.lock() = profile;
         if self.greeted.set(()).is_ok() {
@@ -163,7 +170,7 @@ impl Client {
                 ViewWatch::new(Arc::clone(&self.gateway), Arc::clone(&self.identity), self.toolset.clone()),
                 self.side_messages.clone(),
             );
-            tokio::spawn(async move { watch.announce([true; 3], &to, None).await });
+            tokio::spawn(async move { watch.announce_for_good(&to).await });
         }
         profile
     }

@@ -58,11 +58,16 @@ impl ViewWatch {
         }
     }
 
+    /// For stdio, where nothing reconnects: a caller that is suspended or removed can be let back in.
+    pub async fn announce_for_good(self, to: &mpsc::Sender<Text>) {
+        self.follow([true; 3], to, None).await;
+    }
+
     async fn follow(mut self, wanted: [bool; 3], to: &mpsc::Sender<Text>, tag: Option<&Text>) {
         while let Some(Ok(())) = self.gateway.stopping.run_until_cancelled(self.swaps.changed()).await {
             let now = {
                 let catalog = self.gateway.catalog();
-                let Some(identity) = catalog.keyring.renew(&self.identity) else { return };
+                let Some(identity) = catalog.keyring.renew(&self.identity) else { continue };
                 shown(&catalog.view(&identity, self.toolset.as_deref()))
             };
             let before = std::mem::replace(&mut self.shown, now);

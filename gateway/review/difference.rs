@@ -65,12 +65,14 @@ pub struct Difference<'a> {
     pub notes: Vec<String>,
 }
 
-/// The items that enter and leave one declared caller's view.
+/// The items that enter and leave the view of one caller or group.
 #[derive(Debug, Serialize)]
 pub struct AccessChange {
     pub caller: String,
     pub gains: Vec<ItemId>,
     pub loses: Vec<ItemId>,
+    /// Those that stay, under other narrowings than before.
+    pub renarrowed: Vec<ItemId>,
 }
 
 /// One key of `pinwall.toml` or the policies, with no secrets in its values.

@@ -1,25 +1,20 @@
 //! The pins and policies against those of an earlier commit.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::collections::BTreeSet;
 
 use super::{
-    Difference, FlowMap, Registry, Report, Selection, Status,
-    code::edits_of,
-    destinations,
-    difference::{AccessChange, tokens},
-    edit::edits,
-    openings,
+    Difference, FlowMap, Registry, Report, Selection, Status, code::edits_of, destinations,
+    difference::tokens, edit::edits, openings,
 };
 use crate::{
-    config::Access,
     contract::classify,
     json::Value,
-    model::{Digest, ItemId, ItemKind},
+    model::{Digest, ItemId},
     pins::{Pin, PinnedItem, in_parallel},
 };
 
 impl<'a> Registry<'a> {
-    /// What changed in the pins since `base`, and in each declared caller's view.
+    /// What changed in the pins since `base`, and in each caller's and group's view.
     pub fn diff_against(&self, base: &Registry<'a>, revision: &str, selection: &Selection) -> Report<'a> {
         let ids = self.pins.items().chain(base.pins.items()).map(|item| &item.id);
         let ids = Vec::from_iter(ids.filter(|id| selection.contains(id)).collect::<BTreeSet<_>>());
@@ -88,61 +83,6 @@ impl<'a> Registry<'a> {
             ..difference
         }
         .with_findings(self.lint(id, new.contract(), old.map(|pin| &*pin.definition)), Some(new))
-    }
-
-    /// For tokens, it compares the most that one could see.
-    fn access_changes(&self, base: &Registry, ids: &[&ItemId]) -> Vec<AccessChange> {
-        let (before, after) = (base.rules_for(ids), self.rules_for(ids));
-        let configs = [self.config, base.config];
-        let entries = configs.into_iter().flat_map(|config| &config.policies.callers);
-        let listed = entries.map(|(name, entry)| (Some(name.as_str()), entry.issuer.as_deref()));
-        let issuers = configs.into_iter().flat_map(|config| config.settings.issuers.keys());
-        let unlisted = issuers.map(|issuer| (None, Some(issuer.as_str())));
-        let change = |(name, issuer): (Option<&str>, Option<&str>)| {
-            let caller = name.unwrap_or_default();
-            let (saw, sees) = (base.view_of(caller, issuer, &before), self.view_of(caller, issuer, &after));
-            let only =
-                |these: &BTreeSet<&ItemId>, those| these.difference(those).map(|id| (*id).clone()).collect();
-            (saw != sees).then(|| AccessChange {
-                caller: match issuer {
-                    Some(issuer) => format!("{} (tokens of {issuer})", name.unwrap_or("any other caller")),
-                    None => caller.to_owned(),
-                },
-                gains: only(&sees, &saw),
-                loses: only(&saw, &sees),
-            })
-        };
-        listed.chain(unlisted).collect::<BTreeSet<_>>().into_iter().filter_map(change).collect()
-    }
-
-    fn rules_for(&self, ids: &[&ItemId]) -> Vec<(&'a PinnedItem, Access)> {
-        let rule = |item: &'a PinnedItem| {
-            Some((item, self.config.access(&item.id, item.newest()?.side_effect).ok()?))
-        };
-        let served = ids.iter().filter(|id| id.kind != ItemKind::Code);
-        served.filter_map(|id| self.pins.get(id)).filter_map(rule).collect()
-    }
-
-    fn view_of<'r>(
-        &self,
-        caller: &str,
-        issuer: Option<&str>,
-        rules: &'r [(&PinnedItem, Access)],
-    ) -> BTreeSet<&'r ItemId> {
-        let entry = match issuer {
-            // Without its entry, a token may well see more.
-            Some(issuer) => self.config.token_entry(issuer, caller),
-            None => {
-                self.config.policies.callers.get(caller).filter(|it| it.issuer.is_none()).map(Cow::Borrowed)
-            }
-        };
-        let Some(entry) = entry else { return BTreeSet::new() };
-        let admitted =
-            rules.iter().filter(|(_, access)| self.config.could_admit(access, &entry)).map(|(item, _)| item);
-        admitted
-            .filter(|item| item.select(entry.grants.constraint(&item.id), None).is_some())
-            .map(|item| &item.id)
-            .collect()
     }
 }
 

@@ -16,15 +16,23 @@ use crate::{
     json::Value,
     model::{ChangeClass, ItemId, ItemKind},
     pins::{Pin, PinnedItem},
+    store::{KnownPerson, PersonUsage, Usage},
 };
 
 /// When each caller last called each item.
 #[derive(Debug)]
 pub enum Records {
-    Read(HashMap<ItemId, BTreeMap<String, Timestamp>>),
+    Read(HashMap<ItemId, BTreeMap<String, Calls>>),
     /// No gateway has run with this state folder.
     Absent,
     Unreadable(String),
+}
+
+/// Of one item, by one caller.
+#[derive(Debug)]
+pub struct Calls {
+    last: Timestamp,
+    people: Vec<KnownPerson>,
 }
 
 #[derive(Debug, Serialize)]
@@ -36,6 +44,8 @@ pub struct Impact {
     pub version: Option<Version>,
     pub witness: Option<Value>,
     pub callers: Vec<Affected>,
+    /// Those that see it, each by itself.
+    pub groups: Vec<String>,
     /// About callers that do not break, but are restricted by a newer version than their own.
     pub warnings: Vec<Problem>,
     /// Why recorded callers are missing from the list, if they are.
@@ -49,6 +59,21 @@ pub struct Affected {
     pub last_call: Option<Timestamp>,
     pub uses: Option<VersionReq>,
     pub reason: String,
+    /// Those who have called it through this caller, the latest first.
+    pub people: Vec<KnownPerson>,
+}
+
+impl Affected {
+    /// The first few of them, for one line.
+    pub fn named_people(&self) -> Option<String> {
+        const NAMED: usize = 5;
+        let names = Vec::from_iter(self.people.iter().take(NAMED).map(KnownPerson::shown_as)).join(", ");
+        match self.people.len() {
+            0 => None,
+            1..=NAMED => Some(names),
+            all => Some(format!("{names} and {} more", all - NAMED)),
+        }
+    }
 }
 
 /// The item after its fetched definition is published with no flags.
@@ -58,6 +83,24 @@ pub(super) struct Outlook {
 }
 
 impl Records {
+    pub fn new(usage: &[Usage], people: &[PersonUsage]) -> Self {
+        let mut all: HashMap<_, BTreeMap<_, _>> = HashMap::new();
+        for Usage { item, caller, last, .. } in usage {
+            let by_caller = all.entry(item.clone()).or_default();
+            let calls = by_caller.entry(caller.clone()).or_insert(Calls { last: *last, people: Vec::new() });
+            calls.last = calls.last.max(*last);
+        }
+        for PersonUsage { item, caller, person } in people {
+            if let Some(calls) = all.get_mut(item).and_then(|by_caller| by_caller.get_mut(caller)) {
+                calls.people.push(person.clone());
+            }
+        }
+        for calls in all.values_mut().flat_map(BTreeMap::values_mut) {
+            calls.people.sort_by_key(|person| std::cmp::Reverse(person.last_call));
+        }
+        Self::Read(all)
+    }
+
     pub(super) fn gap(&self) -> Option<String> {
         match self {
             Self::Read(calls) if !calls.is_empty() => None,
@@ -66,20 +109,8 @@ impl Records {
         }
     }
 
-    fn of(&self, id: &ItemId) -> Option<&BTreeMap<String, Timestamp>> {
+    fn of(&self, id: &ItemId) -> Option<&BTreeMap<String, Calls>> {
         if let Self::Read(calls) = self { calls.get(id) } else { None }
-    }
-}
-
-/// Takes an item, a caller and the time of a call, and keeps the latest for each pair.
-impl FromIterator<(ItemId, String, Timestamp)> for Records {
-    fn from_iter<I: IntoIterator<Item = (ItemId, String, Timestamp)>>(calls: I) -> Self {
-        let mut latest: HashMap<_, BTreeMap<_, _>> = HashMap::new();
-        for (item, caller, time) in calls {
-            let last = latest.entry(item).or_default().entry(caller).or_insert(time);
-            *last = time.max(*last);
-        }
-        Self::Read(latest)
     }
 }
 
@@ -115,6 +146,7 @@ impl Registry<'_> {
             version: None,
             witness: None,
             callers: Vec::new(),
+            groups: Vec::new(),
             warnings: Vec::new(),
             no_records: self.records().gap(),
         };
@@ -137,6 +169,9 @@ impl Registry<'_> {
             }
         };
         impact.callers = self.affected(item, after.as_ref(), self.records());
+        let sees = self.audience(item);
+        let groups = self.config.members().filter(|(_, member)| sees(Some(member)));
+        impact.groups = groups.map(|(name, _)| name.to_owned()).collect();
         impact.warnings = after.map(|item| self.held_callers(&item, &Terms::default())).unwrap_or_default();
         impact
     }
@@ -170,7 +205,9 @@ impl Registry<'_> {
                 return None;
             }
             let uses = entry.and_then(|entry| entry.grants.constraint(&before.id));
-            let last_call = recorded.and_then(|calls| calls.get(name)).copied();
+            let calls = recorded.and_then(|calls| calls.get(name));
+            let (last_call, people) =
+                (calls.map(|it| it.last), calls.map(|it| it.people.clone()).unwrap_or_default());
             let gets =
                 sees.as_ref().filter(|(_, sees)| sees(entry)).and_then(|(after, _)| working(after, uses));
             let (breaks, reason) = match (uses, gets) {
@@ -183,7 +220,7 @@ impl Registry<'_> {
                 (None, _) if last_call.is_some() => (true, "has called it, and has no constraint".into()),
                 (None, _) => (false, "has no constraint and no recorded call".into()),
             };
-            Some(Affected { name: name.clone(), breaks, last_call, uses: uses.cloned(), reason })
+            Some(Affected { name: name.clone(), breaks, last_call, uses: uses.cloned(), reason, people })
         };
         names.into_iter().filter_map(affected).collect()
     }
@@ -192,8 +229,13 @@ impl Registry<'_> {
     pub(super) fn audience(&self, item: &PinnedItem) -> impl Fn(Option<&Caller>) -> bool {
         let served = item.newest().filter(|pin| pin.kind != ItemKind::Code);
         let access = served.and_then(|pin| self.config.access(&item.id, pin.side_effect).ok());
+        let is_hidden = move |entry: &Caller| {
+            let arguments = || served.map(|pin| pin.arguments()).unwrap_or_default();
+            self.narrowings().hider(&item.id, &entry.grants, arguments).is_some()
+        };
         move |entry| {
-            access.as_ref().is_some_and(|access| entry.is_none_or(|it| self.config.could_admit(access, it)))
+            let sees = |access| entry.is_none_or(|it| self.config.could_admit(access, it) && !is_hidden(it));
+            access.as_ref().is_some_and(sees)
         }
     }
 }

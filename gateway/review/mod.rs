@@ -1,5 +1,6 @@
 //! Deciding offline what may be served: differences, who breaks, and the rules of `publish` and `check`.
 
+mod access;
 mod budgets;
 mod check;
 mod code;

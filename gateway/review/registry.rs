@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::OnceLock};
 use super::{Records, Selection};
 use crate::{
     config::Config,
-    contract::{Contract, Neighbours, Terms, UriTemplate, definition_hash},
+    contract::{Contract, Narrowings, Neighbours, Terms, UriTemplate, definition_hash},
     json::Value,
     model::{Digest, ItemId, ItemKind, SideEffect, text, words},
     pins::{Fetched, PinnedItem, Pins, in_parallel},
@@ -23,6 +23,7 @@ pub struct Registry<'a> {
     read_records: ReadRecords<'a>,
     records: OnceLock<Records>,
     neighbours: OnceLock<Neighbours>,
+    narrowings: OnceLock<Narrowings>,
     /// Each upstream's reviewer-written URI templates.
     patterns: Vec<(&'a str, UriTemplate)>,
 }
@@ -64,8 +65,12 @@ impl<'a> Registry<'a> {
             .filter(|item| item.newest().is_some_and(|pin| pin.terms.pattern))
             .filter_map(|item| Some((item.id.upstream.as_str(), UriTemplate::parse(&item.id.name).ok()?)))
             .collect();
-        let (records, neighbours) = (OnceLock::new(), OnceLock::new());
-        Self { config, pins, fetches, read_records, records, neighbours, patterns }
+        let (records, neighbours, narrowings) = Default::default();
+        Self { config, pins, fetches, read_records, records, neighbours, narrowings, patterns }
+    }
+
+    pub(super) fn narrowings(&self) -> &Narrowings {
+        self.narrowings.get_or_init(|| Narrowings::compile(&self.config.policies))
     }
 
     /// In the order of their ids.

@@ -5,6 +5,7 @@ mod catalog;
 mod chromium;
 mod decisions;
 mod drift;
+mod people;
 mod sessions;
 
 use url::form_urlencoded;

@@ -5,7 +5,7 @@ use std::{fs, process::Command};
 use super::*;
 
 /// The installation is a subfolder of the repository, as it often is.
-pub(super) fn commit(site: &Site) {
+pub fn commit(site: &Site) {
     let steps =
         ["init -q", "config user.name auditor", "config user.email auditor@example.com", "add -A site"];
     for step in steps.into_iter().chain(["commit -q --allow-empty -m change"]) {

@@ -16,6 +16,8 @@ mod slips;
 mod terms;
 mod walk;
 
+pub use history::commit;
+
 use crate::support::*;
 
 /// The upstream `bank`, with `balance` pinned as 1.0.0.

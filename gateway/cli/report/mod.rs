@@ -28,7 +28,7 @@ use crate::{
     catalog::{Catalog, Item, View},
     config::Folder,
     model::{ItemId, ItemKind},
-    store::Usage,
+    store::{PersonUsage, Store, Usage},
 };
 
 #[derive(clap::Args)]
@@ -48,6 +48,7 @@ struct Report<'a> {
     /// Without any, nothing can be said to be unused.
     has_records: bool,
     callers: Vec<Caller<'a>>,
+    groups: Vec<Group<'a>>,
     unused: Vec<Tool<'a>>,
     orphaned: Vec<Tool<'a>>,
     sequences: Vec<Sequence>,
@@ -65,10 +66,23 @@ struct Caller<'a> {
 }
 
 #[derive(Serialize)]
+struct Group<'a> {
+    name: &'a str,
+    /// What the view of someone who is in it alone costs on every turn.
+    tokens: usize,
+    items_seen: usize,
+    /// Of those, the ones that its people have used.
+    items_used: usize,
+    /// Those who have called.
+    people: BTreeSet<&'a str>,
+}
+
+#[derive(Serialize)]
 struct Tool<'a> {
     item: &'a ItemId,
     owner: &'a str,
     seen_by: Vec<&'a str>,
+    seen_by_groups: Vec<&'a str>,
     called_by: BTreeSet<&'a str>,
 }
 
@@ -77,7 +91,9 @@ type Views<'a> = BTreeMap<&'a str, (&'a View, BTreeSet<&'a ItemId>)>;
 
 pub fn run(args: Args, folder: &Folder) -> Outcome {
     let loaded = Loaded::read(folder)?;
-    let mut usage = operator::ask(folder, async |store| store.usage().await)?.unwrap_or_default();
+    let both = async |store: &Store| Ok((store.usage().await?, store.person_usage(None).await?));
+    let (mut usage, mut people) = operator::ask(folder, both)?.unwrap_or_default();
+    people.retain(|used| args.since.is_none_or(|since| used.person.last_call >= since));
     let has_records = !usage.is_empty();
     usage.retain(|used| args.since.is_none_or(|since| used.last >= since));
     let filter = Filter { events: vec![Event::Call], since: args.since, ..Filter::default() };
@@ -93,7 +109,14 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
         declared.iter().map(|(name, view)| (*name, (&**view, view.ids().collect()))).collect();
     let (unused, orphaned) = tools(catalog, &views, &usage);
     let unused = if has_records { unused } else { Vec::new() };
-    let report = Report { has_records, callers: callers(&views, &usage), unused, orphaned, sequences };
+    let report = Report {
+        has_records,
+        callers: callers(&views, &usage),
+        groups: groups(catalog, &people),
+        unused,
+        orphaned,
+        sequences,
+    };
     match args.format {
         Format::Json => say_json(&report)?,
         Format::Text => print::print(&report),
@@ -122,18 +145,38 @@ fn callers<'a>(views: &Views<'a>, usage: &'a [Usage]) -> Vec<Caller<'a>> {
     used.into_iter().map(caller).collect()
 }
 
+fn groups<'a>(catalog: &'a Catalog, usage: &'a [PersonUsage]) -> Vec<Group<'a>> {
+    let group = |name: &'a String| {
+        let view = catalog.view(&catalog.keyring.member_of(name)?, None);
+        let theirs = || usage.iter().filter(move |used| used.person.groups.contains(name));
+        let used: BTreeSet<&ItemId> = theirs().map(|used| &used.item).collect();
+        Some(Group {
+            name,
+            tokens: view.tokens(),
+            items_seen: view.ids().count(),
+            items_used: view.ids().filter(|id| used.contains(id)).count(),
+            people: theirs().map(|used| used.person.shown_as()).collect(),
+        })
+    };
+    catalog.config.policies.groups.keys().filter_map(group).collect()
+}
+
 /// The tools and skills that nobody uses, and the items that no team answers for.
 fn tools<'a>(catalog: &'a Catalog, views: &Views<'a>, usage: &'a [Usage]) -> (Vec<Tool<'a>>, Vec<Tool<'a>>) {
     let mut users = BTreeMap::<&ItemId, BTreeSet<&str>>::new();
     for record in usage {
         users.entry(&record.item).or_default().insert(&record.caller);
     }
+    let members = Vec::from_iter(catalog.config.members());
     let tool = |item: &'a Arc<Item>| Tool {
         item: item.id(),
         owner: &item.access.owner,
         seen_by: views
             .iter()
             .filter(|(_, (_, seen))| seen.contains(item.id()))
+            .map(|(name, _)| *name)
+            .collect(),
+        seen_by_groups: (members.iter().filter(|(_, member)| catalog.best_offer(item.id(), member).is_ok()))
             .map(|(name, _)| *name)
             .collect(),
         called_by: users.get(item.id()).cloned().unwrap_or_default(),

@@ -1,13 +1,13 @@
 //! The report, for a terminal.
 
-use super::{Caller, Report, Sequence, Tool};
+use super::{Caller, Group, Report, Sequence, Tool};
 use crate::{
     cli::outcome::{say, say_table},
     json::Value,
     model::{is_upstream_name, text},
 };
 
-pub(super) fn print(Report { has_records, callers, unused, orphaned, sequences }: &Report<'_>) {
+pub(super) fn print(Report { has_records, callers, groups, unused, orphaned, sequences }: &Report<'_>) {
     let number = |number: Option<usize>| number.map_or("-".into(), |number| number.to_string());
     let cost = |it: &Caller<'_>| {
         [it.name.into(), number(it.tokens), it.toolset.len().to_string(), number(it.saving)]
@@ -28,13 +28,21 @@ pub(super) fn print(Report { has_records, callers, unused, orphaned, sequences }
         let items: Vec<_> = toolset.iter().map(|item| quoted(&item.to_string())).collect();
         say(format_args!("[toolsets.{set}]{whose}\ntools = [{}]\n", items.join(", ")));
     }
+    if !groups.is_empty() {
+        let row = |it: &Group<'_>| {
+            let [people, tokens, seen, used] =
+                [it.people.len(), it.tokens, it.items_seen, it.items_used].map(|it| it.to_string());
+            [it.name.into(), people, tokens, seen, used]
+        };
+        section("Groups", ["GROUP", "PEOPLE", "TOKENS", "ITEMS SEEN", "ITEMS USED"], groups, row);
+    }
     if *has_records {
-        let row = |tool: &Tool<'_>| [tool.item.to_string(), tool.owner.into(), list(&tool.seen_by)];
+        let row = |tool: &Tool<'_>| [tool.item.to_string(), tool.owner.into(), audience(tool)];
         section("Tools that nobody calls", ["ITEM", "OWNER", "SEEN BY"], unused, row);
     } else {
         say("No call is on record, so nothing is known about use. `pinwall serve` keeps the counts.\n");
     }
-    let row = |it: &Tool<'_>| [it.item.to_string(), it.owner.into(), list(&it.called_by), list(&it.seen_by)];
+    let row = |it: &Tool<'_>| [it.item.to_string(), it.owner.into(), list(&it.called_by), audience(it)];
     section("Tools whose owner is gone", ["ITEM", "OWNER", "CALLED BY", "SEEN BY"], orphaned, row);
     let row = |it: &Sequence| {
         [it.caller.clone(), it.count.to_string(), format!("{:.0}%", it.share * 100.0), it.tools.join(" > ")]
@@ -54,6 +62,11 @@ fn section<T, const N: usize>(
     say(format_args!("{title}:"));
     say_table(heading, entries.iter().map(row));
     say("");
+}
+
+fn audience(tool: &Tool<'_>) -> String {
+    let groups = Vec::from_iter(tool.seen_by_groups.iter().map(|name| format!("group {name}")));
+    list(&Vec::from_iter(groups.iter().map(String::as_str).chain(tool.seen_by.iter().copied())))
 }
 
 fn list<'a>(names: impl IntoIterator<Item = &'a &'a str>) -> String {

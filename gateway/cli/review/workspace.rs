@@ -85,11 +85,13 @@ impl<'a> Workspace<'a> {
     fn records(&self) -> Records {
         let usage = match Store::existing(self.folder, &self.config.settings) {
             Ok(None) => return Records::Absent,
-            Ok(Some(store)) => block_on(async { Ok(store.usage().await) }),
+            Ok(Some(store)) => {
+                block_on(async { Ok(tokio::try_join!(store.usage(), store.person_usage(None))) })
+            }
             Err(error) => Ok(Err(error)),
         };
         match usage {
-            Ok(Ok(usage)) => usage.into_iter().map(|it| (it.item, it.caller, it.last)).collect(),
+            Ok(Ok((usage, people))) => Records::new(&usage, &people),
             Ok(Err(error)) => Records::Unreadable(error.to_string()),
             Err(failure) => Records::Unreadable(format!("{failure:?}")),
         }

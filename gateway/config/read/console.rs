@@ -26,12 +26,14 @@ fn sign_in(field: Field<'_>, issuers: &BTreeMap<String, IssuerSettings>) -> Opti
             })
             .and_then(one_or_more);
         let all_tenants = table.field("all_tenants").and_then(one_or_more).unwrap_or_default();
+        let suspenders = table.field("suspenders").and_then(one_or_more).unwrap_or_default();
         let scope_claims = table.field("scope_claims").and_then(one_or_more);
         Some(ConsoleSignIn {
             issuer: issuer?,
             scope_claims: scope_claims.unwrap_or_else(|| vec!["roles".to_owned()]),
             readers: BTreeSet::from_iter(readers?),
             all_tenants: BTreeSet::from_iter(all_tenants),
+            suspenders: BTreeSet::from_iter(suspenders),
         })
     })?
 }

@@ -59,8 +59,9 @@ pub fn drift(visit: &Visit) -> Answer {
     let (shown, pager) = Pager::over(visit, ("page", "Differences"), &changes, PAGE_SIZE)?;
 
     let usage = visit.usage(shown.iter().map(|change| change.id.clone()))?;
-    let records =
-        || usage.iter().map(|it| (it.item.clone(), it.caller.clone(), it.last)).collect::<Records>();
+    let people =
+        visit.wait(visit.store().person_usage(Some(shown.iter().map(|it| it.id.clone()).collect())))?;
+    let records = || Records::new(&usage, &people);
     let registries = survey.registries(&records);
     let mut differences = Vec::new();
     for change in shown {

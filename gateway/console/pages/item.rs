@@ -142,10 +142,11 @@ fn version(id: &ItemId, pin: &Pin) -> [Cell; 5] {
     ]
 }
 
-/// A caller that is declared or has called.
+/// A caller that is declared or has called, or a group that sees the item.
 #[derive(Default)]
 struct Audience {
     name: String,
+    is_group: bool,
     /// The version that it gets, or why it gets none. `None` if it is known only by its tokens.
     gets: Option<Result<String, String>>,
     calls: u64,
@@ -167,6 +168,13 @@ fn callers(visit: &Visit, item: Option<&Item>, usage: &[Usage]) -> Vec<Audience>
     }
     let mut callers: Vec<_> =
         callers.into_iter().map(|(name, it)| Audience { name: name.into(), ..it }).collect();
+    for (name, member) in visit.groups() {
+        let Some(offer) = item.and_then(|item| visit.catalog().best_offer(item.id(), &member).ok()) else {
+            continue;
+        };
+        let gets = Some(Ok(offer.pin().version.to_string()));
+        callers.push(Audience { name: name.into(), is_group: true, gets, ..Audience::default() });
+    }
     callers.sort_by_key(|it| (std::cmp::Reverse(it.calls), !matches!(it.gets, Some(Ok(_)))));
     callers
 }
@@ -178,11 +186,12 @@ impl Audience {
             Some(Err(why)) => Cell::tag("no", Tone::Plain).detail(why.clone()),
             None => Cell::faint("as its token allows"),
         };
-        let view = self.gets.is_some().then(|| link("/catalog/view", &[("caller", &self.name)]));
+        let field = if self.is_group { "groups" } else { "caller" };
+        let view = self.gets.is_some().then(|| link("/catalog/view", &[(field, &self.name)]));
         [
-            Cell::code(&self.name).link(view),
+            Cell::code(&self.name).link(view).detail(self.is_group.then(|| "group".to_owned())),
             gets,
-            Cell::number(self.calls),
+            if self.is_group { Cell::default() } else { Cell::number(self.calls) },
             self.last.map(Cell::time).unwrap_or_default(),
         ]
     }

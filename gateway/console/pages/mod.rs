@@ -11,6 +11,7 @@ mod inbox;
 mod item;
 mod matrix;
 mod overview;
+mod people;
 mod request;
 mod view_as;
 
@@ -25,5 +26,6 @@ pub use inbox::inbox;
 pub use item::item;
 pub use matrix::matrix;
 pub use overview::overview;
+pub use people::{named_party, party, party_page, people};
 pub use request::{approval, call};
 pub use view_as::view_as;

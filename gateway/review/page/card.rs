@@ -69,6 +69,7 @@ fn verdicts(difference: &Difference) -> Vec<Line> {
     for caller in &difference.breaks {
         let last_call = caller.last_call.map(|time| format!("; last call {}", time.strftime("%F %R UTC")));
         let text = format!("{} {}{}", caller.name, caller.reason, last_call.unwrap_or_default());
+        let text = caller.named_people().map(|people| format!("{text}; used by {people}")).unwrap_or(text);
         lines.push(Line::new(Tone::Danger, "breaks", text));
     }
     // The edits say all there is to say about a patch.

@@ -134,7 +134,11 @@ fn list<'a>(items: impl IntoIterator<Item = &'a ItemId>) -> String {
 }
 
 fn access_card(change: &AccessChange) -> Card {
-    let sides = [(Tone::Danger, "gains", &change.gains), (Tone::Caution, "loses", &change.loses)];
+    let sides = [
+        (Tone::Danger, "gains", &change.gains),
+        (Tone::Caution, "loses", &change.loses),
+        (Tone::Danger, "other limits", &change.renarrowed),
+    ];
     let sides = sides.into_iter().filter(|(_, _, items)| !items.is_empty());
     let lines = sides.map(|(tone, label, items)| Line::new(tone, label, list(items))).collect();
     let facts = format!("gains {}, loses {}", change.gains.len(), change.loses.len());

@@ -96,3 +96,35 @@ CREATE TABLE broker_grants (
 CREATE INDEX broker_grants_by_subject ON broker_grants (subject);
 CREATE INDEX broker_grants_by_age ON broker_grants (expires);
 CREATE INDEX broker_grants_revoked ON broker_grants (revoked) WHERE revoked IS NOT NULL;
+
+-- The people who have called with tokens, as they last did.
+CREATE TABLE people (
+    -- A hash of the issuer, tenant and subject.
+    id BLOB PRIMARY KEY,
+    issuer TEXT NOT NULL,
+    tenant TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    person TEXT,
+    group_names TEXT,
+    last_call INTEGER NOT NULL
+);
+
+CREATE TABLE person_usage (
+    item TEXT NOT NULL,
+    caller TEXT NOT NULL,
+    person_id BLOB NOT NULL,
+    last_call INTEGER NOT NULL,
+    PRIMARY KEY (item, caller, person_id)
+);
+
+CREATE TABLE party_suspensions (
+    -- 'person' or 'caller'.
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    -- The issuers and subjects that bore the name, as JSON.
+    subjects TEXT NOT NULL,
+    suspended_by TEXT NOT NULL,
+    reason TEXT,
+    since INTEGER NOT NULL,
+    PRIMARY KEY (kind, name)
+);

@@ -4,6 +4,8 @@ mod budgets;
 mod groups;
 mod narrowing;
 mod records;
+mod reports;
+mod suspension;
 
 use super::*;
 

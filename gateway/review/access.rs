@@ -1,0 +1,182 @@
+//! Whose view a change to the pins or policies widens or narrows: each caller's, each group's and everyone's.
+
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use super::{Registry, difference::AccessChange};
+use crate::{
+    config::{Access, Caller, Config, Group, Narrower},
+    contract::Narrowings,
+    json::Value,
+    model::{ItemId, ItemKind},
+    pins::PinnedItem,
+};
+
+/// The items that someone sees, each with the narrowings on it.
+type View<'a> = BTreeMap<&'a ItemId, Vec<Value>>;
+
+/// Someone whose view is compared.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Viewer<'a> {
+    /// A person with no group and no scope.
+    Everyone {
+        issuer: &'a str,
+    },
+    Group(&'a str),
+    /// Only what the group's people need another group for as well.
+    Combined(&'a str),
+    /// The most that someone can see who is under the group's narrowings.
+    Narrowed(&'a str),
+    /// A person who has this one value in their groups claim.
+    Member {
+        issuer: &'a str,
+        value: &'a str,
+    },
+    /// With an issuer, the most that a token could claim. Without a name, that of a caller with no entry.
+    Caller {
+        name: Option<&'a str>,
+        issuer: Option<&'a str>,
+    },
+}
+
+/// The policies of one commit, over the items that are compared.
+struct Side<'a> {
+    config: &'a Config,
+    narrowings: &'a Narrowings,
+    rules: Vec<(&'a PinnedItem, Access)>,
+}
+
+impl Registry<'_> {
+    pub(super) fn access_changes(&self, base: &Registry<'_>, ids: &[&ItemId]) -> Vec<AccessChange> {
+        let (before, after) = (Side::of(base, ids), Side::of(self, ids));
+        let change = |viewer: Viewer<'_>| {
+            let (saw, sees) = (before.view(&viewer), after.view(&viewer));
+            let only = |these: &View<'_>, those: &View<'_>| {
+                these.keys().filter(|id| !those.contains_key(**id)).map(|id| (*id).clone()).collect()
+            };
+            let renarrowed = sees.iter().filter(|(id, now)| saw.get(**id).is_some_and(|was| was != *now));
+            (saw != sees).then(|| AccessChange {
+                caller: viewer.label(),
+                gains: only(&sees, &saw),
+                loses: only(&saw, &sees),
+                renarrowed: renarrowed.map(|(id, _)| (*id).clone()).collect(),
+            })
+        };
+        viewers(base.config, self.config).into_iter().filter_map(change).collect()
+    }
+}
+
+fn viewers<'a>(before: &'a Config, after: &'a Config) -> BTreeSet<Viewer<'a>> {
+    let mut viewers = BTreeSet::new();
+    for (config, other) in [(before, after), (after, before)] {
+        for (name, entry) in &config.policies.callers {
+            viewers.insert(Viewer::Caller { name: Some(name), issuer: entry.issuer.as_deref() });
+        }
+        viewers
+            .extend(config.settings.issuers.keys().map(|it| Viewer::Caller { name: None, issuer: Some(it) }));
+        for (name, Group { issuer, members, narrower, .. }) in &config.policies.groups {
+            viewers.extend([Viewer::Everyone { issuer }, Viewer::Group(name), Viewer::Combined(name)]);
+            let Some(same) = other.policies.groups.get(name) else {
+                viewers.extend(narrower.as_ref().map(|_| Viewer::Narrowed(name)));
+                continue;
+            };
+            let table = |config: &'a Config| config.policies.narrowings.get(&Narrower::Group(name.clone()));
+            if table(config) != table(other) {
+                viewers.insert(Viewer::Narrowed(name));
+            }
+            let moved =
+                members.iter().filter(|value| same.issuer != *issuer || !same.members.contains(*value));
+            viewers.extend(moved.map(|value| Viewer::Member { issuer, value }));
+        }
+    }
+    viewers
+}
+
+impl Viewer<'_> {
+    fn label(&self) -> String {
+        match self {
+            Self::Everyone { issuer } => format!("everyone who signs in at {issuer}"),
+            Self::Group(name) => format!("group {name}"),
+            Self::Combined(name) => format!("group {name}, together with other groups"),
+            Self::Narrowed(name) => format!("group {name}, whatever scopes its people have"),
+            Self::Member { issuer, value } => format!("members of {value} at {issuer}"),
+            Self::Caller { name, issuer: None } => name.unwrap_or_default().to_owned(),
+            Self::Caller { name, issuer: Some(issuer) } => {
+                format!("{} (tokens of {issuer})", name.unwrap_or("any other caller"))
+            }
+        }
+    }
+}
+
+impl<'a> Side<'a> {
+    fn of(registry: &'a Registry<'_>, ids: &[&ItemId]) -> Self {
+        let config = registry.config;
+        let rule =
+            |item: &'a PinnedItem| Some((item, config.access(&item.id, item.newest()?.side_effect).ok()?));
+        let served = ids.iter().filter(|id| id.kind != ItemKind::Code);
+        let rules = served.filter_map(|id| registry.pins.get(id)).filter_map(rule).collect();
+        Self { config, narrowings: registry.narrowings(), rules }
+    }
+
+    fn view(&self, viewer: &Viewer<'_>) -> View<'_> {
+        let config = self.config;
+        let person = |issuer, is_in: &dyn Fn(&Group) -> bool| {
+            let groups = Vec::from_iter(config.groups_of(issuer).filter(|(_, group)| is_in(group)));
+            config.settings.issuers.contains_key(issuer).then(|| config.person_in(issuer, &groups))
+        };
+        let entry = match *viewer {
+            Viewer::Everyone { issuer } => person(issuer, &|_| false),
+            Viewer::Member { issuer, value } => person(issuer, &|group| group.members.contains(value)),
+            Viewer::Group(name) => config.member_of(name),
+            Viewer::Combined(name) => return self.combined(name).unwrap_or_default(),
+            Viewer::Narrowed(name) => {
+                // Its people are still there once the group is gone, and are then kept to nothing.
+                let mut member = config.member_of(name).unwrap_or_default();
+                member.issuer = member.issuer.or_else(|| config.settings.issuers.keys().next().cloned());
+                Some(Caller { any_scopes: true, bounds_clearance: false, ..member })
+            }
+            // Without its entry, a token may well see more.
+            Viewer::Caller { name, issuer: Some(issuer) } => {
+                config.token_entry(issuer, name.unwrap_or_default()).map(Cow::into_owned)
+            }
+            Viewer::Caller { name, issuer: None } => name
+                .and_then(|name| config.policies.callers.get(name))
+                .filter(|it| it.issuer.is_none())
+                .cloned(),
+        };
+        entry.map(|entry| self.view_of(&entry, |_| true)).unwrap_or_default()
+    }
+
+    /// What all of the issuer's groups open together, and this one helps to but cannot alone.
+    fn combined(&self, name: &str) -> Option<View<'_>> {
+        let (config, group) = (self.config, self.config.policies.groups.get(name)?);
+        let (alone, nobody) = (config.member_of(name)?, config.person_in(&group.issuer, &[]));
+        let mut together = config.person_in(&group.issuer, &Vec::from_iter(config.groups_of(&group.issuer)));
+        together.grants.narrowed_by.clone_from(&alone.grants.narrowed_by);
+        together.grants.clearance = together.grants.clearance.max(nobody.grants.clearance);
+        let helps = |access: &Access| {
+            let clears = (nobody.grants.clearance..=alone.grants.clearance).contains(&access.classification)
+                && access.classification != nobody.grants.clearance;
+            (clears || !access.scopes.is_disjoint(&group.scopes)) && !config.could_admit(access, &alone)
+        };
+        Some(self.view_of(&together, helps))
+    }
+
+    fn view_of(&self, entry: &Caller, is_wanted: impl Fn(&Access) -> bool) -> View<'_> {
+        let mut view = View::new();
+        for (item, _) in
+            self.rules.iter().filter(|(_, it)| is_wanted(it) && self.config.could_admit(it, entry))
+        {
+            let Some(pin) = item.select(entry.grants.constraint(&item.id), None) else { continue };
+            if self.narrowings.hider(&item.id, &entry.grants, || pin.arguments()).is_none() {
+                view.insert(
+                    &item.id,
+                    self.narrowings.on(&item.id, &entry.grants).map(|(_, it)| it.written.clone()).collect(),
+                );
+            }
+        }
+        view
+    }
+}

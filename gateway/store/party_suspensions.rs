@@ -1,0 +1,143 @@
+//! People and callers whom an operator has cut off without a commit.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{
+    ApprovalId, Decider, Origin, Result, Store,
+    backend::{Row, params},
+    error::Fault,
+    id::Moment,
+    people,
+    transaction::Transaction,
+};
+use crate::{
+    model::{Party, SuspendedParty, text},
+    record::{Record, Who},
+};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct PartySuspension {
+    #[serde(flatten)]
+    pub who: SuspendedParty,
+    pub by: String,
+    pub reason: Option<String>,
+    pub since: Timestamp,
+}
+
+pub struct Suspending {
+    /// False if they were suspended already.
+    pub is_new: bool,
+    /// How many of their approvals were pending, or granted and unspent.
+    pub withdrawn: usize,
+}
+
+impl Store {
+    /// One read of a small table, cheap enough to poll.
+    pub async fn party_suspensions(&self) -> Result<Vec<PartySuspension>> {
+        self.worker.read(all).await
+    }
+
+    pub async fn suspend_party(&self, party: Party, decider: Decider) -> Result<Suspending> {
+        let sql = "INSERT INTO party_suspensions VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO NOTHING RETURNING name";
+        let suspend = move |tx: &mut Transaction<'_>| {
+            let who = SuspendedParty { party: party.clone(), subjects: bearers(tx, &party)? };
+            let subjects = serde_json::to_string(&who.subjects).unwrap_or_default();
+            let row = params![party.kind(), party.name(), &subjects, &decider.name, &decider.reason, tx.now];
+            let is_new = tx.first(sql, row, |_| Ok(()))?.is_some();
+            if is_new {
+                tx.audit_decision(about(&party, decider.record("suspended")))?;
+            }
+            Ok(Suspending { is_new, withdrawn: withdraw_approvals(tx, &who, &decider)? })
+        };
+        self.worker.write(suspend).await
+    }
+
+    /// Lifts what was suspended under this name, in any letter case for a person. False if nothing was.
+    pub async fn resume_party(&self, party: Party, decider: Decider) -> Result<bool> {
+        let sql = "DELETE FROM party_suspensions WHERE kind = ?1 AND name = ?2 RETURNING name";
+        let resume = move |tx: &mut Transaction<'_>| {
+            let mut has_lifted = false;
+            for PartySuspension { who, .. } in all(tx)?.iter().filter(|it| it.is_of(&party)) {
+                if tx.first(sql, params![party.kind(), who.party.name()], |_| Ok(()))?.is_some() {
+                    tx.audit_decision(about(&who.party, decider.record("resumed")))?;
+                    // A call that was under way may have opened one, or handed a grant back.
+                    withdraw_approvals(tx, who, &decider)?;
+                    has_lifted = true;
+                }
+            }
+            Ok(has_lifted)
+        };
+        self.worker.write(resume).await
+    }
+}
+
+impl PartySuspension {
+    pub fn is_of(&self, party: &Party) -> bool {
+        match (&self.who.party, party) {
+            (Party::Person(own), Party::Person(name)) => text::is_same_name(own, name),
+            (own, _) => own == party,
+        }
+    }
+}
+
+fn all(tx: &mut Transaction<'_>) -> Result<Vec<PartySuspension>, Fault> {
+    let sql = "SELECT kind, name, subjects, suspended_by, reason, since FROM party_suspensions ORDER BY since, name";
+    tx.all(sql, &[], |row| {
+        let party = if row.take::<String>()? == "caller" { Party::Caller } else { Party::Person };
+        let party = party(row.take()?);
+        let subjects = serde_json::from_str(&row.take::<String>()?)
+            .map_err(|error| Fault::Corrupt(error.to_string()))?;
+        let who = SuspendedParty { party, subjects };
+        Ok(PartySuspension {
+            who,
+            by: row.take()?,
+            reason: row.take()?,
+            since: row.take::<Moment>()?.timestamp(),
+        })
+    })
+}
+
+fn bearers(tx: &mut Transaction<'_>, party: &Party) -> Result<Vec<(String, String)>, Fault> {
+    let Party::Person(name) = party else { return Ok(Vec::new()) };
+    let known = people::all(tx)?.into_iter();
+    let bearers = known.filter(|it| it.name.as_ref().is_some_and(|own| text::is_same_name(own, name)));
+    Ok(bearers.map(|it| (it.issuer, it.subject)).collect())
+}
+
+/// They expire now. A denial would go on refusing the same call after the suspension.
+fn withdraw_approvals(
+    tx: &mut Transaction<'_>,
+    who: &SuspendedParty,
+    decider: &Decider,
+) -> Result<usize, Fault> {
+    let sql = "SELECT id, caller, subject, tenant, item, version, pin, args_hash, action, person, group_names
+        FROM approvals WHERE (state = 'pending' OR state = 'granted') AND expires > ?1 ORDER BY id";
+    let read = |row: &mut Row| Ok((row.take::<ApprovalId>()?, Origin::read(row)?));
+    let open = tx.all(sql, params![tx.now], read)?;
+    let sql = "UPDATE approvals SET expires = ?2, decided_by = ?3, reason = ?4
+        WHERE id = ?1 AND (state = 'pending' OR state = 'granted') AND expires > ?2 RETURNING id";
+    let (reason, mut withdrawn) = (format!("withdrawn, as {} was suspended", who.party), 0);
+    for (id, origin) in
+        open.iter().filter(|(_, it)| who.covers(&it.caller, it.subject.as_deref(), it.person.as_deref()))
+    {
+        if tx.first(sql, params![*id, tx.now, &decider.name, &reason], |_| Ok(()))?.is_some() {
+            let record = origin.describe(decider.record("withdrawn"));
+            tx.audit_decision(Record {
+                approval_id: Some(&id.to_string()),
+                reason: Some(&reason),
+                ..record
+            })?;
+            withdrawn += 1;
+        }
+    }
+    Ok(withdrawn)
+}
+
+fn about<'a>(party: &'a Party, record: Record<'a>) -> Record<'a> {
+    let who = match party {
+        Party::Person(name) => Who { person: Some(name), ..Who::default() },
+        Party::Caller(name) => Who { caller: Some(name), ..Who::default() },
+    };
+    Record { who, ..record }
+}
