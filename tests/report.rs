@@ -20,10 +20,9 @@ fn it_sets_the_views_against_the_calls() {
     let used = json!(["bank/balance", "bank/statement"]);
     assert_eq!(report["callers"][0]["toolset"], used);
     assert_eq!(report["callers"][1]["saving"], Value::Null);
-    let unused =
-        json!([{"item": "bank/transfer", "owner": "treasury", "seen_by": ["alice", "bob"], "called_by": []}]);
+    let unused = json!([{"item": "bank/transfer", "owner": "treasury", "seen_by": ["alice", "bob"], "seen_by_groups": [], "called_by": []}]);
     assert_eq!(report["unused"], unused);
-    let orphaned = json!([{"item": "bank/balance", "owner": "old", "seen_by": ["alice", "bob"], "called_by": ["alice"]}]);
+    let orphaned = json!([{"item": "bank/balance", "owner": "old", "seen_by": ["alice", "bob"], "seen_by_groups": [], "called_by": ["alice"]}]);
     assert_eq!(report["orphaned"], orphaned);
     assert_eq!(report["sequences"], json!([{"caller": "alice", "tools": used, "count": 6, "share": 1.0}]));
     site.run(&["report"]).exits(0).says("[toolsets.alice]").says("bank/balance > bank/statement");

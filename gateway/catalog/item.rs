@@ -95,9 +95,13 @@ impl Item {
             return Err(Exclusion::NeedsOldTasks);
         }
         let approval_selector = match &access.approval {
-            Approval::When(schema) => Some(Selector::compile(schema).map_err(|error| {
-                Exclusion::BrokenPolicy(format!("its `approval` schema cannot be used: {error}"))
-            })?),
+            Approval::When(schema) => Some(
+                Selector::compile(schema)
+                    .map_err(|error| {
+                        Exclusion::BrokenPolicy(format!("its `approval` schema cannot be used: {error}"))
+                    })?
+                    .for_tool(|| newest.arguments()),
+            ),
             Approval::Always | Approval::Never => None,
         };
         let prefix = &upstream.settings.prefix;

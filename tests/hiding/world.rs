@@ -260,11 +260,12 @@ impl Item {
         match self.kind {
             Kind::Tool => {
                 let header = (self.quirk == Some(Quirk::Header)).then_some("Account");
-                let mut properties = json!({"account": {"x-mcp-header": header}});
+                let properties = json!({"account": {"x-mcp-header": header}});
+                let mut patch = entry(json!({"inputSchema": {"properties": properties}}));
                 if self.barrier == Some(Barrier::Narrowing) {
-                    properties["amount"] = Value::Null;
+                    patch["inputSchema"]["properties"]["amount"] = Value::Null;
                 }
-                mock().redefine(word, entry(json!({"inputSchema": {"properties": properties}})));
+                mock().redefine(word, patch);
                 // The usual answer counts everybody's calls, which is the upstream's own leak.
                 mock().on(word, move |call| call.reply_text(&format!("{word} {}", call.request.arguments())));
             }

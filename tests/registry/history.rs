@@ -56,7 +56,7 @@ fn a_diff_against_a_commit_shows_versions_access_and_addresses() {
     assert_eq!([&change["class"], &change["from"], &change["to"]], ["major", "1.0.0", "2.0.0"]);
     assert_eq!(
         report["access"],
-        json!([{"caller": "bob", "gains": ["bank/statement"], "loses": ["bank/balance"]}])
+        json!([{"caller": "bob", "gains": ["bank/statement"], "loses": ["bank/balance"], "renarrowed": []}])
     );
     for format in ["text", "json", "markdown", "html"] {
         let output = site.run(&["diff", "--base", "HEAD", "--format", format]).exits(1);

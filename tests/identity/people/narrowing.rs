@@ -126,7 +126,7 @@ fn a_call_that_waits_is_held_to_a_narrowing_that_comes_meanwhile() {
 fn what_cannot_be_resolved_needs_approval_whichever_way_the_condition_is_put() {
     let (company, _files) = company();
     let unless = json!({"not": {"properties": {"path": {"within": ["/tmp", "https://example.com/docs"]}}}});
-    company.site.access("files/open", json!({"approval": unless}));
+    company.site.access("files/*", json!({"approval": unless}));
     company.site.access("files/open_all", json!({"approval": {"properties": {"paths": {"within": "/etc"}}}}));
     let gateway = company.site.serve();
     let code = |tool, arguments| gateway.client("alice").call(tool, arguments).code().map(str::to_owned);
@@ -143,6 +143,10 @@ fn what_cannot_be_resolved_needs_approval_whichever_way_the_condition_is_put() {
             "{path}"
         );
     }
+    for left_out in [json!({}), json!({"path": null})] {
+        assert_eq!(code("files_open", left_out).as_deref(), Some("approval_required"));
+    }
+    assert_eq!(code("files_roots", json!({})), None);
     assert_eq!(code("files_open_all", json!({"paths": ["/tmp/a", "/etcetera"]})), None);
     for path in ["/tmp/../etc/a", "../etc/a", "/ETC/a", "/%65tc/a", "file:///etc/a", "~"] {
         for paths in [json!([path]), json!(["/tmp/a", path])] {
@@ -197,7 +201,7 @@ fn a_slip_in_a_narrowing_fails_check() {
         company.site.policy(json!({"callers": {"bob": {"narrow": null}}}));
     }
     files
-        .redefine("copy", json!({"inputSchema": {"properties": {"target": null, "to": {"type": "string"}}}}));
+        .redefine("copy", json!({"inputSchema": {"properties": {"path": {"type": "string"}, "to": {"type": "string"}, "account": null, "amount": null}}}));
     company.site.run(&["fetch", "files"]).exits(0);
     company.site.publish(&["files/copy"]).exits(1).says("`target`, which has given way to `to`");
 

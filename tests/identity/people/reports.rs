@@ -68,5 +68,9 @@ fn explain_says_what_groups_give_and_take() {
     explain("interns", "bank/balance").exits(1).says("would come from these groups: staff");
     explain("staff,interns", "bank/balance").exits(0).says("[groups.interns.narrow] keeps its arguments to");
     explain("staff,interns", "bank/statement").exits(1).says("[groups.interns.narrow] hides it");
-    company.site.run(&["probe", "--caller", "group staff"]).says("group staff");
+    company
+        .site
+        .run(&["probe", "--caller", "group interns", "--samples", "0"])
+        .exits(0)
+        .says("Hidden names: 2.");
 }
