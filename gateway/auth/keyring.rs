@@ -51,11 +51,11 @@ impl Keyring {
 
     /// Bad credentials never fall back to the anonymous caller.
     pub fn authenticate(&self, headers: &HeaderMap) -> Result<Arc<Identity>, Rejection> {
-        let identity = match headers.contains_key(AUTHORIZATION) {
-            true => self.holder(bearer(headers).ok_or(Rejection::Malformed)?)?,
-            false => self.anonymous.clone().ok_or(Rejection::Missing)?,
-        };
-        self.check_suspension(&identity).map(|()| identity)
+        if headers.contains_key(AUTHORIZATION) {
+            return self.holder(bearer(headers).ok_or(Rejection::Malformed)?);
+        }
+        let anonymous = self.anonymous.clone().ok_or(Rejection::Missing)?;
+        self.check_suspension(&anonymous).map(|()| anonymous)
     }
 
     /// Replaces the list.
@@ -138,7 +138,9 @@ impl Keyring {
 
     pub fn holder(&self, bearer: &str) -> Result<Arc<Identity>, Rejection> {
         let hash = *digest(&SHA256, bearer.as_bytes()).as_ref().first_chunk().ok_or(Rejection::Malformed)?;
-        self.keys.get(&hash).cloned().map_or_else(|| self.tokens.identify(bearer, hash), Ok)
+        let identity =
+            self.keys.get(&hash).cloned().map_or_else(|| self.tokens.identify(bearer, hash), Ok)?;
+        self.check_suspension(&identity).map(|()| identity)
     }
 }
 

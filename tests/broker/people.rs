@@ -166,3 +166,15 @@ fn an_exchange_shows_the_provider_its_own_token_and_never_the_brokers() {
     let shown = Vec::from_iter(state.requests.iter().filter_map(|request| request.get("subject_token")));
     assert!(matches!(&shown[..], [token] if token.starts_with("eyJ")), "{shown:?}");
 }
+
+#[test]
+fn a_suspended_person_gets_no_call_and_no_new_token() {
+    let (stage, _gateway) = Stage::serving();
+    let app = stage.registered(json!({}));
+    let (anas, bens) = (app.sign_in("ana"), app.sign_in("ben"));
+    stage.site.run(&["suspend", "--person", "ana"]).exits(0).says("pinwall sign-out --person ana");
+    eventually("the suspension", || stage.status(&anas) == 401);
+    assert_error(&app.refresh(&anas), 400, "invalid_grant");
+    assert_eq!(app.authorize("ana", json!({}))["error"], "access_denied");
+    assert_eq!(stage.status(&bens), 200);
+}
