@@ -7,16 +7,18 @@ use serde::{Serialize, Serializer, ser::SerializeMap};
 
 use super::{Problem, destinations::quoted};
 use crate::{
-    config::{Access, Approval, Caller, Config, Grants, Stage},
+    config::{Access, Approval, Caller, Config, Stage},
+    contract::Narrowings,
     flow::{Exposed, Mode, SendsTo},
     model::{ItemId, ItemKind, words},
-    pins::{PinnedItem, in_parallel},
+    pins::{Pin, PinnedItem, in_parallel},
 };
 
 /// The served items, under their rules.
 pub struct FlowMap<'a> {
     pub config: &'a Config,
     items: Vec<Labelled<'a>>,
+    narrowings: Narrowings,
 }
 
 pub struct Labelled<'a> {
@@ -81,7 +83,8 @@ impl<'a> FlowMap<'a> {
         let is_served = |pinned: &&PinnedItem| {
             pinned.id.kind != ItemKind::Code && config.settings.upstreams.contains_key(&pinned.id.upstream)
         };
-        Self { config, items: pinned.filter(is_served).filter_map(labelled).collect() }
+        let items = pinned.filter(is_served).filter_map(labelled).collect();
+        Self { config, items, narrowings: Narrowings::compile(&config.policies) }
     }
 
     pub fn viewers(&self) -> Vec<Viewer<'a>> {
@@ -91,13 +94,10 @@ impl<'a> FlowMap<'a> {
             name,
             entry: Cow::Borrowed(entry),
         });
-        let groups = policies.groups.iter().map(|(name, group)| {
-            let usual = Grants::default();
-            let clearance = group.clearance.unwrap_or(usual.clearance);
-            let grants = Grants { scopes: group.scopes.clone(), clearance, ..usual };
-            let issuer = Some(group.issuer.clone());
-            let entry = Caller { grants, issuer, bounds_clearance: true, ..Caller::default() };
-            Viewer { kind: ViewerKind::Group, name, entry: Cow::Owned(entry) }
+        let groups = (self.config.members()).map(|(name, entry)| Viewer {
+            kind: ViewerKind::Group,
+            name,
+            entry: Cow::Owned(entry),
         });
         let unlisted = settings.issuers.keys().filter_map(|name| {
             Some(Viewer { kind: ViewerKind::Issuer, name, entry: self.config.token_entry(name, "")? })
@@ -151,8 +151,10 @@ impl<'a> FlowMap<'a> {
     }
 
     fn is_seen(&self, item: &Labelled<'_>, Viewer { entry, .. }: &Viewer<'_>) -> bool {
+        let is_shown =
+            |pin: &Pin| self.narrowings.hider(item.id(), &entry.grants, || pin.arguments()).is_none();
         self.config.could_admit(&item.access, entry)
-            && item.pinned.select(entry.grants.constraint(item.id()), None).is_some()
+            && item.pinned.select(entry.grants.constraint(item.id()), None).is_some_and(|pin| is_shown(pin))
     }
 }
 

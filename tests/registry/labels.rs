@@ -1,6 +1,6 @@
 //! Giving data-flow labels in a review, and what `check`, `diff` and `flows` make of them.
 
-use super::{history::commit, *};
+use super::*;
 
 const READ: [&str; 9] = ["p", "1", "", "", "", "", "", "", ""];
 const WRITE: [&str; 9] = ["p", "2", "", "", "", "", "", "", ""];

@@ -19,6 +19,8 @@ const PAGES = [
   "/catalog/matrix",
   "/catalog/flows",
   "/catalog/view?caller=alice",
+  "/people",
+  "/people/access?caller=alice",
   "/audit",
   "/audit/chains",
 ];

@@ -68,9 +68,12 @@ fn explain_says_what_groups_give_and_take() {
     explain("interns", "bank/balance").exits(1).says("would come from these groups: staff");
     explain("staff,interns", "bank/balance").exits(0).says("[groups.interns.narrow] keeps its arguments to");
     explain("staff,interns", "bank/statement").exits(1).says("[groups.interns.narrow] hides it");
+    company.group("interns", json!({"scopes": [READ_SCOPE]}));
+    let flows = company.site.run(&["flows", "--format", "json"]).stdout;
+    assert!(flows.matches("bank/balance").count() > flows.matches("bank/statement").count(), "{flows}");
     company
         .site
         .run(&["probe", "--caller", "group interns", "--samples", "0"])
         .exits(0)
-        .says("Hidden names: 2.");
+        .says("Hidden names: 1.");
 }
