@@ -36,7 +36,7 @@ const GUARDS: [(&str, &str); 6] = [
     ("cross-origin-resource-policy", "same-origin"),
 ];
 
-const SECTIONS: [(&str, &str); 6] = [
+const SECTIONS: [(&str, &str); 7] = [
     ("Overview", "/"),
     ("Approvals", "/approvals"),
     ("Drift", "/drift"),
