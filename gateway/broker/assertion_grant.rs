@@ -23,7 +23,9 @@ pub async fn redeem(request: &Request<'_>, params: &Params) -> Answer {
     let (claims, expires) = request.catalog.keyring.verify_grant(assertion).await.map_err(refuse)?;
     // Many providers put no groups in an assertion, whichever the person is in.
     let mut groups = request.catalog.config.groups_of(&request.settings.issuer);
-    if !gives_claim(&claims, &request.issuer.claims.groups) && groups.any(|(_, it)| it.clearance.is_some()) {
+    if !gives_claim(&claims, &request.issuer.claims.groups)
+        && groups.any(|(_, it)| it.clearance.is_some() || it.narrower.is_some())
+    {
         return Err(refuse(Flaw::Lacks("groups claim, and some groups take rights away")));
     }
     let claims = claims.to_serde();

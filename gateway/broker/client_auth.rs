@@ -69,11 +69,10 @@ impl ClientCredentials {
     }
 }
 
-/// An id may have colons that its client did not encode. A secret of the broker's has none.
 fn basic(request: &Request<'_>) -> Option<(String, String)> {
     let (scheme, pair) = headers::only(&request.headers, &AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     let pair = STANDARD.decode(pair.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
-    let (id, secret) = str::from_utf8(&pair).ok()?.rsplit_once(':')?;
+    let (id, secret) = str::from_utf8(&pair).ok()?.split_once(':')?;
     let decode = |part| percent_decode_str(part).decode_utf8_lossy().into_owned();
     Some((decode(id), decode(secret)))
 }

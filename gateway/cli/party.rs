@@ -46,12 +46,6 @@ pub fn suspend(party: &Party, signature: Signature, folder: &Folder) -> Outcome 
     }
     let suspending = store.suspend_party(party.clone(), signature.decider());
     let Suspending { is_new, withdrawn } = block_on(async { Ok(suspending.await?) })?;
-    if config.settings.broker.is_some() {
-        note(format_args!(
-            "If their tokens may be in other hands, also run: pinwall sign-out {}",
-            party.flag()
-        ));
-    }
     let state = if is_new { "now" } else { "already" };
     let approvals =
         if withdrawn == 0 { String::new() } else { format!(" Open approvals withdrawn: {withdrawn}.") };

@@ -4,7 +4,7 @@ use super::{
     operator::{self, Signature},
     outcome::Outcome,
 };
-use crate::{config::Folder, review::page::count, store::GrantHolders};
+use crate::{config::Folder, model::Party, review::page::count};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -33,8 +33,7 @@ struct Holders {
 }
 
 pub fn run(Args { holders, signature }: Args, folder: &Folder) -> Outcome {
-    let named = holders.person.map(GrantHolders::Person).or(holders.caller.map(GrantHolders::Caller));
-    let chosen = named.unwrap_or(GrantHolders::All);
+    let chosen = holders.person.map(Party::Person).or(holders.caller.map(Party::Caller));
     match operator::ask(folder, async |store| store.revoke_broker_grants(chosen, signature.decider()).await)?
     {
         None | Some(0) if !holders.all => operator::refuse(

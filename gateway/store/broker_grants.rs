@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     config::MAX_TOKEN_TTL,
-    model::{Digest, Principal},
+    model::{Digest, Party, Principal, text},
     record::{Event, Record, Who},
 };
 
@@ -44,15 +44,6 @@ pub enum Spending {
     Spent(u64, String),
     /// The grant has expired or is revoked.
     Gone,
-}
-
-/// Whose grants to revoke.
-#[derive(Clone)]
-pub enum GrantHolders {
-    /// By subject, or by name in any letter case.
-    Person(String),
-    Caller(String),
-    All,
 }
 
 impl Store {
@@ -130,23 +121,9 @@ impl Store {
         self.worker.write(move |tx| revoke(tx, sql, params![tx.now, &id], None, Some(&why)).map(drop)).await
     }
 
-    /// Returns how many there were.
-    pub async fn revoke_broker_grants(&self, holders: GrantHolders, decider: Decider) -> Result<usize> {
-        let sql =
-            "UPDATE broker_grants SET revoked = ?1, sealed = NULL WHERE revoked IS NULL AND expires > ?1
-            AND (?2 IS NULL OR subject = ?2 OR person = ?3) AND (?4 IS NULL OR caller = ?4)
-            RETURNING id, caller, issuer, tenant, subject, person";
-        let (subject, caller) = match holders {
-            GrantHolders::Person(name) => (Some(name), None),
-            GrantHolders::Caller(name) => (None, Some(name)),
-            GrantHolders::All => (None, None),
-        };
-        let person = subject.as_deref().map(str::to_lowercase);
-        let write = move |tx: &mut Transaction<'_>| {
-            let (by, why) = (Some(decider.name.as_str()), decider.reason.as_deref());
-            revoke(tx, sql, params![tx.now, &subject, &person, &caller], by, why)
-        };
-        self.worker.write(write).await
+    /// Those of one person or caller, or all. Returns how many there were.
+    pub async fn revoke_broker_grants(&self, holder: Option<Party>, decider: Decider) -> Result<usize> {
+        self.worker.write(move |tx| revoke_all(tx, holder.as_ref(), &decider)).await
     }
 
     /// The grants revoked since an earlier reading, or all that still matter. Returns this reading's time, too.
@@ -164,8 +141,25 @@ impl Store {
     }
 }
 
+pub(super) fn revoke_all(
+    tx: &mut Transaction<'_>,
+    holder: Option<&Party>,
+    by: &Decider,
+) -> Result<usize, Fault> {
+    let sql = "UPDATE broker_grants SET revoked = ?1, sealed = NULL WHERE revoked IS NULL AND expires > ?1
+        AND (?2 IS NULL OR subject = ?2 OR person = ?3) AND (?4 IS NULL OR caller = ?4)
+        RETURNING id, caller, issuer, tenant, subject, person";
+    let (subject, caller) = match holder.cloned() {
+        Some(Party::Person(name)) => (Some(name), None),
+        Some(Party::Caller(name)) => (None, Some(name)),
+        None => (None, None),
+    };
+    let person = subject.as_deref().map(text::lower_name);
+    revoke(tx, sql, params![tx.now, &subject, &person, &caller], Some(&by.name), by.reason.as_deref())
+}
+
 fn person(holder: &Principal) -> Option<String> {
-    holder.name.as_deref().map(str::to_lowercase)
+    holder.name.as_deref().map(text::lower_name)
 }
 
 /// Runs a statement that revokes grants, and records each.

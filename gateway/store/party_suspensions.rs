@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::{
     ApprovalId, Decider, Origin, Result, Store,
     backend::{Row, params},
+    broker_grants,
     error::Fault,
     id::Moment,
     people,
@@ -47,6 +48,11 @@ impl Store {
             let is_new = tx.first(sql, row, |_| Ok(()))?.is_some();
             if is_new {
                 tx.audit_decision(about(&party, decider.record("suspended")))?;
+            }
+            // Otherwise the tokens on a lost laptop would work again once its owner is resumed.
+            let subjects = who.subjects.iter().map(|(_, subject)| Party::Person(subject.clone()));
+            for holder in subjects.chain([party.clone()]) {
+                broker_grants::revoke_all(tx, Some(&holder), &decider)?;
             }
             Ok(Suspending { is_new, withdrawn: withdraw_approvals(tx, &who, &decider)? })
         };

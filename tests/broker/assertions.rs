@@ -105,10 +105,13 @@ fn an_assertions_resource_bounds_its_token() {
 fn an_assertion_that_is_silent_on_groups_does_not_escape_one_that_takes_rights_away() {
     let enterprise = Enterprise::new();
     let Enterprise { stage, app, gateway, .. } = &enterprise;
-    let guests = json!({"issuer": "corp", "members": ["Guests"], "clearance": "public"});
-    stage.site.policy(json!({"groups": {"guests": guests}}));
-    gateway.await_log("reloaded");
-    assert_error(&trade(app, &enterprise.assertion(json!({})), json!({})), 400, "invalid_grant");
+    let narrow = json!({"bank/balance": {"properties": {"account": {"const": "demo"}}}});
+    for (reloads, bound) in [json!({"clearance": "public"}), json!({"narrow": narrow})].iter().enumerate() {
+        let guests = json!({"issuer": "corp", "members": ["Guests"], "clearance": bound["clearance"], "narrow": bound["narrow"]});
+        stage.site.policy(json!({"groups": {"guests": guests}}));
+        eventually("the reload", || gateway.log().matches("reloaded").count() > reloads);
+        assert_error(&trade(app, &enterprise.assertion(json!({})), json!({})), 400, "invalid_grant");
+    }
     let tokens = answer(&trade(app, &enterprise.assertion(json!({"groups": ["Staff"]})), json!({})), 200);
     assert_eq!(stage.holder(&tokens).names(List::Tools).len(), 2);
 }

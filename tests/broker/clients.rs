@@ -33,13 +33,13 @@ fn a_registration_is_bounded_and_names_only_safe_addresses() {
 #[test]
 fn a_client_that_has_a_secret_must_show_it() {
     let stage = Stage::new();
-    stage.site.env("PORTAL_SECRET", "the-portals-secret");
+    stage.site.env("PORTAL_SECRET", "the:portals+secret");
     let portal = json!({"redirect_uris": [IDE_CALLBACK], "client_secret": "${PORTAL_SECRET}"});
     stage.broker(json!({"clients": {"portal": portal}, "allow_unlisted": true}));
     let _gateway = stage.site.serve();
     let own = answer(&stage.register(json!({"token_endpoint_auth_method": "client_secret_basic"})), 201);
     let own = ["client_id", "client_secret"].map(|name| own[name].as_str().unwrap());
-    for [id, secret] in [own, ["portal", "the-portals-secret"]] {
+    for [id, secret] in [own, ["portal", "the:portals+secret"]] {
         let app = stage.app(id);
         let told = app.authorize("ana", json!({}));
         assert_error(&app.redeem(&told, json!({})), 401, "invalid_client");

@@ -172,9 +172,22 @@ fn a_suspended_person_gets_no_call_and_no_new_token() {
     let (stage, _gateway) = Stage::serving();
     let app = stage.registered(json!({}));
     let (anas, bens) = (app.sign_in("ana"), app.sign_in("ben"));
-    stage.site.run(&["suspend", "--person", "ana"]).exits(0).says("pinwall sign-out --person ana");
+    stage.site.run(&["suspend", "--person", "ana"]).exits(0);
     eventually("the suspension", || stage.status(&anas) == 401);
     assert_error(&app.refresh(&anas), 400, "invalid_grant");
     assert_eq!(app.authorize("ana", json!({}))["error"], "access_denied");
     assert_eq!(stage.status(&bens), 200);
+}
+
+#[test]
+fn a_suspension_revokes_grants_that_would_otherwise_outlast_it() {
+    let (stage, _gateway) = Stage::serving();
+    let app = stage.registered(json!({}));
+    let lost_laptop = app.sign_in("ana");
+    for command in ["suspend", "resume"] {
+        stage.site.run(&[command, "--person", "ana@example.com"]).exits(0);
+    }
+    assert_error(&app.refresh(&lost_laptop), 400, "invalid_grant");
+    eventually("its token to stop", || stage.status(&lost_laptop) == 401);
+    eventually("a new sign-in", || app.authorize("ana", json!({}))["code"].is_string());
 }
