@@ -1,4 +1,4 @@
-"""Times the console's pages with 10,000 tools and a million audit records.
+"""Times the console's pages with 10,000 tools, and a million each of audit records, calls and approvals.
 
     python3 benches/console.py target/release/pinwall [RECORDS]
 
@@ -10,11 +10,13 @@ import http.client
 import json
 import re
 import socket
+import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -116,6 +118,22 @@ def fill_log(port: int, records: int) -> None:
                 answers += piece
 
 
+def fill_store(path: Path, rows: int) -> str:
+    """Adds settled calls and approvals that have expired undecided. Returns the id of an approval."""
+    newest = time.time_ns() // 1000 << 11
+    numbers = f"WITH RECURSIVE made (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM made LIMIT {rows})"
+    origin = "caller, item, version, pin, args_hash, action"
+    values = "'agent0', 'vendor0/search_1', '1.0.0', zeroblob(32), zeroblob(32), randomblob(32)"
+    with closing(sqlite3.connect(path, timeout=60)) as store:
+        store.executescript(f"""
+            {numbers} INSERT INTO calls (id, slot, state, held_until, hold, keyed, {origin})
+            SELECT {newest} - n, randomblob(16), 'done', 0, 0, 1, {values} FROM made;
+            {numbers} INSERT INTO approvals (id, principal, request, state, expires, ttl, arguments, {origin})
+            SELECT {newest} - n, zeroblob(32), randomblob(32), 'pending', 0, 0, x'7b7d', {values} FROM made;
+        """)
+    return f"{newest:016x}"
+
+
 class Browser:
     def __init__(self, port: int, link: str) -> None:
         self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
@@ -145,10 +163,10 @@ def resident(process: int) -> str:
     return f"{int(kilobytes[0]) // 1024} MiB resident"
 
 
-def measure(browser: Browser) -> None:
+def measure(browser: Browser, approval: str) -> None:
     for path in ["/", "/audit/chains", "/audit/export?format=csv"]:
         print(f"{path + ', the first time':44}{browser.milliseconds(path):7.0f} ms")
-    for path in PAGES:
+    for path in [*PAGES, f"/approvals/{approval}"]:
         print(f"{path:44}{statistics.median(browser.milliseconds(path) for _ in range(RUNS)):7.0f} ms")
 
 
@@ -161,10 +179,11 @@ def main(binary: str, records: str = "1000000") -> None:
                 time.sleep(10)
                 fill_log(port, int(records))
                 time.sleep(3)
+                approval = fill_store(Path(folder, ".pinwall/store.sqlite"), int(records))
                 written = sum(path.stat().st_size for path in Path(folder).glob(".pinwall/audit/*.jsonl"))
                 print(f"{written >> 20} MiB of records; before the first page, {resident(gateway.pid)}")
                 link = subprocess.run([*pinwall, "console"], check=True, capture_output=True, text=True)
-                measure(Browser(admin, link.stdout.strip()))
+                measure(Browser(admin, link.stdout.strip()), approval)
                 time.sleep(5)
                 print(f"five seconds after the last, {resident(gateway.pid)}")
             finally:

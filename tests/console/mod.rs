@@ -1,6 +1,7 @@
 //! The web console, over sockets and in Chromium.
 
 mod audit;
+mod budgets;
 mod catalog;
 mod chromium;
 mod decisions;

@@ -124,7 +124,7 @@ async fn round(stage: &Stage, proxy: &Running, length: Duration) -> Result<Round
 }
 
 /// Each caller asks again as soon as it has its reply. Returns every wait, in milliseconds.
-async fn drive(callers: &mut Vec<(Client, Checker)>, ask: Ask, length: Duration) -> Result<Vec<f64>> {
+pub async fn drive(callers: &mut Vec<(Client, Checker)>, ask: Ask, length: Duration) -> Result<Vec<f64>> {
     let (end, mut busy) = (Instant::now() + length, JoinSet::new());
     for (mut client, mut checker) in callers.drain(..) {
         busy.spawn(async move {

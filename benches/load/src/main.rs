@@ -4,7 +4,9 @@ mod bystander;
 mod client;
 mod compare;
 mod keys;
+mod ledger;
 mod mock;
+mod postgres;
 mod process;
 mod proxies;
 mod request;
@@ -28,6 +30,8 @@ use tokio::signal::unix::{SignalKind, signal};
 enum Command {
     /// CPU per request, rate, latency and memory, beside nginx and other proxies
     Compare(compare::Options),
+    /// Writes on a PostgreSQL that is 2 ms away, beside SQLite
+    Ledger(ledger::Options),
     /// 10,000 tools, 100 upstreams and 10,000 callers, against 60 tools and 10 callers
     Scale(scale::Options),
     /// Paced calls through reloads, upstream restarts and stalled clients
@@ -42,6 +46,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Compare(options) => run(compare::run(options)),
+        Command::Ledger(options) => run(ledger::run(options)),
         Command::Scale(options) => run(scale::run(options)),
         Command::Soak(options) => run(soak::run(options)),
         Command::Bystander(options) => run(bystander::run(options)),

@@ -14,6 +14,7 @@ const PAGES = [
   "/",
   "/approvals",
   "/drift",
+  "/budgets",
   "/catalog",
   "/catalog/item?id=bank/close",
   "/catalog/matrix",
