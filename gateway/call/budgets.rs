@@ -64,8 +64,7 @@ pub(super) async fn count(
     principal: &Principal,
     rate: &Budget,
 ) -> Result<Result<(), Duration>, StoreError> {
-    let counted = gateway.store.ledger().charge(principal.id(), charge(rate, principal, Amount::ONE)).await?;
-    Ok(counted.map_err(|shortfall| shortfall.wait.unwrap_or(rate.per)))
+    gateway.store.ledger().charge(principal.id(), charge(rate, principal, Amount::ONE)).await
 }
 
 fn charge(budget: &Budget, principal: &Principal, amount: Amount) -> Charge {

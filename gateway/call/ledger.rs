@@ -163,12 +163,18 @@ pub(super) async fn send_detached(mut call: Call, reserved: Box<Reserved>) -> De
 async fn send_and_settle(
     mut call: Call,
     Reserved { permit, message }: Reserved,
-    caller: oneshot::Sender<Detached>,
+    mut caller: oneshot::Sender<Detached>,
 ) {
     let ended = match message {
         Message::Write(write) => send_write(&mut call, &write, permit).await,
         Message::Repeatable(message) => {
-            Ended::Known(Box::pin(send_approved(&mut call, &message, permit)).await)
+            // One that has only been charged is cancelled like any read, and stays charged.
+            let may_cancel = !permit.is_tracked();
+            tokio::select! {
+                biased;
+                ending = Box::pin(send_approved(&mut call, &message, permit)) => Ended::Known(ending),
+                () = caller.closed(), if may_cancel => return call.set_entry(None),
+            }
         }
     };
     match ended {
@@ -289,6 +295,7 @@ fn intent<'a>(call: &'a Call, round: &'a Round, access: &'a Access) -> Intent<'a
         round: round.name(),
         first_round: round.first_call().filter(|_| call.is_ledgered()),
         confirmed: call.confirmed(),
+        is_ledgered: call.is_ledgered(),
         is_irreversible: call.offer().side_effect() == SideEffect::Irreversible,
         access,
         charges: &[],

@@ -29,7 +29,7 @@ impl Decimal {
 }
 
 /// What a budget counts: zero or more, to 18 decimal places.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Amount(u128);
 
 const PLACES: u32 = 18;

@@ -10,6 +10,7 @@ use super::{
     error::Fault,
     transaction::Transaction,
 };
+use crate::model::Digest;
 
 /// One row of `answers`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -21,7 +22,7 @@ pub(super) struct Stored {
 steps! {
     /// With no slot, no repeat can ask for it.
     require insert_answer(id: i64, call: CallId, body: &[u8]) =
-        "INSERT INTO answers SELECT :id, id, :body FROM calls WHERE id = :call AND slot IS NOT NULL";
+        "INSERT INTO answers SELECT :id, id, :body FROM calls WHERE id = :call AND length(slot) > 0";
     require delete_answer(id: i64) =
         "DELETE FROM answers WHERE id = (SELECT id FROM answers WHERE id = :id FOR UPDATE SKIP LOCKED)";
     run count_bytes(tag: i64, bytes: i64) =
@@ -43,7 +44,11 @@ impl Ledger {
     /// The result of a call that ran. `None` if it was evicted, no key opens it, or an operator resolved the
     /// call as done.
     pub async fn answer(&self, call: CallId) -> Result<Option<Bytes>> {
-        match self.worker.read(move |tx| tx.first(select_answer!("body"), params![call], Row::take)).await? {
+        match self
+            .worker
+            .read_for(replays(), move |tx| tx.first(select_answer!("body"), params![call], Row::take))
+            .await?
+        {
             Some(stored) => self.worker.encryption.decrypt(Body::ResultOf(call), stored),
             None => Ok(None),
         }
@@ -52,15 +57,25 @@ impl Ledger {
     /// How many bytes [`Self::answer`] would read.
     pub async fn answer_size(&self, call: CallId) -> Result<usize> {
         let sql = select_answer!("CAST(length(body) AS BIGINT)");
-        let size: Option<u64> = self.worker.read(move |tx| tx.first(sql, params![call], Row::take)).await?;
+        let size: Option<u64> =
+            self.worker.read_for(replays(), move |tx| tx.first(sql, params![call], Row::take)).await?;
         Ok(size.map_or(0, |size| size as usize))
     }
 
     /// Whether the answer was an error or a question. That outlasts the answer itself.
     pub async fn has_failed(&self, call: CallId) -> Result<bool> {
         let sql = "SELECT has_failed FROM calls WHERE id = ?1";
-        Ok(self.worker.read(move |tx| tx.first(sql, params![call], Row::take)).await?.unwrap_or(false))
+        Ok(self
+            .worker
+            .read_for(replays(), move |tx| tx.first(sql, params![call], Row::take))
+            .await?
+            .unwrap_or(false))
     }
+}
+
+/// Their reads share one turn in the pool.
+fn replays() -> Digest {
+    Digest::of(b"replays")
 }
 
 /// It may stop the change, so it goes last.

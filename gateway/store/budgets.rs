@@ -1,6 +1,6 @@
 //! What has been spent of each budget.
 //!
-//! A total is the sum of its charges, and both change only under the total's lock. It still counts those that
+//! A total is the sum of its charges, and both change together. It still counts those that
 //! have left the window until they are pruned, so a call that fits by the total is certain to fit.
 
 use std::time::Duration;
@@ -121,7 +121,7 @@ pub(super) fn keep_room(change: &mut Change<'_>, charges: &[Charge]) -> Result<(
     })
 }
 
-/// Comes after [`keep_room`].
+/// Whether they fit is for [`keep_room`] to say.
 pub(super) fn charge(change: &mut Change<'_>, call: CallId, charges: &[Charge]) -> Result<(), Fault> {
     for (index, Charge { id, budget, spender, tenant, amount, window, .. }) in charges.iter().enumerate() {
         if *amount == Amount::ZERO || charges[..index].iter().any(|earlier| earlier.id == *id) {

@@ -4,7 +4,9 @@
 //! no row. Nothing is rolled back, so a change states all that it relies on before it writes. Whoever was
 //! stopped reads again and decides anew. Other changes in the batch go on.
 //!
-//! Steps are declared with [`steps`], so that PostgreSQL can be given them all ahead and plan each once.
+//! Steps are declared with [`steps`], so that PostgreSQL can be given them all ahead and plan each once. Such a
+//! plan must suit any statistics: a step that finds its row by id writes `length(slot) > 0`, since `IS NOT NULL`
+//! would offer the planner all of the index on slots.
 
 use super::{
     answers, approvals, audit,

@@ -66,6 +66,7 @@ impl Store {
     pub async fn revoke_console_tokens(&self, holder: Option<String>, decider: Decider) -> Result<usize> {
         let sql = "DELETE FROM passes WHERE (?1 IS NULL OR holder = ?1) AND expires > ?2 RETURNING holder";
         let revoke = move |tx: &mut Transaction<'_>| {
+            take_turn(tx)?;
             let ended = tx.all(sql, params![&holder, tx.now], Row::take::<String>)?;
             let who = Who { subject: holder.as_deref(), ..Who::default() };
             tx.audit_decision(Record { who, ..decider.record("sessions_ended") })?;
@@ -77,6 +78,7 @@ impl Store {
 
 fn issue(tx: &mut Transaction<'_>, token: &ConsoleToken, link: Option<Digest>) -> Result<bool, Fault> {
     let ConsoleToken { kind, secret_hash, holder, person, lifetime } = token;
+    take_turn(tx)?;
     tx.execute("DELETE FROM passes WHERE expires <= ?1", params![tx.now])?;
     let spend = "DELETE FROM passes WHERE secret_hash = ?1 AND kind = 'link' RETURNING holder";
     if let Some(link) = &link
@@ -96,4 +98,9 @@ fn issue(tx: &mut Transaction<'_>, token: &ConsoleToken, link: Option<Digest>) -
     let outcome = if *kind == ConsoleTokenKind::Link { "link_made" } else { "signed_in" };
     tx.audit_decision(holder.record(outcome))?;
     Ok(true)
+}
+
+/// A revocation must not miss the session that a link is just being exchanged for.
+fn take_turn(tx: &mut Transaction<'_>) -> Result<(), Fault> {
+    tx.lock(Digest::of(b"console tokens"))
 }

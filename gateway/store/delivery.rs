@@ -29,7 +29,7 @@ struct Pending {
 steps! {
     require start_delivery(call: CallId, delivery: i64) =
         "UPDATE calls SET delivery = :delivery
-        WHERE id = :call AND collected = 0 AND delivery IS NULL AND slot IS NOT NULL";
+        WHERE id = :call AND collected = 0 AND delivery IS NULL AND length(slot) > 0";
     run abandon_delivery(call: CallId, delivery: i64) =
         "UPDATE calls SET delivery = NULL WHERE id = :call AND delivery = :delivery";
     /// The window starts with the first caller to hear the end.

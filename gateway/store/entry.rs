@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 
 use super::{
-    ApprovalId, CallId,
+    ApprovalId, CallId, CallState, Origin,
     approvals::{self, ApprovalRequest, ApprovalStatus, Grant},
     backend::params,
     budgets::{self, Charge, Expired, Shortfall, Standing},
@@ -26,7 +26,9 @@ pub(super) struct Entry {
     /// The arguments as the store keeps them.
     pub sent: Option<Bytes>,
     pub approval: Option<ApprovalRequest>,
-    pub charges: Vec<Charge>,
+    pub charges: Option<Arc<[Charge]>>,
+    /// Otherwise it is of a safe class and here only to be charged. It is entered as done, and so is never unknown.
+    pub is_tracked: bool,
     pub retention: Duration,
     pub record: Encoded,
 }
@@ -47,15 +49,15 @@ pub(super) enum Assessment {
 
 steps! {
     require keep_in_slot(call: CallId) =
-        "SELECT 1 FROM calls WHERE id = :call AND slot IS NOT NULL FOR UPDATE SKIP LOCKED";
+        "SELECT 1 FROM calls WHERE id = :call AND length(slot) > 0 FOR UPDATE SKIP LOCKED";
     require insert_call(
-        id: CallId, slot: Option<&[u8]>, lease: Moment, hold: i64, keyed: bool, approval: Option<ApprovalId>,
+        id: CallId, slot: Option<&[u8]>, state: &str, lease: Moment, hold: i64, keyed: bool, approval: Option<ApprovalId>,
         predecessor: Option<CallId>, key: &Option<String>, arguments: Option<&[u8]>, first_round: Option<CallId>,
         caller: &str, subject: &Option<String>, tenant: &Option<String>, item: &str, version: &str, pin: &Digest,
         args_hash: &Digest, action: &Digest, person: &Option<String>, groups: &Option<String>,
     ) = "INSERT INTO calls (id, slot, state, held_until, hold, keyed, approval, predecessor, idempotency_key,
             arguments, first_round, caller, subject, tenant, item, version, pin, args_hash, action, person, group_names)
-        VALUES (:id, :slot, 'running', :lease, :hold, :keyed, :approval, :predecessor, :key, :arguments,
+        VALUES (:id, :slot, :state, :lease, :hold, :keyed, :approval, :predecessor, :key, :arguments,
             :first_round, :caller, :subject, :tenant, :item, :version, :pin, :args_hash, :action, :person, :groups)
         ON CONFLICT DO NOTHING";
 }
@@ -79,7 +81,7 @@ impl Entry {
             return Ok(Assessment::Superseded);
         }
         // Nobody should be asked to approve a call that a budget would refuse.
-        match budgets::standing(tx, &self.charges)? {
+        match budgets::standing(tx, self.charges.as_deref().unwrap_or_default())? {
             Standing::Within => {}
             Standing::Prune(expired) => return Ok(Assessment::Prune(expired)),
             Standing::Over(shortfall) => return Ok(Assessment::OverBudget(shortfall)),
@@ -101,46 +103,40 @@ impl Entry {
         vacancy: &Vacancy,
         grant: Option<&Grant>,
     ) -> Result<Entered, Fault> {
-        let (claim, origin) = (&self.claim, &self.claim.origin);
+        let claim = &self.claim;
         let (call, approval) = (CallId(change.new_id()), grant.map(|grant| grant.approval));
         vacancy.keep(change, claim)?;
         self.replaceable_first_round().map_or(Ok(()), |first| keep_in_slot(change, first))?;
         approval.map_or(Ok(()), |approval| approvals::keep_granted(change, approval))?;
-        budgets::keep_room(change, &self.charges)?;
+        budgets::keep_room(change, self.charges.as_deref().unwrap_or_default())?;
 
-        vacancy.clear(change)?;
-        let (lease, predecessor) = (change.clock.now + LEASE, vacancy.predecessor());
-        insert_call(
-            change,
-            call,
-            claim.slots()[0],
-            lease,
-            micros(self.retention),
-            claim.keyed,
+        let row = CallRow {
+            slot: claim.slots()[0].filter(|_| vacancy.is_empty()),
+            state: if self.is_tracked { CallState::Running } else { CallState::Done },
+            hold: micros(self.retention),
             approval,
-            predecessor,
-            &claim.key,
-            self.sent.as_deref(),
-            claim.first_round,
-            &origin.caller,
-            &origin.subject,
-            &origin.tenant,
-            &origin.item.to_string(),
-            &origin.version.to_string(),
-            &origin.pin,
-            &origin.args_hash,
-            &origin.action,
-            &origin.person,
-            &join_groups(&origin.groups),
-        )?;
-        budgets::charge(change, call, &self.charges)?;
+            predecessor: vacancy.predecessor(),
+            sent: self.sent.as_deref(),
+        };
+        row.insert(change, call, claim)?;
+        if !vacancy.is_empty() {
+            vacancy.hand_over(change, call, claim)?;
+        }
+        budgets::charge(change, call, self.charges.as_deref().unwrap_or_default())?;
         let mut record = self.record.of_call(&call.to_string());
         if let Some(Grant { approval, by }) = grant {
             approvals::move_state(change, *approval, "granted", "spent")?;
             record = record.approved(&approval.to_string(), by);
         }
         change.audit(&record)?;
-        Ok(Entered { call, claim: Arc::clone(claim), approval, has_predecessor: predecessor.is_some() })
+        Ok(Entered {
+            call,
+            claim: Arc::clone(claim),
+            approval,
+            charges: self.charges.clone(),
+            has_predecessor: row.predecessor.is_some(),
+            is_tracked: self.is_tracked,
+        })
     }
 
     /// Opens an approval, unless an identical request has got further in the meantime.
@@ -151,5 +147,60 @@ impl Entry {
 
     fn replaceable_first_round(&self) -> Option<CallId> {
         self.claim.first_round.filter(|_| self.claim.can_be_superseded)
+    }
+}
+
+/// For a reservation whose commit is in doubt, and may yet happen. Taking its id waits for it or defeats it.
+pub(super) fn forestall(change: &mut Change<'_>, Entered { call, claim, .. }: &Entered) -> Result<(), Fault> {
+    let row = CallRow {
+        slot: None,
+        state: CallState::Unsent,
+        hold: 0,
+        approval: None,
+        predecessor: None,
+        sent: None,
+    };
+    row.insert(change, *call, claim)
+}
+
+/// The columns that do not follow from the claim.
+struct CallRow<'a> {
+    slot: Option<&'a [u8]>,
+    state: CallState,
+    hold: i64,
+    approval: Option<ApprovalId>,
+    predecessor: Option<CallId>,
+    sent: Option<&'a [u8]>,
+}
+
+impl CallRow<'_> {
+    /// Stops the change if the id or the slot is taken.
+    fn insert(&self, change: &mut Change<'_>, call: CallId, claim: &Claim) -> Result<(), Fault> {
+        let Origin { caller, subject, tenant, item, version, pin, args_hash, action, person, groups } =
+            &claim.origin;
+        insert_call(
+            change,
+            call,
+            self.slot,
+            self.state.as_str(),
+            change.clock.now + LEASE,
+            self.hold,
+            claim.keyed,
+            self.approval,
+            self.predecessor,
+            &claim.key,
+            self.sent,
+            claim.first_round,
+            caller,
+            subject,
+            tenant,
+            &item.to_string(),
+            &version.to_string(),
+            pin,
+            args_hash,
+            action,
+            person,
+            &join_groups(groups),
+        )
     }
 }

@@ -67,10 +67,11 @@ steps! {
     require have_rounds(first: CallId, count: usize) =
         "SELECT 1 WHERE (SELECT count(*) FROM calls WHERE first_round = :first) = :count";
     require have_holders(slot: Option<&[u8]>, other: Option<&[u8]>, caller: &str, count: usize) =
-        "SELECT 1 WHERE (SELECT count(*) FROM calls WHERE slot = :slot OR (slot = :other AND caller = :caller))
-            = :count";
+        "SELECT 1 WHERE (SELECT count(*) FROM calls WHERE slot = :slot)
+            + (SELECT count(*) FROM calls WHERE slot = :other AND caller = :caller) = :count";
     pub(super) require give_up_slot(call: CallId) =
-        "UPDATE calls SET slot = NULL WHERE id = :call AND slot IS NOT NULL";
+        "UPDATE calls SET slot = NULL WHERE id = :call AND length(slot) > 0";
+    run take_slot(call: CallId, slot: Option<&[u8]>) = "UPDATE calls SET slot = :slot WHERE id = :call";
 }
 
 macro_rules! select_holders {
@@ -155,8 +156,15 @@ impl Vacancy {
         have_holders(change, slot, other, &claim.origin.caller, self.stale.len())
     }
 
-    pub fn clear(&self, change: &mut Change<'_>) -> Result<(), Fault> {
-        self.stale.iter().try_for_each(|stale| give_up_slot(change, stale.call))
+    /// Whether the new call can have the slot from the start.
+    pub fn is_empty(&self) -> bool {
+        self.stale.is_empty()
+    }
+
+    /// For one that is not empty. The slot moves only once the new call's row is certain.
+    pub fn hand_over(&self, change: &mut Change<'_>, call: CallId, claim: &Claim) -> Result<(), Fault> {
+        self.stale.iter().try_for_each(|stale| give_up_slot(change, stale.call))?;
+        take_slot(change, call, claim.slots()[0])
     }
 }
 

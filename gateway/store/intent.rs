@@ -34,6 +34,8 @@ pub struct Intent<'a> {
     pub first_round: Option<CallId>,
     /// The earlier identical call that the caller knows of, and means to repeat.
     pub confirmed: Option<Confirmed>,
+    /// A second run could do harm.
+    pub is_ledgered: bool,
     pub is_irreversible: bool,
     pub access: &'a Access,
     pub charges: &'a [Charge],

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use dashmap::DashMap;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{
@@ -11,7 +12,10 @@ use super::{
     quota::Quota,
     worker::{Attempt, Worker},
 };
-use crate::config::Limits;
+use crate::{
+    config::Limits,
+    model::{Amount, Digest},
+};
 
 /// How often a waiter looks for what another process has done.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -26,6 +30,8 @@ pub struct Ledger {
     /// Keeps one principal's flood from the store.
     pub(super) open_calls: Arc<Quota>,
     waiters: Arc<Quota>,
+    /// Until when each used-up rate stays so, by its total and its limit.
+    pub(super) exhausted: Arc<DashMap<(Digest, Option<Amount>), Instant>>,
 }
 
 /// The answer to a request that must not be sent.
@@ -53,7 +59,7 @@ pub enum Repeat {
 impl Ledger {
     pub(super) fn new(worker: Arc<Worker>, retention: Duration, limits: Limits) -> Self {
         let (open_calls, waiters) = (Quota::new(limits.open_calls), Quota::new(limits.waiters));
-        Self { worker, retention, limits: Arc::new(limits), open_calls, waiters }
+        Self { worker, retention, limits: Arc::new(limits), open_calls, waiters, exhausted: Arc::default() }
     }
 
     /// Says whether this repeats an earlier call, after waiting up to `wait` for one in flight.
@@ -77,7 +83,8 @@ impl Ledger {
     ) -> Result<Option<Repeat>> {
         let claim = Arc::new(Claim { keyed: true, slot: None, other_slot: None, ..intent.claim() });
         let theirs = Arc::clone(&claim);
-        match self.worker.read(move |tx| holders::last_round(tx, &theirs, first)).await? {
+        match self.worker.read_for(claim.principal, move |tx| holders::last_round(tx, &theirs, first)).await?
+        {
             Some(earlier) => self.follow(earlier, &claim, None, deadline(wait)).await,
             None => Ok(None),
         }
@@ -90,10 +97,12 @@ impl Ledger {
 
     async fn find(&self, claim: &Arc<Claim>, awaited: Option<CallId>) -> Result<Option<Earlier>> {
         let claim = Arc::clone(claim);
-        Ok(match self.worker.read(move |tx| holders::find(tx, &claim, awaited)).await? {
-            Finding::Earlier(earlier) => Some(earlier),
-            Finding::Fresh(_) => None,
-        })
+        Ok(
+            match self.worker.read_for(claim.principal, move |tx| holders::find(tx, &claim, awaited)).await? {
+                Finding::Earlier(earlier) => Some(earlier),
+                Finding::Fresh(_) => None,
+            },
+        )
     }
 
     /// Waits for an earlier call to end. `None` if it turns out not to have run.
@@ -161,7 +170,7 @@ impl Ledger {
         let Some(_place) = self.waiters.place(claim.principal) else { return Ok(false) };
         while Instant::now() < deadline {
             pause(POLL_INTERVAL, deadline).await;
-            if !self.worker.read(move |tx| approvals::is_pending(tx, id)).await? {
+            if !self.worker.read_for(claim.principal, move |tx| approvals::is_pending(tx, id)).await? {
                 return Ok(true);
             }
         }

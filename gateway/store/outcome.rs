@@ -14,18 +14,16 @@ use crate::record::{Encoded, Event, Record};
 
 steps! {
     require lock_unsettled(call: CallId) = "UPDATE calls SET answer = NULL WHERE id = :call AND answer IS NULL";
-    run spend_again(call: CallId) =
-        "UPDATE approvals SET state = 'spent'
-        WHERE id = (SELECT approval FROM calls WHERE id = :call AND state = 'not-done') AND state = 'granted'";
+    require be_not_done(call: CallId) = "SELECT 1 FROM calls WHERE id = :call AND state = 'not-done'";
     /// A keyless call holds its slot until a caller has heard of it.
     require mark_done(call: CallId, answer: i64, delivery: Option<CallId>, has_failed: bool, never: Moment) =
         "UPDATE calls SET state = 'done', arguments = NULL, ended = :now, answer = :answer, has_failed = :has_failed,
             delivery = coalesce(delivery, :delivery),
             held_until = CASE WHEN collected = 1 THEN held_until WHEN keyed = 1 THEN :now + hold ELSE :never END
         WHERE id = :call AND answer IS NULL";
-    require mark_unsent(call: CallId) =
+    require mark_unsent(call: CallId, is_tracked: bool) =
         "UPDATE calls SET state = 'unsent', held_until = 0, ended = :now, arguments = NULL
-        WHERE id = :call AND (state = 'running' OR state = 'unknown')";
+        WHERE id = :call AND (state = 'running' OR state = 'unknown' OR (state = 'done' AND :is_tracked = 0))";
     require mark_unknown(call: CallId, lease_end: Moment, never: Moment) =
         "UPDATE calls SET state = 'unknown', held_until = :never,
             ended = CASE WHEN held_until < :now THEN held_until ELSE :now END
@@ -35,6 +33,18 @@ steps! {
         WHERE id > :call AND predecessor = :call AND (SELECT slot FROM calls WHERE id = :call) IS NULL";
     run hand_slot_back(call: CallId, slot: Option<&[u8]>) =
         "UPDATE calls SET slot = :slot WHERE id = (SELECT predecessor FROM calls WHERE id = :call)";
+}
+
+/// Comes before [`settle`]. It stops unless an operator has resolved the call as not done, and then takes again
+/// what that gave back, whatever the limits.
+pub(super) fn overrule(change: &mut Change<'_>, entered: &Entered) -> Result<(), Fault> {
+    lock_unsettled(change, entered.call)?;
+    be_not_done(change, entered.call)?;
+    entered
+        .approval
+        .map_or(Ok(()), |approval| approvals::move_state(change, approval, "granted", "spent"))?;
+    let id = CallId(change.new_id());
+    budgets::charge(change, id, entered.charges.as_deref().unwrap_or_default())
 }
 
 /// The upstream answered. However late, that outranks what a sweep or an operator concluded; but a
@@ -49,10 +59,6 @@ pub(super) fn settle(
 ) -> Result<(), Fault> {
     let (call, answer_id) = (entered.call, change.new_id());
     let answer = answer.filter(|_| entered.claim.slot.is_some());
-    if entered.approval.is_some() {
-        lock_unsettled(change, call)?;
-        spend_again(change, call)?;
-    }
     let (kept, delivery) = (answer.map_or(0, |_| answer_id), is_delivering.then_some(call));
     mark_done(change, call, kept, delivery, has_failed, Moment::NEVER)?;
     if entered.has_predecessor {
@@ -68,8 +74,8 @@ pub(super) fn release(
     entered: &Entered,
     record: Option<&Encoded>,
 ) -> Result<(), Fault> {
-    let Entered { call, ref claim, approval, has_predecessor } = *entered;
-    mark_unsent(change, call)?;
+    let Entered { call, ref claim, approval, has_predecessor, is_tracked, .. } = *entered;
+    mark_unsent(change, call, is_tracked)?;
     approval.map_or(Ok(()), |approval| approvals::move_state(change, approval, "spent", "granted"))?;
     budgets::give_back(change, call)?;
     audit(change, call, &claim.origin, record, ("upstream_unavailable", "reserved, but never sent"))?;

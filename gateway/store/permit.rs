@@ -7,14 +7,16 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    ApprovalId, CallId, Receipt, Result,
+    ApprovalId, CallId, Charge, Receipt, Result,
     change::{Change, steps},
     encryption::Body,
+    entry,
     error::Fault,
     id::Moment,
     intent::Claim,
     outcome,
     quota::Place,
+    transaction::Transaction,
     worker::{Commit, Worker},
 };
 use crate::record::Encoded;
@@ -59,7 +61,9 @@ pub(super) struct Entered {
     pub call: CallId,
     pub claim: Arc<Claim>,
     pub approval: Option<ApprovalId>,
+    pub charges: Option<Arc<[Charge]>>,
     pub has_predecessor: bool,
+    pub is_tracked: bool,
 }
 
 /// A reservation that has not reached the pipeline: its commit may yet fail, or the request be
@@ -89,6 +93,11 @@ impl Permit {
         self.reservation.entered.call
     }
 
+    /// Whether it matters how it ends. Otherwise it was reserved only to be charged.
+    pub fn is_tracked(&self) -> bool {
+        self.reservation.entered.is_tracked
+    }
+
     /// For a call that provably did not leave. Frees its key, its approval and its charges.
     pub async fn release(mut self, record: Encoded) {
         let commit = self.reservation.release(Some(record));
@@ -115,7 +124,13 @@ impl Spent {
     pub async fn settle(mut self, answer: Answer, record: Encoded) -> Result<Receipt> {
         let (call, Reservation { worker, entered, window, stage, .. }) = (self.call(), &mut self.reservation);
         *stage = Stage::Ended;
-        let commit = settle(worker, entered.clone(), window.is_some(), answer, record);
+        let commit = settle(
+            worker,
+            entered.clone(),
+            if window.is_some() { Arrival::Delivering } else { Arrival::InTime },
+            answer,
+            record,
+        );
         // The first delivery has the call's own id.
         let receipt =
             window.map_or(Receipt::NONE, |window| Receipt::new(worker, call, window, Some(call.into())));
@@ -141,26 +156,37 @@ impl Late {
     }
 
     pub async fn settle(self, answer: Answer, record: Encoded) -> Result<()> {
-        settle(&self.worker, self.entered, false, answer, record).durable().await
+        settle(&self.worker, self.entered, Arrival::Late, answer, record).durable().await
     }
 }
 
-fn settle(
-    worker: &Worker,
-    entered: Entered,
-    is_delivering: bool,
-    Answer { body, has_failed }: Answer,
-    record: Encoded,
-) -> Commit {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Arrival {
+    InTime,
+    /// In time, and for a caller with no key.
+    Delivering,
+    Late,
+}
+
+fn settle(worker: &Worker, entered: Entered, arrival: Arrival, answer: Answer, record: Encoded) -> Commit {
     // That it ran must be recorded even if its result cannot be.
-    let answer = worker.encryption.encrypt(Body::ResultOf(entered.call), &body).ok();
-    let (size, timeout) = LARGE_ANSWER;
-    let mut first_try = None;
-    worker.record_fact(move |change| {
-        let now = change.clock.now;
-        let is_kept = |answer: &&[u8]| answer.len() <= size || now < *first_try.get_or_insert(now) + timeout;
-        let kept = answer.as_deref().filter(is_kept);
-        outcome::settle(change, &entered, is_delivering, kept, has_failed, &record)
+    let body = worker.encryption.encrypt(Body::ResultOf(entered.call), &answer.body).ok();
+    let ((size, timeout), has_failed, mut first_try) = (LARGE_ANSWER, answer.has_failed, None);
+    let work = move |tx: &mut Transaction<'_>| {
+        let now = tx.now;
+        let may_be_resolved = arrival == Arrival::Late || now > Moment::of_id(entered.call) + LEASE / 2;
+        if may_be_resolved || entered.approval.is_some() || entered.charges.is_some() {
+            outcome::overrule(&mut tx.open_change()?, &entered)?;
+        }
+        let is_kept = |body: &&[u8]| body.len() <= size || now < *first_try.get_or_insert(now) + timeout;
+        let (kept, is_delivering) = (body.as_deref().filter(is_kept), arrival == Arrival::Delivering);
+        outcome::settle(&mut tx.open_change()?, &entered, is_delivering, kept, has_failed, &record)?;
+        Ok(entered.call)
+    };
+    worker.record_facts(work, |call, applied| {
+        if let [true, _] = applied {
+            tracing::warn!("call {call} was resolved as not done, but its result has now arrived");
+        }
     })
 }
 
@@ -181,9 +207,14 @@ impl Reservation {
     }
 
     fn release(&mut self, record: Option<Encoded>) -> Commit {
-        self.stage = Stage::Ended;
-        let entered = self.entered.clone();
-        self.worker.record_fact(move |change| outcome::release(change, &entered, record.as_ref()))
+        let (stage, entered) = (std::mem::replace(&mut self.stage, Stage::Ended), self.entered.clone());
+        let work = move |tx: &mut Transaction<'_>| {
+            if let Stage::Unsent = stage {
+                entry::forestall(&mut tx.open_change()?, &entered)?;
+            }
+            outcome::release(&mut tx.open_change()?, &entered, record.as_ref())
+        };
+        self.worker.record_facts(work, |(), _| ())
     }
 
     fn give_up(&mut self, record: Option<Encoded>) -> Commit {

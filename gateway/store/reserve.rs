@@ -99,8 +99,14 @@ impl Ledger {
         }
     }
 
-    /// Charges a request that has no reservation, and so gets nothing back.
-    pub async fn charge(&self, principal: Digest, charge: Charge) -> Result<Result<(), Shortfall>> {
+    /// Charges a request that has no reservation, and so gets nothing back. An inner error is how long to wait,
+    /// and until then the store is not asked again.
+    pub async fn charge(&self, principal: Digest, charge: Charge) -> Result<Result<(), Duration>> {
+        let (rate, window) = ((charge.id, charge.limit), charge.window);
+        let wait = self.exhausted.get(&rate).and_then(|until| until.checked_duration_since(Instant::now()));
+        if let Some(wait) = wait {
+            return Ok(Err(wait));
+        }
         let _place = self.open_calls.place(principal).ok_or(StoreError::Overloaded)?;
         let (charges, mut backoff) = (Arc::<[Charge]>::from([charge]), Backoff::default());
         loop {
@@ -114,10 +120,14 @@ impl Ledger {
                 return Ok(Ok(()));
             }
             let theirs = Arc::clone(&charges);
-            match self.worker.read(move |tx| budgets::standing(tx, &theirs)).await? {
+            match self.worker.read_for(principal, move |tx| budgets::standing(tx, &theirs)).await? {
                 Standing::Within => backoff.pause().await?,
                 Standing::Prune(expired) => self.prune(expired, &mut backoff).await?,
-                Standing::Over(shortfall) => return Ok(Err(shortfall)),
+                Standing::Over(shortfall) => {
+                    let wait = shortfall.wait.unwrap_or(window);
+                    self.exhausted.insert(rate, Instant::now() + wait);
+                    return Ok(Err(wait));
+                }
             }
         }
     }
@@ -137,12 +147,17 @@ impl Ledger {
                 None => request,
             })
         };
-        let sent = intent.sent.map(json::Text::bytes).filter(|sent| sent.len() <= MAX_STORED_ARGUMENT_BYTES);
+        let is_tracked = intent.is_ledgered || approval.is_some();
+        let sent = intent
+            .sent
+            .map(json::Text::bytes)
+            .filter(|sent| is_tracked && sent.len() <= MAX_STORED_ARGUMENT_BYTES);
         Ok(Entry {
             claim: Arc::new(intent.claim()),
             sent: sent.map(encrypt).transpose()?,
             approval: approval.map(request).transpose()?,
-            charges: intent.charges.to_vec(),
+            charges: (!intent.charges.is_empty()).then(|| intent.charges.into()),
+            is_tracked,
             retention: self.retention,
             record,
         })
@@ -150,7 +165,7 @@ impl Ledger {
 
     async fn assess(&self, entry: &Arc<Entry>) -> Result<Assessment> {
         let entry = Arc::clone(entry);
-        self.worker.read(move |tx| entry.assess(tx)).await
+        self.worker.read_for(entry.claim.principal, move |tx| entry.assess(tx)).await
     }
 
     async fn try_reserve(

@@ -3,6 +3,8 @@
 
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::{
     ApprovalId, Call, CallId, Ledger, Result,
     answers::{self, Stored},
@@ -45,6 +47,7 @@ impl Ledger {
     /// Returns the calls that it found abandoned. No other upkeep, on any replica, returns them again.
     pub async fn upkeep(&self) -> Result<Vec<Call>> {
         let (retention, quota) = (self.retention, self.limits.stored_result_bytes);
+        self.exhausted.retain(|_, until| *until > Instant::now());
         // An idle gateway only reads.
         for _ in 0..TURNS {
             let find = move |tx: &mut Transaction<'_>| {

@@ -7,7 +7,9 @@ fn loopback_alone_reads_and_decides_nothing() {
     let scene = Scene::new();
     let approval = scene.ask("alice", "savings");
     let stranger = Visitor { browser: Browser::of("nobody"), url: scene.url.clone(), key: "guess".into() };
-    for path in ["/", "/catalog", "/drift", "/budgets", "/approvals", &approval, "/audit", "/audit/export?format=csv"] {
+    for path in
+        ["/", "/catalog", "/drift", "/budgets", "/approvals", &approval, "/audit", "/audit/export?format=csv"]
+    {
         let page = stranger.get(path);
         assert!(page.status == 303 && page.headers["location"].starts_with("/sign-in"), "{path}");
     }

@@ -6,6 +6,8 @@ on_both!(
     every_budget_must_fit_and_none_is_charged_in_part,
     nobody_is_asked_to_approve_what_does_not_fit,
     upkeep_prunes_what_has_left_the_window,
+    a_result_that_comes_after_not_done_is_charged_again,
+    a_rate_that_is_used_up_spares_the_store,
 );
 
 const DAILY: (&str, &str, Duration) = ("daily", "0.3", DAY);
@@ -79,4 +81,21 @@ async fn upkeep_prunes_what_has_left_the_window(db: &Database) {
     }
     db.advance(DAY);
     assert_eq!(spent().await, [""; 0]);
+}
+
+async fn a_result_that_comes_after_not_done_is_charged_again(db: &Database) {
+    let (one, pay) = (db.replica(), |key| Ask::keyed(key).costing("0.2", DAILY));
+    let (lost, late) = one.lose(&pay("lost")).await;
+    one.resolve(lost, Resolution::NotDone, by("dana")).await.unwrap().unwrap();
+    one.suffer(Mishap::CommitInDoubt);
+    late.settle("paid".into(), record("late")).await.unwrap();
+    assert_eq!(one.hears(&pay("next")).await, Heard::Over(number("0.1")));
+}
+
+async fn a_rate_that_is_used_up_spares_the_store(db: &Database) {
+    let (one, ask) = (db.replica(), Ask::keyless().costing("1", ("rate", "1", DAY)));
+    let charge = async || one.ledger().charge(ask.principal.id(), ask.charges[0].clone()).await.unwrap();
+    assert!(charge().await.is_ok() && charge().await.is_err());
+    one.suffer(Mishap::Down);
+    assert!(charge().await.unwrap_err() > DAY - MINUTE);
 }

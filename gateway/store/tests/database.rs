@@ -1,8 +1,10 @@
 //! An empty database, and replicas on it whose clock and luck the test controls.
 
 use std::{
+    cell::RefCell,
     fmt,
     ops::Deref,
+    rc::Rc,
     sync::{
         Arc, Weak,
         atomic::{AtomicI64, AtomicUsize, Ordering::SeqCst},
@@ -44,6 +46,8 @@ pub enum Mishap {
     Full,
     /// The next write commits, but is reported to have failed.
     CommitInDoubt,
+    /// The next write is reported to have failed, and commits just after the one that follows it.
+    CommitOvertaken,
 }
 
 #[derive(Default)]
@@ -200,7 +204,12 @@ impl Connect for Unlucky<Location> {
             return failure(Mishap::Down);
         }
         let (luck, skew) = (Arc::clone(&self.luck), Arc::clone(&self.skew));
-        Ok(Box::new(Unlucky { inner: self.inner.connect(seen)?, luck, skew, mode: self.mode }))
+        Ok(Box::new(Unlucky {
+            inner: Rc::new(RefCell::new(self.inner.connect(seen)?)),
+            luck,
+            skew,
+            mode: self.mode,
+        }))
     }
 
     fn has_one_writer(&self) -> bool {
@@ -208,53 +217,65 @@ impl Connect for Unlucky<Location> {
     }
 }
 
-impl Backend for Unlucky<Box<dyn Backend>> {
+type SharedBackend = Rc<RefCell<Box<dyn Backend>>>;
+
+thread_local!(static OVERTAKEN: RefCell<Option<SharedBackend>> = const { RefCell::new(None) });
+
+impl Backend for Unlucky<SharedBackend> {
     fn begin(&mut self, mode: Mode) -> Result<Clock, Fault> {
         self.mode = mode;
-        let clock = self.inner.begin(mode)?;
+        let clock = self.inner.borrow_mut().begin(mode)?;
         Ok(Clock { now: Moment(clock.now.0 + self.skew.load(SeqCst)), ..clock })
     }
 
     fn commit(&mut self) -> Result<Vec<bool>, Fault> {
         let is_write = self.mode != Mode::Read;
         let mut luck = self.luck.mishap.lock();
-        let mishap = luck.take_if(|mishap| is_write && *mishap == Mishap::CommitInDoubt).or(*luck);
+        let mishap =
+            luck.take_if(|mishap| is_write && !matches!(mishap, Mishap::Down | Mishap::Full)).or(*luck);
         drop(luck);
         match (mishap, is_write) {
             (Some(lasting @ Mishap::Down), _) | (Some(lasting @ Mishap::Full), true) => failure(lasting),
-            (Some(Mishap::CommitInDoubt), true) => self.inner.commit().and(failure(Mishap::CommitInDoubt)),
+            (Some(Mishap::CommitInDoubt), true) => {
+                self.inner.borrow_mut().commit().and(failure(Mishap::CommitInDoubt))
+            }
+            (Some(Mishap::CommitOvertaken), true) => {
+                OVERTAKEN.set(Some(Rc::clone(&self.inner)));
+                failure(Mishap::CommitOvertaken)
+            }
             _ => {
                 (if is_write { &self.luck.commits } else { &self.luck.reads }).fetch_add(1, SeqCst);
-                self.inner.commit()
+                let commit = self.inner.borrow_mut().commit();
+                OVERTAKEN.take().map(|earlier| earlier.borrow_mut().commit()).transpose().and(commit)
             }
         }
     }
 
     fn open_change(&mut self) -> Result<(), Fault> {
-        self.inner.open_change()
+        self.inner.borrow_mut().open_change()
     }
 
     fn step(&mut self, step: &Step, params: &[Param<'_>]) -> Result<(), Fault> {
-        self.inner.step(step, params)
+        self.inner.borrow_mut().step(step, params)
     }
 
     fn lock(&mut self, key: i64) -> Result<(), Fault> {
-        self.inner.lock(key)
+        self.inner.borrow_mut().lock(key)
     }
 
     fn query(&mut self, sql: &'static str, params: &[Param<'_>]) -> Result<Vec<Row>, Fault> {
-        self.inner.query(sql, params)
+        self.inner.borrow_mut().query(sql, params)
     }
 
     fn execute(&mut self, sql: &'static str, params: &[Param<'_>]) -> Result<(), Fault> {
-        self.inner.execute(sql, params)
+        self.inner.borrow_mut().execute(sql, params)
     }
 
     fn define(&mut self, script: &str) -> Result<(), Fault> {
-        self.inner.define(script)
+        self.inner.borrow_mut().define(script)
     }
 
     fn has_table(&mut self, name: &str) -> Result<bool, Fault> {
-        self.inner.has_table(name)
+        self.inner.borrow_mut().has_table(name)
     }
 }

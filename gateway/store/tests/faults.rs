@@ -138,3 +138,38 @@ async fn postgres_lets_a_frozen_replica_stall_no_other() {
     }
     finish(spending.await, "paid").await.delivered();
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_releases_a_reservation_that_commits_after_its_connection_was_lost() {
+    let db = Database::postgres();
+    let (one, ask) = (db.replica(), Ask::keyless());
+    let first = one.permit(&ask).await;
+    let ask = ask.confirming(first.call(), true);
+    finish(first, "paid").await.delivered();
+    one.flush().await.unwrap();
+    one.suffer(Mishap::CommitOvertaken);
+    assert!(one.admit(&ask).await.is_err());
+    one.flush().await.unwrap();
+    assert_eq!(one.calls(false, 10).await.unwrap(), []);
+    assert!(matches!(one.hears(&Ask::keyless()).await, Heard::Possible(_)));
+    assert_eq!(one.hears(&ask).await, Heard::Fresh);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_reads_for_principals_in_turn() {
+    let db = Database::postgres();
+    let (one, order) = (db.replica(), Arc::new(Mutex::new(Vec::new())));
+    let read = |who: &'static str| {
+        let order = Arc::clone(&order);
+        one.worker.read_for(Digest::of(who.as_bytes()), move |tx| {
+            order.lock().push(who);
+            schema::format(tx.backend)
+        })
+    };
+    let stall = one.stall();
+    let reads = futures_util::future::try_join_all(["flood"; 29].into_iter().chain(["other"]).map(read));
+    tokio::join!(biased; reads, async { drop(stall) }).0.unwrap();
+    assert!(order.lock().iter().position(|who| *who == "other") < Some(20), "{order:?}");
+}

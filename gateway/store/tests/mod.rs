@@ -164,6 +164,7 @@ impl Ask {
             principal: &self.principal,
             owner: self.owner.unwrap_or(RepeatOwner::of(&self.principal)),
             confirmed: self.confirmed,
+            is_ledgered: true,
             is_irreversible: self.is_irreversible,
             item: &self.item,
             version: &self.version,

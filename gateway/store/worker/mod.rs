@@ -27,6 +27,7 @@ use super::{
     permit::{Leases, RENEWAL_INTERVAL},
     transaction::Transaction,
 };
+use crate::model::Digest;
 
 /// Jobs of each kind that may wait. It is far above the calls that a gateway lets into flight.
 const QUEUE_LIMIT: usize = 65_536;
@@ -61,8 +62,16 @@ struct Queue {
     /// queues one and then asks a question gets an answer that includes it.
     facts: Vec<Box<dyn Job>>,
     changes: Vec<Box<dyn Job>>,
-    others: Vec<(Mode, Box<dyn Job>)>,
+    others: Vec<Other>,
     closed: bool,
+}
+
+/// A job that is no part of the batches of calls.
+struct Other {
+    mode: Mode,
+    /// On whose turn it runs. `None` for the gateway's own work, and its operators'.
+    owner: Option<Digest>,
+    job: Box<dyn Job>,
 }
 
 impl Worker {
@@ -79,7 +88,16 @@ impl Worker {
         &self,
         work: impl FnMut(&mut Transaction<'_>) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T> {
-        self.run_other(Mode::Read, job::new(work, |output, _| output)).await
+        self.run_other(Mode::Read, None, job::new(work, |output, _| output)).await
+    }
+
+    /// A read that callers can cause at will.
+    pub async fn read_for<T: Send + 'static>(
+        &self,
+        owner: Digest,
+        work: impl FnMut(&mut Transaction<'_>) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T> {
+        self.run_other(Mode::Read, Some(owner), job::new(work, |output, _| output)).await
     }
 
     /// A transaction, tried once. After an error it may have been committed, and what it returned is dropped.
@@ -88,7 +106,7 @@ impl Worker {
         &self,
         work: impl FnMut(&mut Transaction<'_>) -> Result<T, Fault> + Send + 'static,
     ) -> Result<T> {
-        self.run_other(Mode::Write, job::new(work, |output, _| output)).await
+        self.run_other(Mode::Write, None, job::new(work, |output, _| output)).await
     }
 
     /// A change in the next batch, tried once. After an error it may have been applied.
@@ -116,7 +134,7 @@ impl Worker {
         }
         let each =
             move |tx: &mut Transaction<'_>| items.iter().try_for_each(|it| work(&mut tx.open_change()?, it));
-        self.run_other(Mode::Change, job::new(each, |(), applied| applied.to_vec())).await
+        self.run_other(Mode::Change, None, job::new(each, |(), applied| applied.to_vec())).await
     }
 
     /// Queued at once and retried until it commits, awaited or not. It must be safe to apply twice, and must
@@ -125,7 +143,16 @@ impl Worker {
         &self,
         mut work: impl FnMut(&mut Change<'_>) -> Result<(), Fault> + Send + 'static,
     ) -> Commit {
-        let (job, reply) = job::new(move |tx| work(&mut tx.open_change()?), |(), _| ());
+        self.record_facts(move |tx| work(&mut tx.open_change()?), |(), _| ())
+    }
+
+    /// The same for several changes, which `work` opens. `conclude` learns which were applied.
+    pub fn record_facts<T: Send + 'static>(
+        &self,
+        work: impl FnMut(&mut Transaction<'_>) -> Result<T, Fault> + Send + 'static,
+        conclude: fn(T, &[bool]),
+    ) -> Commit {
+        let (job, reply) = job::new(work, conclude);
         self.submit(|queue| &mut queue.facts, job);
         Commit(reply)
     }
@@ -141,9 +168,10 @@ impl Worker {
     fn run_other<T>(
         &self,
         mode: Mode,
+        owner: Option<Digest>,
         (job, reply): (Box<dyn Job>, oneshot::Receiver<Result<T>>),
     ) -> impl Future<Output = Result<T>> {
-        self.submit(|queue| &mut queue.others, (mode, job));
+        self.submit(|queue| &mut queue.others, Other { mode, owner, job });
         answer(reply)
     }
 
@@ -212,7 +240,7 @@ impl Shared {
         let mut group = std::mem::take(&mut *queue);
         drop(queue);
         group.changes.retain(|job| job.is_awaited());
-        group.others.retain(|(_, job)| job.is_awaited());
+        group.others.retain(|other| other.job.is_awaited());
         group
     }
 }
@@ -225,12 +253,12 @@ impl Queue {
     fn run_with(mut self, pool: &Pool, connection: &mut Connection, backlog: &mut Vec<Box<dyn Job>>) {
         let others = std::mem::take(&mut self.others);
         self.commit(Mode::Change, connection, backlog);
-        others.into_iter().for_each(|(mode, job)| pool.submit(mode, job));
+        others.into_iter().for_each(|other| pool.submit(other));
     }
 
     fn run_alone(mut self, connection: &mut Connection, backlog: &mut Vec<Box<dyn Job>>) {
         let mut reads = Vec::new();
-        for (mode, job) in self.others.drain(..) {
+        for Other { mode, job, .. } in self.others.drain(..) {
             if mode == Mode::Read { reads.push(job) } else { self.changes.push(job) }
         }
         self.commit(Mode::Write, connection, backlog);

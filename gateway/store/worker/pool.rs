@@ -1,15 +1,19 @@
-//! Further connections, for all that calls in flight should not wait behind. Each runs one job at a time.
+//! Further connections, for all that calls in flight should not wait behind. Each runs one job at a time,
+//! and principals take turns, so that one's flood delays another by one job.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+};
 
 use parking_lot::{Condvar, Mutex};
 
 use super::{
-    QUEUE_LIMIT,
+    Other, QUEUE_LIMIT,
     connection::{Connection, Database},
-    job::{self, Job},
+    job,
 };
-use crate::store::backend::Mode;
+use crate::model::Digest;
 
 const MAX_CONNECTIONS: usize = 4;
 
@@ -24,7 +28,10 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
-    jobs: VecDeque<(Mode, Box<dyn Job>)>,
+    jobs: HashMap<Option<Digest>, VecDeque<Other>>,
+    /// Each owner that has jobs, once.
+    turns: VecDeque<Option<Digest>>,
+    waiting: usize,
     threads: usize,
     busy: usize,
     closed: bool,
@@ -35,13 +42,17 @@ impl Pool {
         Self(Arc::new(Shared { database, state: Mutex::default(), arrival: Condvar::new() }))
     }
 
-    pub fn submit(&self, mode: Mode, job: Box<dyn Job>) {
+    pub fn submit(&self, other: Other) {
         let mut state = self.0.state.lock();
-        if state.jobs.len() >= QUEUE_LIMIT {
+        if state.waiting >= QUEUE_LIMIT {
             return;
         }
-        state.jobs.push_back((mode, job));
-        if state.threads < MAX_CONNECTIONS.min(state.busy + state.jobs.len()) {
+        if !state.jobs.contains_key(&other.owner) {
+            state.turns.push_back(other.owner);
+        }
+        state.jobs.entry(other.owner).or_default().push_back(other);
+        state.waiting += 1;
+        if state.threads < MAX_CONNECTIONS.min(state.busy + state.waiting) {
             let shared = Arc::clone(&self.0);
             let thread = std::thread::Builder::new().name("store-pool".into()).spawn(move || shared.serve());
             state.threads += usize::from(thread.is_ok());
@@ -61,7 +72,7 @@ impl Drop for Pool {
 impl Shared {
     fn serve(&self) {
         let mut connection = Connection::new(Arc::clone(&self.database));
-        while let Some((mode, job)) = self.next_job() {
+        while let Some(Other { mode, job, .. }) = self.next_job() {
             let mut jobs = [job];
             let commit = jobs[0].is_awaited().then(|| connection.run(mode, &mut [&mut jobs]));
             // Whoever is answered may ask again at once, and should find this connection free.
@@ -72,10 +83,18 @@ impl Shared {
         }
     }
 
-    fn next_job(&self) -> Option<(Mode, Box<dyn Job>)> {
+    fn next_job(&self) -> Option<Other> {
         let mut state = self.state.lock();
-        self.arrival.wait_while(&mut state, |state| state.jobs.is_empty() && !state.closed);
+        self.arrival.wait_while(&mut state, |state| state.waiting == 0 && !state.closed);
+        let owner = state.turns.pop_front()?;
+        let mut jobs = state.jobs.remove(&owner)?;
+        let next = jobs.pop_front();
+        if !jobs.is_empty() {
+            state.jobs.insert(owner, jobs);
+            state.turns.push_back(owner);
+        }
+        state.waiting -= 1;
         state.busy += 1;
-        state.jobs.pop_front()
+        next
     }
 }

@@ -199,3 +199,20 @@ fn a_budget_that_would_not_apply_is_refused() {
         assert_ne!(company.site.run(&["check"]).says(fault).code, Some(0));
     }
 }
+
+#[test]
+fn a_read_that_is_only_charged_can_be_cancelled_and_is_never_unknown() {
+    let company = Company::new(&["balance"]);
+    company.site.access("bank/balance", json!({"rate": "2/h"}));
+    let (gateway, held) = (company.site.serve(), company.bank.hold("balance"));
+    let read = gateway.client("alice").prepare_call("bank_balance", json!({}));
+    let given_up = read.start();
+    company.bank.await_count("balance", 1);
+    drop(given_up);
+    eventually("the vendor to hear of the cancellation", || held.cancelled() == 1);
+    let _cut_off = read.start();
+    company.bank.await_count("balance", 2);
+    gateway.crash();
+    assert_eq!(company.site.run(&["calls", "list", "--format", "json"]).exits(0).json(), json!([]));
+    company.site.serve().client("alice").call("bank_balance", json!({})).refused("rate_limited");
+}

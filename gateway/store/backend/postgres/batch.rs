@@ -20,7 +20,8 @@ use crate::{
 
 const END_OF_CHANGE: i32 = 0;
 const LOCK: i32 = 1;
-const FIRST_STEP: i32 = 2;
+const REPLAN: i32 = 2;
+const FIRST_STEP: i32 = 3;
 
 /// The server has room for some thousands of locks in all.
 const MAX_LOCKS: usize = 256;
@@ -58,6 +59,13 @@ impl Batch {
     pub fn end_change(&mut self) {
         if std::mem::take(&mut self.is_open) {
             self.steps.push(END_OF_CHANGE);
+        }
+    }
+
+    /// Tables may have grown since the server planned the steps.
+    pub fn replan(&mut self) {
+        if self.steps.is_empty() {
+            self.steps.push(REPLAN);
         }
     }
 
@@ -122,6 +130,7 @@ impl Function {
                     WHEN {END_OF_CHANGE} THEN _applied := array_append(_applied, _goes_on); _goes_on := true;
                     WHEN {LOCK} THEN _at := _at + 1;
                         IF _goes_on THEN _goes_on := pg_try_advisory_xact_lock(_integers[_at]); END IF;
+                    WHEN {REPLAN} THEN EXECUTE 'DISCARD PLANS';
                     {branches}
                     END CASE;
                 END LOOP;

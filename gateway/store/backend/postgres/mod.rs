@@ -98,6 +98,9 @@ impl Postgres {
         if let Some(reading) = self.reading.filter(|it| it.is_fresh() && (it.tag.is_some() || !needs_tag)) {
             return Ok(reading.clock());
         }
+        if needs_tag {
+            self.batch.replan();
+        }
         let asked = Instant::now();
         let mut row = self.query(READ_CLOCK, params![needs_tag])?.pop().ok_or_else(schema::unstated)?;
         schema::check(row.take()?)?;
