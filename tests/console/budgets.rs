@@ -23,7 +23,7 @@ fn the_page_shows_what_each_person_has_spent_to_those_who_may_see_them() {
     assert!(!olga.read("/budgets?person=+ALI").contains("bob"));
     assert_contains(&olga.read("/catalog/item?id=bank/transfer"), "9 calls in any 1h, by all");
 
-    let page = scene.person("rita", json!({"scope": READER, "tenant": "retail"})).read("/budgets");
+    let page = scene.person("rita", json!({"roles": [READER], "tenant": "retail"})).read("/budgets");
     assert_contains(&page, "alice retail 35 65");
     assert!(!page.contains("bob") && !page.contains("everyone"), "{page}");
 }
