@@ -4,9 +4,10 @@ use super::*;
 use crate::identity::Issuer;
 
 /// Returns the token of carl, who is in `staff` and has called.
-fn scene() -> (Scene, String) {
+fn scene(arrange: impl FnOnce(&Site)) -> (Scene, String) {
     let mut token = String::new();
     let scene = Scene::arranged(|site, _| {
+        arrange(site);
         let partner = Issuer::in_file(site, "partner");
         site.configure(json!({
             "auth": {"jwt": {"corp": {"tenant": "retail"}}},
@@ -26,7 +27,7 @@ fn scene() -> (Scene, String) {
 
 #[test]
 fn people_are_shown_by_name_and_views_by_group() {
-    let (scene, token) = scene();
+    let (scene, token) = scene(|_| {});
     let (operator, carl) = (scene.operator(&[]), Client::new(scene.gateway.address, Some(&token), MODERN));
     operator.await_words("/people?group=staff&name=CARL", "carl@example.com");
     assert_lacks(&operator.read("/people?group=security"), "carl@example.com");
@@ -45,7 +46,7 @@ fn people_are_shown_by_name_and_views_by_group() {
 
 #[test]
 fn only_those_with_the_right_suspend_and_a_suspended_person_is_out_of_the_console_too() {
-    let (scene, token) = scene();
+    let (scene, token) = scene(|_| {});
     let status =
         || Client::new(scene.gateway.address, Some(&token), MODERN).request("tools/list", json!({})).status;
     let page = "/people/access?person=carl@example.com";
@@ -66,4 +67,22 @@ fn only_those_with_the_right_suspend_and_a_suspended_person_is_out_of_the_consol
 
     scene.operator(&[]).decide("/people/access?person=Dana@example.com", "suspend");
     eventually("her session to end", || officer.get("/people").status != 200);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn every_query_about_people_runs_on_postgres() {
+    let mut server = None;
+    let (scene, token) = scene(|site| server = Some(crate::chaos::use_postgres(site)));
+    let (operator, carl) = (scene.operator(&[]), Client::new(scene.gateway.address, Some(&token), MODERN));
+    let close = || carl.call("bank_close", json!({"amount": 1}));
+    let first = close().refused("approval_required")["approvalId"].clone();
+    operator.await_words("/people", "carl@example.com");
+    assert_contains(&operator.read("/catalog/matrix?caller=staff"), "● 1.0.0");
+    scene.site.run(&["report", "--format", "json"]).exits(0).says("carl@example.com");
+    for (choice, status) in [("suspend", 401), ("resume", 200)] {
+        operator.decide("/people/access?person=carl@example.com", choice);
+        eventually(choice, || carl.request("tools/list", json!({})).status == status);
+    }
+    assert_ne!(close().refused("approval_required")["approvalId"], first);
 }
