@@ -2,7 +2,6 @@
 
 use std::sync::LazyLock;
 
-use memchr::memchr;
 use regex_automata::meta::Regex;
 
 use crate::{
@@ -10,9 +9,6 @@ use crate::{
     json::{Members, Raw, Text},
 };
 
-/// The key with every letter escaped.
-const MAX_KEY_BYTES: usize = 18;
-const WINDOW_BYTES: usize = 16 << 10;
 const LISTS: [&str; 3] = ["content", "messages", "contents"];
 
 /// The key `uri`, or an escape for one of its letters. Most results have neither, and need not be read.
@@ -25,26 +21,15 @@ pub(super) fn strip(result: &mut Members) {
     result.retain(|key| LISTS.iter().all(|list| key == *list || !key.eq_ignore_ascii_case(list)));
     for list in LISTS {
         let Some(entries) = result.get(list) else { continue };
-        if may_have_uri(entries.bytes()) && entries.raw().elements().any(holds_app) {
+        if may_have_uri(entries) && entries.raw().elements().any(holds_app) {
             let kept = Text::array(entries.raw().elements().filter(|entry| !holds_app(*entry)));
             result.set(list, kept);
         }
     }
 }
 
-/// A key ends in a quote, so long stretches without one, such as Base64, are passed over by a quicker search.
-fn may_have_uri(json: &[u8]) -> bool {
-    let mut searched = 0;
-    while let Some(quote) = memchr(b'"', &json[searched..]).map(|at| searched + at) {
-        searched = json.len().min(quote + WINDOW_BYTES);
-        if URI_KEY
-            .as_ref()
-            .is_none_or(|key| key.is_match(&json[quote.saturating_sub(MAX_KEY_BYTES)..searched]))
-        {
-            return true;
-        }
-    }
-    false
+fn may_have_uri(json: &Text) -> bool {
+    URI_KEY.as_ref().is_none_or(|key| json.around_long_strings().any(|piece| key.is_match(piece)))
 }
 
 /// Some JSON libraries match keys in any letter case.
@@ -67,12 +52,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_key_is_found_wherever_a_window_ends() {
-        for length in WINDOW_BYTES - 40..WINDOW_BYTES + 10 {
-            let with = |key: &str| format!(r#""{}","{key}":1"#, "x".repeat(length));
-            let found = ["uri", r"\u0075\u0072\u0069", r"\u0055ri", "url"]
-                .map(|key| may_have_uri(with(key).as_bytes()));
-            assert_eq!(found, [true, true, true, false], "{length}");
-        }
+    fn a_key_is_found_beside_long_strings() {
+        let long = "x".repeat(5_000);
+        let has_uri = |key: &str| {
+            let json = format!(r#"[{{"a":"{long}","{key}":"{long}"}}]"#);
+            may_have_uri(&Text::parse(json.into(), 8).unwrap())
+        };
+        assert_eq!(
+            ["uri", r"\u0075\u0072\u0069", r"\u0055ri", "url"].map(has_uri),
+            [true, true, true, false]
+        );
     }
 }

@@ -165,9 +165,10 @@ async fn result(call: &Call, members: Members) -> Result<Members, Refusal> {
         return Ok(members);
     };
     let rules = call.offer().rules().ok().filter(|_| is_of_tool);
-    match rules.and_then(|rules| rules.check_result(replacement.raw()).err()) {
-        Some(why) => Err(Refusal::OffSchema(why, response::content_alone(call, Members::of(&replacement)))),
-        None => Ok(Members::of(&replacement)),
+    let members = Members::of(&replacement);
+    match rules.and_then(|rules| rules.check_result(&members).err()) {
+        Some(why) => Err(Refusal::OffSchema(why, response::content_alone(call, members))),
+        None => Ok(members),
     }
 }
 

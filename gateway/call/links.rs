@@ -16,9 +16,16 @@ use crate::{
 const MAX_LINKS_IN_A_RESULT: usize = 1_000;
 
 /// Cheap enough to ask of every result.
-pub(super) fn may_be_in(result: &Text) -> bool {
+pub(super) fn may_be_in(shaped: &Result<Members, Refusal>) -> bool {
     static TYPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(b"\"resource_link\""));
-    TYPE.find(result.bytes()).is_some()
+    let names_one = |part: &Text| part.around_long_strings().any(|piece| TYPE.find(piece).is_some());
+    match shaped {
+        Ok(result) => {
+            ["content", "messages", "result"].iter().any(|key| result.get(key).is_some_and(names_one))
+        }
+        Err(Refusal::OffSchema(_, content)) => names_one(content),
+        Err(_) => false,
+    }
 }
 
 /// Lets the caller read what it is about to be given links to: by a tool's result, a task's or a prompt.

@@ -37,7 +37,7 @@ async fn translate(call: &Call, open: OpenRequest, received: Received) -> Result
             match members.text_of("resultType").filter(|_| !call.method().follows_a_task()).as_deref() {
                 None | Some("complete") => {
                     let shaped = call.method().shape(call, &result, members, &open.session);
-                    if links::may_be_in(&result) {
+                    if links::may_be_in(&shaped) {
                         Box::pin(links::remember(call, &shaped)).await;
                     }
                     let shaped = shaped?;
@@ -89,7 +89,7 @@ pub(super) fn tool_result(
     members: Members,
     session: &VerifiedSession,
 ) -> Result<Members, Refusal> {
-    let miss = session.live().rules().ok().and_then(|rules| rules.check_result(result.raw()).err());
+    let miss = session.live().rules().ok().and_then(|rules| rules.check_result(&members).err());
     let mut members = clean(call, result, members, session);
     match members.get("content").map(|content| content.raw().kind()) {
         Some(Kind::Array) => {}

@@ -19,7 +19,7 @@ impl Members {
     pub fn of(object: &Text) -> Self {
         // With room for the two that a revision adds to most results.
         let mut members = Vec::with_capacity(6);
-        for (key, value) in object.raw().fields() {
+        for (key, value) in object.fields() {
             let usual = USUAL_KEYS.into_iter().find(|usual| usual.as_bytes() == &*key);
             let key = usual.map_or_else(|| String::from_utf8_lossy(&key).into_owned().into(), Cow::Borrowed);
             members.push((key, object.share(value)));

@@ -4,9 +4,11 @@
 //! [`Value`] is a tree that keeps key order and every digit, for hashing and editing.
 
 mod members;
+mod outline;
 mod packed;
 mod raw;
 mod scan;
+mod tape;
 mod value;
 mod words;
 mod write;
@@ -15,6 +17,7 @@ pub use members::{Members, Rope};
 pub use packed::Packed;
 pub use raw::{Damaged, Kind, Raw, Text};
 pub use scan::{DEFAULT_DEPTH, Error, Fault};
+pub use tape::{Children, Node, Tape};
 pub use value::{Object, Value, pointer_token};
 pub use write::{ObjectWriter, write_string};
 

@@ -1,11 +1,17 @@
 //! Scanned JSON that is read in place.
 
-use std::{borrow::Cow, fmt};
+use std::{
+    borrow::Cow,
+    fmt,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
 use bytes::Bytes;
 
 use super::{
-    scan::{self, DEFAULT_DEPTH, Error, Fault},
+    outline::{self, Outline},
+    scan::{self, DEFAULT_DEPTH, Error, Fault, Halves},
     words::{next_quote, plain_length, skip_blocks},
 };
 
@@ -14,8 +20,11 @@ use super::{
 pub struct Raw<'a>(&'a [u8]);
 
 /// A [`Raw`] that owns, or shares, its bytes.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Text(Bytes);
+#[derive(Clone)]
+pub struct Text {
+    bytes: Bytes,
+    outline: Option<Arc<Outline>>,
+}
 
 /// Part of a text that failed the scan, from which the sound parts can still be picked.
 #[derive(Clone, Copy)]
@@ -36,7 +45,7 @@ impl<'a> Raw<'a> {
     pub const EMPTY_OBJECT: Raw<'static> = Raw(b"{}");
 
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
-        scan::scan(bytes, DEFAULT_DEPTH).map(Self)
+        scan::scan(bytes, DEFAULT_DEPTH, Halves::Allowed).map(|(value, _)| Self(value))
     }
 
     /// One top-level member of a text that may fail the scan as a whole.
@@ -100,14 +109,13 @@ impl<'a> Raw<'a> {
 
     /// Like [`Self::members`], and quicker where the keys are only compared.
     pub fn fields(self) -> impl Iterator<Item = (Cow<'a, [u8]>, Raw<'a>)> {
-        let mut rest = self.0.strip_prefix(b"{").unwrap_or_default();
-        std::iter::from_fn(move || Some((take_key(&mut rest)?, take(&mut rest)?)))
+        fields(self, None)
     }
 
     /// An array's elements in order; nothing for other kinds.
     pub fn elements(self) -> impl Iterator<Item = Raw<'a>> {
         let mut rest = self.0.strip_prefix(b"[").unwrap_or_default();
-        std::iter::from_fn(move || take(&mut rest))
+        std::iter::from_fn(move || take(&mut rest, None))
     }
 
     pub(super) fn tokens(self) -> Tokens<'a> {
@@ -115,28 +123,37 @@ impl<'a> Raw<'a> {
     }
 
     pub fn to_text(self) -> Text {
-        Text(Bytes::copy_from_slice(self.0))
+        Text::new(Bytes::copy_from_slice(self.0))
     }
 }
 
 impl Text {
     pub fn parse(bytes: Bytes, max_depth: usize) -> Result<Self, Error> {
-        scan::scan(&bytes, max_depth).map(|value| Self(bytes.slice_ref(value)))
+        Self::scan(&bytes, max_depth, Halves::Allowed)
     }
 
     /// For messages: stray bytes and halves of surrogate pairs become U+FFFD. Readers disagree on those, so
     /// it is the mended text that is scanned, checked and passed on.
     pub fn parse_lossy(bytes: Bytes, max_depth: usize) -> Result<Self, Error> {
-        match scan::scan_unicode(&bytes, max_depth) {
+        match Self::scan(&bytes, max_depth, Halves::Refused) {
             Err(Error { fault: Fault::Encoding | Fault::LoneSurrogate, .. }) => {
                 Self::parse(scan::mend(&bytes).into(), max_depth)
             }
-            scanned => scanned.map(|value| Self(bytes.slice_ref(value))),
+            scanned => scanned,
         }
     }
 
-    pub const EMPTY_OBJECT: Self = Self(Bytes::from_static(b"{}"));
-    pub const TRUE: Self = Self(Bytes::from_static(b"true"));
+    fn scan(bytes: &Bytes, max_depth: usize, halves: Halves) -> Result<Self, Error> {
+        let (value, outline) = scan::scan(bytes, max_depth, halves)?;
+        Ok(Self { bytes: bytes.slice_ref(value), outline: outline.finish() })
+    }
+
+    const fn new(bytes: Bytes) -> Self {
+        Self { bytes, outline: None }
+    }
+
+    pub const EMPTY_OBJECT: Self = Self::new(Bytes::from_static(b"{}"));
+    pub const TRUE: Self = Self::new(Bytes::from_static(b"true"));
 
     pub fn string(text: &str) -> Self {
         let mut out = Vec::with_capacity(text.len() + 2);
@@ -159,20 +176,34 @@ impl Text {
     }
 
     pub fn get(&self, key: &str) -> Option<Self> {
-        self.raw().get(key).map(|part| self.share(part))
+        self.fields().find_map(|(name, value)| (name == key.as_bytes()).then(|| self.share(value)))
+    }
+
+    /// Like [`Raw::fields`], but it steps over a long value without reading it.
+    pub fn fields(&self) -> impl Iterator<Item = (Cow<'_, [u8]>, Raw<'_>)> {
+        fields(self.raw(), self.outline.as_deref())
+    }
+
+    /// Its bytes in pieces, less some long strings that are not keys.
+    pub fn around_long_strings(&self) -> impl Iterator<Item = &[u8]> {
+        let (mut start, end) = (0, self.bytes.len());
+        let strings = self.outline.iter().flat_map(|outline| outline.strings_in(&self.bytes));
+        strings
+            .chain(std::iter::once(end..end))
+            .map(move |string| &self.bytes[std::mem::replace(&mut start, string.end)..string.start])
     }
 
     /// Wraps what this module's own writers produced.
     pub(super) fn written(bytes: Vec<u8>) -> Self {
-        Self(bytes.into())
+        Self::new(bytes.into())
     }
 
     pub fn raw(&self) -> Raw<'_> {
-        Raw(&self.0)
+        Raw(&self.bytes)
     }
 
     pub fn bytes(&self) -> &Bytes {
-        &self.0
+        &self.bytes
     }
 
     /// The same bytes, which keep `companion` alive until the last slice of them is dropped.
@@ -185,16 +216,30 @@ impl Text {
             }
         }
 
-        Self(Bytes::from_owner(Pair(self.0, companion)))
+        Self { bytes: Bytes::from_owner(Pair(self.bytes, companion)), outline: self.outline }
     }
 
     /// Keeps `part` without copying it if it lies within this text.
     pub fn share(&self, part: Raw<'_>) -> Self {
-        if self.0.as_ptr_range().contains(&part.0.as_ptr()) {
-            Self(self.0.slice_ref(part.0))
-        } else {
-            part.to_text()
+        if !self.bytes.as_ptr_range().contains(&part.0.as_ptr()) {
+            return part.to_text();
         }
+        let outline = self.outline.as_ref().filter(|_| part.0.len() >= outline::MIN_BYTES);
+        Self { bytes: self.bytes.slice_ref(part.0), outline: outline.cloned() }
+    }
+}
+
+impl PartialEq for Text {
+    fn eq(&self, other: &Self) -> bool {
+        self.bytes == other.bytes
+    }
+}
+
+impl Eq for Text {}
+
+impl Hash for Text {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.bytes.hash(state);
     }
 }
 
@@ -245,12 +290,27 @@ impl<'a> Tokens<'a> {
     }
 
     pub fn take_scalar(&mut self) -> Raw<'a> {
-        take(&mut self.0).unwrap_or(Raw::NULL)
+        take(&mut self.0, None).unwrap_or(Raw::NULL)
     }
 }
 
-fn is_separator(byte: u8) -> bool {
+pub(super) fn is_separator(byte: u8) -> bool {
     matches!(byte, b' ' | b'\t' | b'\n' | b'\r' | b',' | b':')
+}
+
+fn fields<'a>(
+    object: Raw<'a>,
+    outline: Option<&'a Outline>,
+) -> impl Iterator<Item = (Cow<'a, [u8]>, Raw<'a>)> {
+    let mut rest = object.0.strip_prefix(b"{").unwrap_or_default();
+    std::iter::from_fn(move || take_field(&mut rest, outline))
+}
+
+fn take_field<'a>(rest: &mut &'a [u8], outline: Option<&Outline>) -> Option<(Cow<'a, [u8]>, Raw<'a>)> {
+    if rest.first() == Some(&b'}') {
+        return None;
+    }
+    Some((take_key(rest)?, take(rest, outline)?))
 }
 
 fn take_key<'a>(rest: &mut &'a [u8]) -> Option<Cow<'a, [u8]>> {
@@ -260,25 +320,32 @@ fn take_key<'a>(rest: &mut &'a [u8]) -> Option<Cow<'a, [u8]>> {
         *rest = after;
         return Some(key.into());
     }
-    Some(match take(rest)?.as_str()? {
+    Some(match take(rest, None)?.as_str()? {
         Cow::Borrowed(key) => key.as_bytes().into(),
         Cow::Owned(key) => key.into_bytes().into(),
     })
 }
 
 /// Takes the next value off `rest`. It trusts the scan for meaning, but no input makes it panic.
-fn take<'a>(rest: &mut &'a [u8]) -> Option<Raw<'a>> {
+fn take<'a>(rest: &mut &'a [u8], outline: Option<&Outline>) -> Option<Raw<'a>> {
     let start = rest.iter().position(|byte| !is_separator(*byte))?;
     let bytes = &rest[start..];
     let length = match bytes[0] {
         b'}' | b']' => return None,
+        _ if let Some(length) = outline.and_then(|outline| outline.length(bytes)) => length,
         b'"' => string_end(bytes, 0)?,
         b'{' | b'[' => container_end(bytes)?,
-        _ => bytes.iter().take_while(|byte| !matches!(byte, b',' | b'}' | b']' | ..=b' ')).count().max(1),
+        _ => word_length(bytes).max(1),
     };
     let value;
     (value, *rest) = bytes.split_at(length);
     Some(Raw(value))
+}
+
+/// Of a number, `true`, `false` or `null`.
+#[inline(always)]
+pub(super) fn word_length(bytes: &[u8]) -> usize {
+    bytes.iter().take_while(|byte| !matches!(byte, b',' | b'}' | b']' | ..=b' ')).count()
 }
 
 fn container_end(bytes: &[u8]) -> Option<usize> {
@@ -297,15 +364,16 @@ fn container_end(bytes: &[u8]) -> Option<usize> {
 
 #[inline(always)]
 fn string_end(bytes: &[u8], opening: usize) -> Option<usize> {
-    let mut at = opening + 1;
-    loop {
-        at += next_quote(&bytes[at..])? + 1;
-        let backslashes = bytes[..at - 1].iter().rev().take_while(|&&byte| byte == b'\\').count();
-        if backslashes % 2 == 0 {
-            return Some(at);
-        }
-        at = skip_blocks(bytes, at, |_, _| false);
+    let quote = opening + 1 + next_quote(&bytes[opening + 1..])?;
+    if bytes[quote - 1] == b'\\' { escaped_string_end(bytes, quote) } else { Some(quote + 1) }
+}
+
+fn escaped_string_end(bytes: &[u8], mut quote: usize) -> Option<usize> {
+    while bytes[..quote].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1 {
+        let at = skip_blocks(bytes, quote + 1, |_, _| false);
+        quote = at + next_quote(&bytes[at..])?;
     }
+    Some(quote + 1)
 }
 
 impl fmt::Display for Raw<'_> {

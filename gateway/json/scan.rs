@@ -1,10 +1,13 @@
 //! The strict scan: RFC 8259 grammar, UTF-8, no duplicate keys and a bounded depth.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 use smallvec::SmallVec;
 
-use super::words::{BLOCK, plain_length, skip_blocks};
+use super::{
+    outline::Outline,
+    words::{BLOCK, plain_length, skip_blocks},
+};
 
 pub const DEFAULT_DEPTH: usize = 128;
 
@@ -29,14 +32,11 @@ pub enum Fault {
     LoneSurrogate,
 }
 
-/// Returns the one value in `bytes`, without the whitespace around it.
-pub(super) fn scan(bytes: &[u8], max_depth: usize) -> Result<&[u8], Error> {
-    scan_with(bytes, max_depth, false)
-}
-
-/// Like [`scan`], but half of a surrogate pair is a fault in any string, not only in a key.
-pub(super) fn scan_unicode(bytes: &[u8], max_depth: usize) -> Result<&[u8], Error> {
-    scan_with(bytes, max_depth, true)
+/// Whether half of a surrogate pair may stand in a string. In a key it never may.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Halves {
+    Allowed,
+    Refused,
 }
 
 /// A copy with U+FFFD for each stray byte, and for each escape of half a surrogate pair.
@@ -68,203 +68,224 @@ fn starts_with_pair(escapes: &[u8]) -> bool {
     )
 }
 
-fn scan_with(bytes: &[u8], max_depth: usize, needs_pairs: bool) -> Result<&[u8], Error> {
+/// Returns the one value in `bytes`, without the whitespace around it.
+pub(super) fn scan(bytes: &[u8], max_depth: usize, halves: Halves) -> Result<(&[u8], Outline), Error> {
     if let Err(error) = simdutf8::compat::from_utf8(bytes) {
         return Err(Error { fault: Fault::Encoding, offset: error.valid_up_to() });
     }
-    let mut scanner = Scanner { bytes, at: 0, max_depth, needs_pairs, keys: SmallVec::new() };
-    scanner.skip_space();
-    let start = scanner.at;
-    scanner.value(0)?;
-    let end = scanner.at;
-    scanner.skip_space();
-    if scanner.at < bytes.len() {
-        return Err(scanner.expected("the end of the text"));
+    let mut scanner =
+        Scanner { bytes, max_depth, halves, keys: SmallVec::new(), outline: Outline::of(bytes) };
+    let start = after_space(bytes, 0);
+    let end = scanner.value(start, 0).map_err(|error| *error)?;
+    match after_space(bytes, end) {
+        at if at < bytes.len() => Err(*expected("the end of the text", at)),
+        _ => Ok((&bytes[start..end], scanner.outline)),
     }
-    Ok(&bytes[start..end])
 }
 
+/// Where something ends. The error is boxed so that either fits in registers.
+type End = Result<usize, Box<Error>>;
+
+/// Each method takes the offset at which its part begins.
 struct Scanner<'a> {
     bytes: &'a [u8],
-    at: usize,
     max_depth: usize,
-    needs_pairs: bool,
-    /// The keys of every object that is still open, with their offsets.
-    keys: SmallVec<[(Cow<'a, [u8]>, usize); 16]>,
+    halves: Halves,
+    /// The keys of every object that is still open, without their quotes.
+    keys: SmallVec<[(usize, usize); 32]>,
+    outline: Outline,
 }
 
 impl Scanner<'_> {
-    fn value(&mut self, depth: usize) -> Result<(), Error> {
-        match self.peek() {
-            Some(b'{' | b'[') if depth == self.max_depth => Err(self.error(Fault::TooDeep(self.max_depth))),
-            Some(b'{') => self.object(depth + 1),
-            Some(b'[') => self.sequence(b']', |scanner| scanner.value(depth + 1)),
-            Some(b'"') => self.string().map(drop),
-            Some(b'-' | b'0'..=b'9') => self.number(),
-            Some(b't') => self.word(b"true"),
-            Some(b'f') => self.word(b"false"),
-            Some(b'n') => self.word(b"null"),
-            _ => Err(self.expected("a value")),
+    #[inline(always)]
+    fn value(&mut self, at: usize, depth: usize) -> End {
+        let bytes = self.bytes;
+        let end = match bytes.get(at) {
+            Some(b'"') => string(bytes, at, self.halves)?.0,
+            Some(b'{' | b'[') if depth == self.max_depth => return Err(error(Fault::TooDeep(depth), at)),
+            Some(b'{') => self.object(at, depth + 1)?,
+            Some(b'[') => self.array(at, depth + 1)?,
+            Some(b'-' | b'0'..=b'9') => return number(bytes, at),
+            _ => return word(bytes, at),
+        };
+        self.outline.note(&bytes[at..end], depth);
+        Ok(end)
+    }
+
+    fn array(&mut self, opening: usize, depth: usize) -> End {
+        let bytes = self.bytes;
+        let mut at = after_space(bytes, opening + 1);
+        if bytes.get(at) == Some(&b']') {
+            return Ok(at + 1);
+        }
+        loop {
+            at = after_space(bytes, self.value(at, depth)?);
+            match bytes.get(at) {
+                Some(b',') => at = after_space(bytes, at + 1),
+                Some(b']') => return Ok(at + 1),
+                _ => return Err(expected("`,` or `]`", at)),
+            }
         }
     }
 
-    fn object(&mut self, depth: usize) -> Result<(), Error> {
-        let outer = self.keys.len();
-        self.sequence(b'}', |scanner| {
-            scanner.key()?;
-            scanner.skip_space();
-            if !scanner.eat(b':') {
-                return Err(scanner.expected("`:`"));
+    fn object(&mut self, opening: usize, depth: usize) -> End {
+        let (bytes, outer) = (self.bytes, self.keys.len());
+        let mut at = after_space(bytes, opening + 1);
+        if bytes.get(at) == Some(&b'}') {
+            return Ok(at + 1);
+        }
+        // Keys are compared only if two of them have the same mark, or one has escapes.
+        let (mut marks, mut may_repeat) = (0, false);
+        loop {
+            let (key, has_escapes) = key(bytes, at)?;
+            let mark = mark(&bytes[key.clone()]);
+            may_repeat |= has_escapes | (marks & mark != 0);
+            marks |= mark;
+            self.keys.push((key.start, key.end));
+            at = after_space(bytes, key.end + 1);
+            if bytes.get(at) != Some(&b':') {
+                return Err(expected("`:`", at));
             }
-            scanner.skip_space();
-            scanner.value(depth)
-        })?;
-        if let Some(offset) = first_duplicate(&mut self.keys[outer..]) {
-            return Err(Error { fault: Fault::DuplicateKey, offset });
+            at = after_space(bytes, self.value(after_space(bytes, at + 1), depth)?);
+            match bytes.get(at) {
+                Some(b',') => at = after_space(bytes, at + 1),
+                Some(b'}') => break,
+                _ => return Err(expected("`,` or `}`", at)),
+            }
+        }
+        if may_repeat && let Some(offset) = first_duplicate(bytes, &self.keys[outer..]) {
+            return Err(error(Fault::DuplicateKey, offset));
         }
         self.keys.truncate(outer);
-        Ok(())
-    }
-
-    fn sequence(&mut self, close: u8, item: impl Fn(&mut Self) -> Result<(), Error>) -> Result<(), Error> {
-        self.at += 1;
-        self.skip_space();
-        if self.eat(close) {
-            return Ok(());
-        }
-        loop {
-            item(self)?;
-            self.skip_space();
-            if self.eat(close) {
-                return Ok(());
-            }
-            if !self.eat(b',') {
-                return Err(self.expected(if close == b'}' { "`,` or `}`" } else { "`,` or `]`" }));
-            }
-            self.skip_space();
-        }
-    }
-
-    fn key(&mut self) -> Result<(), Error> {
-        let offset = self.at;
-        if self.peek() != Some(b'"') {
-            return Err(self.expected("a key in double quotes"));
-        }
-        let escaped = self.string()?;
-        let inner = &self.bytes[offset + 1..self.at - 1];
-        // Readers disagree on what a lone surrogate is, so two such keys could be one to the next reader.
-        let key = if escaped {
-            let text = unescape(inner, None).ok_or(Error { fault: Fault::LoneSurrogate, offset })?;
-            Cow::Owned(text.into_owned().into_bytes())
-        } else {
-            Cow::Borrowed(inner)
-        };
-        self.keys.push((key, offset));
-        Ok(())
-    }
-
-    /// Returns whether the string has escapes.
-    #[inline(always)]
-    fn string(&mut self) -> Result<bool, Error> {
-        self.at += 1 + plain_length(&self.bytes[self.at + 1..]);
-        if self.eat(b'"') { Ok(false) } else { self.rest_of_string().map(|()| true) }
-    }
-
-    fn rest_of_string(&mut self) -> Result<(), Error> {
-        // Escapes that are rare in text are left to the loop.
-        let is_usual =
-            |byte| [b'"', b'\\', b'n', b't', b'r'].iter().fold(false, |any, &it| any | (it == byte));
-        let mut one_by_one_until = 0;
-        loop {
-            if self.at >= one_by_one_until {
-                self.at = skip_blocks(self.bytes, self.at, |byte, is_escaped| {
-                    (byte < 0x20) | is_escaped & !is_usual(byte)
-                });
-                self.at += plain_length(&self.bytes[self.at..]);
-                one_by_one_until = self.at + BLOCK;
-            }
-            match self.bytes[self.at..] {
-                [b'"', ..] => {
-                    self.at += 1;
-                    return Ok(());
-                }
-                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => self.at += 2,
-                [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => {
-                    self.at += match a | 0x20 == b'd' && b >= b'8' && self.needs_pairs {
-                        false => 6,
-                        true if starts_with_pair(&self.bytes[self.at..]) => 12,
-                        true => return Err(self.error(Fault::LoneSurrogate)),
-                    }
-                }
-                [b'\\', ..] => return Err(self.expected("a valid escape")),
-                [_, ..] => return Err(self.expected("an escape in place of a control character")),
-                [] => return Err(self.expected("a closing quote")),
-            }
-            self.at += plain_length(&self.bytes[self.at..]);
-        }
-    }
-
-    fn number(&mut self) -> Result<(), Error> {
-        self.eat(b'-');
-        if !self.eat(b'0') {
-            self.digits()?;
-        }
-        if self.eat(b'.') {
-            self.digits()?;
-        }
-        if self.eat(b'e') || self.eat(b'E') {
-            let _ = self.eat(b'+') || self.eat(b'-');
-            self.digits()?;
-        }
-        Ok(())
-    }
-
-    fn digits(&mut self) -> Result<(), Error> {
-        let count = self.bytes[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-        self.at += count;
-        if count == 0 { Err(self.expected("a digit")) } else { Ok(()) }
-    }
-
-    fn word(&mut self, word: &[u8]) -> Result<(), Error> {
-        if !self.bytes[self.at..].starts_with(word) {
-            return Err(self.expected("a value"));
-        }
-        self.at += word.len();
-        Ok(())
-    }
-
-    fn skip_space(&mut self) {
-        while matches!(self.peek(), Some(b' ' | b'\t' | b'\n' | b'\r')) {
-            self.at += 1;
-        }
-    }
-
-    fn eat(&mut self, byte: u8) -> bool {
-        let found = self.peek() == Some(byte);
-        self.at += usize::from(found);
-        found
-    }
-
-    fn peek(&self) -> Option<u8> {
-        self.bytes.get(self.at).copied()
-    }
-
-    fn expected(&self, what: &'static str) -> Error {
-        self.error(Fault::Expected(what))
-    }
-
-    fn error(&self, fault: Fault) -> Error {
-        Error { fault, offset: self.at }
+        Ok(at + 1)
     }
 }
 
-fn first_duplicate(keys: &mut [(Cow<'_, [u8]>, usize)]) -> Option<usize> {
-    if keys.len() <= 8 {
-        let repeats = |index: &usize| keys[..*index].iter().any(|earlier| earlier.0 == keys[*index].0);
-        return (1..keys.len()).find(repeats).map(|index| keys[index].1);
+/// The inside of a key, and whether it has escapes.
+#[inline(always)]
+fn key(bytes: &[u8], at: usize) -> Result<(Range<usize>, bool), Box<Error>> {
+    if bytes.get(at) != Some(&b'"') {
+        return Err(expected("a key in double quotes", at));
     }
-    keys.sort_unstable();
-    keys.windows(2).find(|pair| pair[0].0 == pair[1].0).map(|pair| pair[1].1)
+    let (end, has_escapes) = string(bytes, at, Halves::Allowed)?;
+    let inside = at + 1..end - 1;
+    // Readers disagree on what a lone surrogate is, so two such keys could be one to the next reader.
+    if has_escapes && unescape(&bytes[inside.clone()], None).is_none() {
+        return Err(error(Fault::LoneSurrogate, at));
+    }
+    Ok((inside, has_escapes))
+}
+
+/// One bit, which is the same for equal keys.
+#[inline(always)]
+fn mark(key: &[u8]) -> u64 {
+    let ends =
+        key.first().zip(key.last()).map_or(0, |(first, last)| usize::from(*first) + 5 * usize::from(*last));
+    1 << ((ends + 9 * key.len()) % 64)
+}
+
+/// The offset of a key that its object has had before.
+fn first_duplicate(bytes: &[u8], keys: &[(usize, usize)]) -> Option<usize> {
+    let decoded = |&(start, end): &(usize, usize)| (unescape_key(&bytes[start..end]), start - 1);
+    let mut keys: SmallVec<[_; 16]> = keys.iter().map(decoded).collect();
+    // By length first, which tells most keys apart without reading them.
+    keys.sort_unstable_by(|one, other| one.0.len().cmp(&other.0.len()).then_with(|| one.cmp(other)));
+    keys.windows(2).filter(|pair| pair[0].0 == pair[1].0).map(|pair| pair[1].1).min()
+}
+
+fn unescape_key(inside: &[u8]) -> Cow<'_, [u8]> {
+    if plain_length(inside) == inside.len() {
+        return inside.into();
+    }
+    unescape(inside, None).unwrap_or_default().into_owned().into_bytes().into()
+}
+
+/// Where a string ends, and whether it has escapes.
+#[inline(always)]
+pub(super) fn string(bytes: &[u8], opening: usize, halves: Halves) -> Result<(usize, bool), Box<Error>> {
+    let at = opening + 1 + plain_length(&bytes[opening + 1..]);
+    if bytes.get(at) == Some(&b'"') {
+        Ok((at + 1, false))
+    } else {
+        Ok((rest_of_string(bytes, at, halves)?, true))
+    }
+}
+
+fn rest_of_string(bytes: &[u8], mut at: usize, halves: Halves) -> End {
+    // Escapes that are rare in text are left to the loop.
+    let is_usual = |byte| [b'"', b'\\', b'n', b't', b'r'].iter().fold(false, |any, &it| any | (it == byte));
+    let mut one_by_one_until = 0;
+    loop {
+        if at >= one_by_one_until {
+            at = skip_blocks(bytes, at, |byte, is_escaped| (byte < 0x20) | is_escaped & !is_usual(byte));
+            at += plain_length(&bytes[at..]);
+            one_by_one_until = at + BLOCK;
+        }
+        at += match bytes[at..] {
+            [b'"', ..] => return Ok(at + 1),
+            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
+            [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => {
+                match a | 0x20 == b'd' && b >= b'8' && halves == Halves::Refused {
+                    false => 6,
+                    true if starts_with_pair(&bytes[at..]) => 12,
+                    true => return Err(error(Fault::LoneSurrogate, at)),
+                }
+            }
+            [b'\\', ..] => return Err(expected("a valid escape", at)),
+            [_, ..] => return Err(expected("an escape in place of a control character", at)),
+            [] => return Err(expected("a closing quote", at)),
+        };
+        at += plain_length(&bytes[at..]);
+    }
+}
+
+#[inline(always)]
+fn number(bytes: &[u8], mut at: usize) -> End {
+    at += usize::from(bytes.get(at) == Some(&b'-'));
+    at = if bytes.get(at) == Some(&b'0') { at + 1 } else { digits(bytes, at)? };
+    if bytes.get(at) == Some(&b'.') {
+        at = digits(bytes, at + 1)?;
+    }
+    if let Some(b'e' | b'E') = bytes.get(at) {
+        at = digits(bytes, at + 1 + usize::from(matches!(bytes.get(at + 1), Some(b'+' | b'-'))))?;
+    }
+    Ok(at)
+}
+
+#[inline(always)]
+fn digits(bytes: &[u8], start: usize) -> End {
+    let mut at = start;
+    while bytes.get(at).is_some_and(u8::is_ascii_digit) {
+        at += 1;
+    }
+    if at > start { Ok(at) } else { Err(expected("a digit", at)) }
+}
+
+fn word(bytes: &[u8], at: usize) -> End {
+    match bytes[at..] {
+        [b't', b'r', b'u', b'e', ..] | [b'n', b'u', b'l', b'l', ..] => Ok(at + 4),
+        [b'f', b'a', b'l', b's', b'e', ..] => Ok(at + 5),
+        _ => Err(expected("a value", at)),
+    }
+}
+
+#[inline(always)]
+fn after_space(bytes: &[u8], mut at: usize) -> usize {
+    // The first test is all that compact JSON needs.
+    while bytes.get(at).is_some_and(|&byte| byte <= b' ' && matches!(byte, b' ' | b'\t' | b'\n' | b'\r')) {
+        at += 1;
+    }
+    at
+}
+
+#[cold]
+fn expected(what: &'static str, offset: usize) -> Box<Error> {
+    error(Fault::Expected(what), offset)
+}
+
+#[cold]
+fn error(fault: Fault, offset: usize) -> Box<Error> {
+    Box::new(Error { fault, offset })
 }
 
 /// Decodes the inside of a scanned string. `None` if it holds a lone surrogate and there is no `stand_in`.

@@ -57,6 +57,31 @@ fn an_id_is_salvaged_from_a_text_that_fails_the_scan() {
     assert_eq!(Damaged::new(br#"{"id":7x}"#).sound("id"), None);
 }
 
+#[test]
+fn only_long_strings_that_are_values_are_passed_over() {
+    let long = "x".repeat(2_000);
+    let json = format!(r#"{{"a":"{long}","b":[{{"{long}":"{long}","c":"short"}},"{long}"],"d":"{long}"}}"#);
+    let inner = Text::parse(json.into(), DEFAULT_DEPTH).unwrap().get("b").unwrap();
+    let pieces = Vec::from_iter(inner.around_long_strings().map(String::from_utf8_lossy));
+    assert_eq!(pieces, [&format!(r#"[{{"{long}":"#), r#","c":"short"},"#, "]"]);
+}
+
+#[test]
+fn a_tape_is_refused_for_what_no_validator_can_judge() {
+    let tape = |text: &str| {
+        Tape::of(Raw::parse(text.as_bytes()).unwrap()).map(|it| (it.depth, it.values, it.has_long_number))
+    };
+    let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+    for text in ["[1e999]", &"9".repeat(400), r#"{"a":"\ud83d"}"#, &nested(128)] {
+        assert_eq!(tape(text), None, "{text}");
+    }
+    assert_eq!(tape(&nested(127)), Some((127, 127, false)));
+    assert_eq!(tape(r#"{"a":[true , -123456789012345],"b":{"c":"1e5,"}}"#), Some((2, 5, false)));
+    for long in ["1234567890123456", "[1E2]", "-0.1234567890123456"] {
+        assert!(tape(long).unwrap().2, "{long}");
+    }
+}
+
 fn documents() -> impl Strategy<Value = serde_json::Value> {
     let text = || prop_oneof![".{0,12}", "[a-z \"\\\\\n]{0,200}", "[a-z]{60,200}.{0,3}"];
     let leaf = prop_oneof![
@@ -100,6 +125,17 @@ proptest! {
             let members = Raw::parse(text.as_bytes()).unwrap().members();
             let read = members.map(|(key, value)| (key.into_owned(), serde_json::from_slice(value.bytes()).unwrap()));
             prop_assert_eq!(read.collect::<serde_json::Map<_, _>>(), document.as_object().cloned().unwrap_or_default());
+        }
+    }
+
+    #[test]
+    fn long_values_are_split_as_if_they_were_read_again(documents in prop::collection::vec(documents(), 1..6)) {
+        let padded = |(at, document)| (format!("k{at}"), json!({"a": document, "b": "\"x".repeat(at * 200)}));
+        let whole: serde_json::Value = documents.into_iter().enumerate().map(padded).collect();
+        let mut pending = vec![Text::parse(format!(" {whole:#}").into(), DEFAULT_DEPTH).unwrap()];
+        while let Some(text) = pending.pop() {
+            prop_assert!(text.fields().eq(text.raw().fields()));
+            pending.extend(text.fields().map(|(_, value)| text.share(value)));
         }
     }
 

@@ -38,22 +38,53 @@ fn find_near(bytes: &[u8], marks: impl Fn(u64) -> u64) -> Result<usize, usize> {
 /// How many leading bytes are neither a quote, a backslash nor a control character.
 #[inline(always)]
 pub(super) fn plain_length(bytes: &[u8]) -> usize {
-    find_near(bytes, specials).unwrap_or_else(|clear| match bytes.last_chunk::<8>() {
+    find_near(bytes, specials).unwrap_or_else(|clear| further_plain_length(bytes, clear))
+}
+
+fn further_plain_length(bytes: &[u8], clear: usize) -> usize {
+    match bytes.last_chunk::<8>() {
         // The last word overlaps those that are clear, so a short text needs no loop over its bytes.
         Some(last) if bytes.len() - clear < 8 => {
             bytes.len() - 8 + specials(u64::from_le_bytes(*last)).trailing_zeros() as usize / 8
         }
-        _ => clear + long_plain_length(&bytes[clear..]),
-    })
+        None => bytes.iter().take_while(|&&byte| !is_special(byte)).count(),
+        Some(_) => clear + long_plain_length(&bytes[clear..]),
+    }
+}
+
+#[inline(always)]
+fn is_special(byte: u8) -> bool {
+    (byte < 0x20) | (byte == b'"') | (byte == b'\\')
 }
 
 fn long_plain_length(bytes: &[u8]) -> usize {
-    let special = |byte: u8| (byte < 0x20) | (byte == b'"') | (byte == b'\\');
-    // This branch-free test compiles to vector instructions.
-    let plain = |block: &&[u8; BLOCK]| !block.iter().fold(false, |any, &byte| any | special(byte));
-    let mut at = BLOCK * bytes.as_chunks::<BLOCK>().0.iter().take_while(plain).count();
+    let blocks = bytes.as_chunks::<BLOCK>().0;
+    let mut at = with_wide_vectors(
+        #[inline(always)]
+        || {
+            let mut at = 0;
+            for block in blocks {
+                // This branch-free test compiles to vector instructions.
+                if block.iter().fold(false, |any, &byte| any | is_special(byte)) {
+                    break;
+                }
+                at += BLOCK;
+            }
+            at
+        },
+    );
     at += find_near(&bytes[at..], specials).unwrap_or_else(|clear| clear);
-    at + bytes[at..].iter().take_while(|&&byte| !special(byte)).count()
+    at + bytes[at..].iter().take_while(|&&byte| !is_special(byte)).count()
+}
+
+/// Runs a loop as compiled for AVX2 where the processor has it. All that the loop calls must be inlined.
+#[inline(always)]
+fn with_wide_vectors(work: impl FnOnce() -> usize) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = pulp::x86::V3::try_new() {
+        return avx2.vectorize(work);
+    }
+    work()
 }
 
 /// Goes on from `start` inside a string, over blocks with neither its end nor anything that `is_odd` objects to,
@@ -62,20 +93,28 @@ fn long_plain_length(bytes: &[u8]) -> usize {
 pub(super) fn skip_blocks(bytes: &[u8], start: usize, is_odd: impl Fn(u8, bool) -> bool) -> usize {
     // Up to three backslashes in a row are told apart by looking back, which compiles to vector instructions.
     const BACK: usize = 4;
-    let mut at = start;
-    while let Some(window) =
-        at.checked_sub(BACK).and_then(|from| bytes[from..].first_chunk::<{ BACK + BLOCK }>())
-    {
-        let stops = |index: usize| {
-            let back = |steps: usize| window[BACK + index - steps] == b'\\';
-            let (byte, is_escaped) = (window[BACK + index], back(1) & (!back(2) | back(3)));
-            back(1) & back(2) & back(3) & back(4) | (byte == b'"') & !is_escaped | is_odd(byte, is_escaped)
-        };
-        if (0..BLOCK).fold(false, |any, index| any | stops(index)) {
-            break;
-        }
-        at += BLOCK;
-    }
+    let at = with_wide_vectors(
+        #[inline(always)]
+        || {
+            let mut at = start;
+            while let Some(window) =
+                at.checked_sub(BACK).and_then(|from| bytes[from..].first_chunk::<{ BACK + BLOCK }>())
+            {
+                let mut stops = false;
+                for index in BACK..BACK + BLOCK {
+                    let back = |steps: usize| window[index - steps] == b'\\';
+                    let (byte, is_escaped) = (window[index], back(1) & (!back(2) | back(3)));
+                    stops |= back(1) & back(2) & back(3) & back(4);
+                    stops |= (byte == b'"') & !is_escaped | is_odd(byte, is_escaped);
+                }
+                if stops {
+                    break;
+                }
+                at += BLOCK;
+            }
+            at
+        },
+    );
     at - bytes[start..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2
 }
 

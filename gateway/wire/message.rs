@@ -50,7 +50,7 @@ pub struct Malformed {
 impl Message {
     pub fn read(text: &Text) -> Result<Self, Malformed> {
         let [mut version, mut id, mut method, mut params, mut result, mut error] = [None; 6];
-        for (key, value) in text.raw().fields() {
+        for (key, value) in text.fields() {
             match &*key {
                 b"jsonrpc" => version = Some(value),
                 b"id" => id = Some(value),

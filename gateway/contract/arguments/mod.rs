@@ -24,7 +24,7 @@ use super::{
     served,
 };
 use crate::{
-    json::{Kind, ObjectWriter, Raw, Text, pointer_token},
+    json::{Kind, Members, ObjectWriter, Raw, Text, pointer_token},
     model::{Principal, SideEffect},
 };
 
@@ -182,16 +182,12 @@ impl ToolRules {
     }
 
     /// Holds a finished, successful result against the output schema. The error quotes nothing of the result.
-    pub fn check_result(&self, result: Raw<'_>) -> Result<(), String> {
+    pub fn check_result(&self, result: &Members) -> Result<(), String> {
         let Some(schema) = &self.output else { return Ok(()) };
-        let mut content = None;
-        for (name, value) in result.members() {
-            match &*name {
-                "isError" if value.as_bool() == Some(true) => return Ok(()),
-                "structuredContent" => content = Some(value),
-                _ => {}
-            }
+        if result.get("isError") == Some(&Text::TRUE) {
+            return Ok(());
         }
+        let content = result.get("structuredContent").map(Text::raw);
         let content =
             content.ok_or("the result lacks the structured content that its output schema promises")?;
         if schema.accepts_rounded(content) { Ok(()) } else { Err(violation::of_result(schema, content)) }

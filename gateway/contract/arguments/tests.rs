@@ -205,7 +205,7 @@ fn the_vendor_gets_its_own_key_argument_and_not_ours() {
 fn a_result_is_checked_without_being_quoted() {
     let state = json!({"type": "object", "additionalProperties": {"enum": ["open"]}});
     let rules = taking(json!({})).with("outputSchema", json!({"properties": {"orders": state}})).rules();
-    let check = |result: serde_json::Value| rules.check_result(text(result).raw());
+    let check = |result: serde_json::Value| rules.check_result(&crate::json::Members::of(&text(result)));
     assert_eq!(check(json!({"structuredContent": {"orders": {"a": "open"}}})), Ok(()));
     assert_eq!(check(json!({"content": [], "isError": true})), Ok(()));
     assert!(check(json!({"content": [], "isError": false})).is_err());
@@ -243,7 +243,8 @@ fn an_object_is_judged_as_it_is_forwarded() {
     let disguised = r#"{"\u0024serde_json::private::RawValue":"1"}"#;
     let broken = r#"{"$serde_json::private::RawValue":"["}"#;
     let many: String = (0..20).map(|n| format!(",{n}")).collect();
-    for value in [disguised, broken, &format!("[{broken}{many}]")] {
+    assert!(lists.call(format!(r#"{{"a":[{disguised},{broken}{many}]}}"#)).is_ok());
+    for value in [disguised, broken, &format!("[{broken},{broken}{many}]")] {
         assert!(lists.call(format!(r#"{{"a":{value}}}"#)).is_err(), "{value}");
     }
     assert!(taking(json!({"a": {}})).call(format!(r#"{{"a":{disguised}}}"#)).unwrap().contains(disguised));

@@ -5,18 +5,18 @@ use std::{
     sync::{LazyLock, OnceLock},
 };
 
-use jsonschema::{Draft, PatternCache, PatternOptions, ValidationError, Validator, json::JsonText};
+use jsonschema::{Draft, PatternCache, PatternOptions, ValidationError, Validator};
 use parking_lot::Mutex;
 
 use super::{
-    Mismatch, Normal, Problem, SchemaError,
-    bounds::{self, Survey},
-    dialect, entries, is_exact, mismatch, numbers,
+    Mismatch, Normal, Problem, SchemaError, bounds, dialect, entries,
+    instance::InPlace,
+    is_exact, mismatch, numbers,
     pattern::{Matcher, needs_backtracking, respell},
     quoted,
     within::{self, WITHIN, Within},
 };
-use crate::json::{Object, Raw, Text, Value};
+use crate::json::{Object, Raw, Tape, Text, Value};
 
 /// How many schemas the validator may be inside at once on the caller's own stack.
 const MAX_NESTING_IN_PLACE: usize = 64;
@@ -47,11 +47,9 @@ pub enum Formats {
 
 #[derive(Debug)]
 struct Engine {
-    validator: Validator<JsonText>,
+    validator: Validator<InPlace>,
     matcher: Matcher,
     backtracks: bool,
-    /// To find repeated items, the validator reads them with serde_json.
-    compares_items: bool,
     has_long_number: bool,
     has_within: bool,
 }
@@ -147,34 +145,27 @@ impl Schema {
     }
 
     fn list(&self, value: Raw<'_>) -> Option<Vec<Mismatch>> {
-        let survey = Survey::of(value);
-        if survey.values > MAX_VALUES_TO_EXPLAIN
-            || survey.has_serde_marker
-            || !bounds::can_explain(self.normal(), value)
-        {
+        let (engine, tape) = (self.engine().ok()?, Tape::of(value)?);
+        if tape.values > MAX_VALUES_TO_EXPLAIN || !bounds::can_explain(self.normal(), value) {
             return None;
         }
-        let (engine, document) = (self.engine().ok()?, JsonText::parse(value.bytes()).ok()?);
-        let errors = || engine.validator.iter_errors(document.root());
+        let errors = || engine.validator.iter_errors(tape.root());
         let written: HashMap<_, _> =
             self.patterns().map(|pattern| (respell(pattern, engine.matcher), pattern)).collect();
-        self.with_room(&survey, || errors().flat_map(|error| mismatch::describe(&error, &written)).collect())
+        self.with_room(&tape, || errors().flat_map(|error| mismatch::describe(&error, &written)).collect())
     }
 
     /// `Err` says why there is no verdict.
     fn judge(&self, value: Raw<'_>, exactly: bool) -> Result<bool, Mismatch> {
         let unchecked = || Mismatch::whole("cannot be checked against the schema");
-        let (engine, survey) = (self.engine().map_err(|_| unchecked())?, Survey::of(value));
-        if engine.compares_items && survey.has_serde_marker {
-            return Err(unchecked());
-        }
-        if engine.backtracks && survey.values > MAX_VALUES_WITH_BACKTRACKING {
-            return Err(Mismatch::whole(format!("must hold at most {MAX_VALUES_WITH_BACKTRACKING} values")));
-        }
-        let document = JsonText::parse(value.bytes()).map_err(|_| {
+        let engine = self.engine().map_err(|_| unchecked())?;
+        let tape = Tape::of(value).ok_or_else(|| {
             Mismatch::whole("holds a number out of range, half of a surrogate pair, or too deep a nesting")
         })?;
-        let may_round = exactly && (survey.has_long_number || engine.has_long_number);
+        if engine.backtracks && tape.values > MAX_VALUES_WITH_BACKTRACKING {
+            return Err(Mismatch::whole(format!("must hold at most {MAX_VALUES_WITH_BACKTRACKING} values")));
+        }
+        let may_round = exactly && (tape.has_long_number || engine.has_long_number);
         if may_round && let Some(path) = numbers::first_undecidable(&self.normal().top(), value) {
             let problem = Problem::Other("has too many digits to be compared exactly with its limits".into());
             return Err(Mismatch { path, problem });
@@ -184,11 +175,11 @@ impl Schema {
         {
             return Err(unresolved);
         }
-        self.with_room(&survey, || engine.validator.is_valid(document.root())).ok_or_else(unchecked)
+        self.with_room(&tape, || engine.validator.is_valid(tape.root())).ok_or_else(unchecked)
     }
 
-    fn with_room<T: Send>(&self, survey: &Survey, work: impl FnOnce() -> T + Send) -> Option<T> {
-        let nesting = (survey.depth + 1) * self.chain;
+    fn with_room<T: Send>(&self, tape: &Tape<'_>, work: impl FnOnce() -> T + Send) -> Option<T> {
+        let nesting = (tape.depth + 1) * self.chain;
         if nesting <= MAX_NESTING_IN_PLACE { Some(work()) } else { bounds::on_large_stack(work) }
     }
 
@@ -218,7 +209,7 @@ impl Schema {
             Some(_) => self.normal().edited(&mut |_, keywords| respell_all(keywords, matcher)).to_value(),
             None => self.normal().to_value(),
         };
-        let options = jsonschema::options_for::<JsonText>()
+        let options = jsonschema::options_for::<InPlace>()
             .offline()
             .with_keyword(WITHIN, |_, bases, _| {
                 Ok(Box::new(Within::read(&bases.clone().into()).map_err(ValidationError::custom)?))
@@ -236,9 +227,8 @@ impl Schema {
             .build(&document.to_serde())
             .map_err(|error| SchemaError::Invalid(format!("it does not compile: {}", quoted(error))))?;
         let has_long_number = !is_exact(&document);
-        let compares_items = self.normal().schemas().any(|schema| schema.get("uniqueItems").is_some());
         let has_within = self.normal().schemas().any(|schema| schema.get(WITHIN).is_some());
-        Ok(Engine { validator, matcher, backtracks, compares_items, has_long_number, has_within })
+        Ok(Engine { validator, matcher, backtracks, has_long_number, has_within })
     }
 }
 

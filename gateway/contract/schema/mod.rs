@@ -6,6 +6,7 @@ mod bounds;
 mod compiled;
 mod dialect;
 mod edit;
+mod instance;
 mod location;
 mod mismatch;
 mod normal;

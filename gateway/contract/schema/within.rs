@@ -5,10 +5,10 @@
 
 use jsonschema::{
     Keyword, ValidationError,
-    json::{Array, Json, JsonText, Node},
+    json::{Array, Json, Node},
 };
 
-use super::{Mismatch, Place, Step, children, location::Location, quoted};
+use super::{Mismatch, Place, Step, children, instance::InPlace, location::Location, quoted};
 use crate::json::{Kind, Raw, Value, pointer_token};
 
 pub const WITHIN: &str = "within";
@@ -51,13 +51,13 @@ impl Within {
     }
 }
 
-impl<'i> Keyword<'i, JsonText> for Within {
-    fn validate(&self, instance: <JsonText as Json>::Node<'i>) -> Result<(), ValidationError<'i>> {
+impl<'i> Keyword<'i, InPlace> for Within {
+    fn validate(&self, instance: <InPlace as Json>::Node<'i>) -> Result<(), ValidationError<'i>> {
         if self.is_valid(instance) { Ok(()) } else { Err(ValidationError::custom(self.demand.clone())) }
     }
 
-    fn is_valid(&self, instance: <JsonText as Json>::Node<'i>) -> bool {
-        self.holds_all(&resolve_node::<JsonText>(&instance).unwrap_or_default()) == Some(true)
+    fn is_valid(&self, instance: <InPlace as Json>::Node<'i>) -> bool {
+        self.holds_all(&resolve_node::<InPlace>(&instance).unwrap_or_default()) == Some(true)
     }
 }
 
