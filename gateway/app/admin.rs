@@ -157,7 +157,7 @@ impl Admin {
 
     async fn console(self: Arc<Self>, HttpRequest { head, body, connection }: HttpRequest) -> Outcome {
         let source = connection.source(&head.headers);
-        Ok(self.console.answer(Request::from_parts(head, body), source).await)
+        Ok(self.console.answer(Request::from_parts(*head, body), source).await)
     }
 
     /// Only what another replica would do better. All of them share the store and the upstreams.

@@ -135,8 +135,12 @@ impl Style {
 }
 
 pub fn write_string(out: &mut Vec<u8>, text: &str) {
+    let (plain, rest) = text.as_bytes().split_at(plain_length(text.as_bytes()));
     out.push(b'"');
-    write_escaped(out, text.as_bytes());
+    out.extend_from_slice(plain);
+    if !rest.is_empty() {
+        write_escaped(out, rest);
+    }
     out.push(b'"');
 }
 

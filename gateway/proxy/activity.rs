@@ -50,6 +50,10 @@ impl Activity {
         self.moved.store(true, Relaxed);
     }
 
+    pub fn is_blocked(&self) -> bool {
+        self.blocked.load(Relaxed)
+    }
+
     pub fn is_used(&self) -> bool {
         self.used.load(Relaxed)
     }

@@ -50,7 +50,7 @@ struct Stream {
     work: Work,
     side_messages: mpsc::Receiver<Text>,
     quiet: Pin<Box<Sleep>>,
-    _place: Option<StreamPlace>,
+    place: Option<StreamPlace>,
 }
 
 impl Work {
@@ -103,15 +103,20 @@ impl Body {
 
     /// Sends `first`, then the side messages as they come, and the answer last.
     pub fn events(first: Bytes, side_messages: mpsc::Receiver<Text>, work: Work) -> Self {
-        let stream = Stream { work, side_messages, quiet: Box::pin(sleep(KEEP_ALIVE)), _place: None };
+        let stream = Stream { work, side_messages, quiet: Box::pin(sleep(KEEP_ALIVE)), place: None };
         Self { stream: Some(Box::new(stream)), ..Self::whole(first) }
     }
 
     /// Keeps the place for as long as this is an open stream.
     pub fn occupy(&mut self, place: Option<StreamPlace>) {
         if let Some(stream) = &mut self.stream {
-            stream._place = place;
+            stream.place = place;
         }
+    }
+
+    /// Whether it is a stream for messages that belong to no call, which ends only when one side leaves.
+    pub fn is_standing(&self) -> bool {
+        self.stream.as_ref().is_some_and(|stream| stream.place.is_some())
     }
 
     fn poll_stream(&mut self, cx: &mut Context<'_>) -> Poll<()> {

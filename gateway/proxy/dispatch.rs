@@ -54,7 +54,7 @@ pub(super) fn check_batch(revision: Revision, length: usize) -> Result<(), RpcEr
 }
 
 /// The answer in the sender's own revision, or `None` if the sender cancels the request.
-pub(super) async fn answer(gateway: Arc<Gateway>, sender: Sender, parsed: Parsed) -> Option<Answer> {
+pub(super) async fn answer(gateway: Arc<Gateway>, sender: Sender, parsed: Box<Parsed>) -> Option<Answer> {
     let (id, revision, session) = (parsed.id.clone(), sender.profile.revision, sender.session.clone());
     let Some(method) = known_method(&parsed.method, revision.is_modern()) else {
         return Some(Answer::error(Some(&id), &RpcError::method_not_found()));
@@ -114,7 +114,7 @@ pub(super) fn known_method(name: &str, modern: bool) -> Option<&'static str> {
 async fn handle(
     gateway: Arc<Gateway>,
     sender: Sender,
-    parsed: Parsed,
+    parsed: Box<Parsed>,
     method: &'static str,
     trace: Option<Arc<Trace>>,
 ) -> Result<Reply, RpcError> {

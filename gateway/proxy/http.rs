@@ -17,7 +17,7 @@ use super::{
     credentials,
     dispatch::{self, Sender},
     layers::{self, LimitedBody},
-    media_types,
+    media_types::{self, Accepted},
     profile::{Parsed, Profile, unsupported_version},
     session::{Absent, ClientSession, ClientSessions},
     updates::ViewWatch,
@@ -73,13 +73,13 @@ pub(super) async fn serve(request: Authenticated<Charged, LimitedBody>) -> Outco
 
 impl Endpoint<'_> {
     async fn post(&self, requester: Requester, sent: HeaderMap, body: LimitedBody) -> Outcome {
-        media_types::check(&sent)?;
+        let accepted = media_types::check(&sent)?;
         let limits = &self.gateway.limits;
         let bytes = body.read(limits).await?;
         let text = dispatch::read_json(bytes, limits)
             .map_err(|(id, error)| HttpError::of(StatusCode::BAD_REQUEST, id.as_ref(), &error))?;
         if text.raw().kind() == Kind::Array {
-            return Box::pin(self.batch(requester, sent, &text)).await;
+            return Box::pin(self.batch(requester, sent, accepted, &text)).await;
         }
         match read_message(&text)? {
             Message::Request(request)
@@ -90,7 +90,7 @@ impl Endpoint<'_> {
                 ));
                 Err(HttpError::of(StatusCode::PAYLOAD_TOO_LARGE, Some(&request.id), &error))
             }
-            Message::Request(request) => self.request(requester, sent, Parsed::new(request)).await,
+            Message::Request(request) => self.request(requester, sent, accepted, Parsed::new(request)).await,
             unanswered => {
                 if sent.contains_key(&headers::SESSION) {
                     self.session(&requester, &sent, None)?.take(unanswered, requester.identity());
@@ -100,7 +100,13 @@ impl Endpoint<'_> {
         }
     }
 
-    async fn request(&self, requester: Requester, sent: HeaderMap, parsed: Parsed) -> Outcome {
+    async fn request(
+        &self,
+        requester: Requester,
+        sent: HeaderMap,
+        accepted: Accepted,
+        parsed: Box<Parsed>,
+    ) -> Outcome {
         let bad = |error| HttpError::of(StatusCode::BAD_REQUEST, Some(&parsed.id), &error);
         let (mut new_session, mut session) = (None, None);
         let profile = if parsed.is_modern(Some(&sent)) {
@@ -127,13 +133,11 @@ impl Endpoint<'_> {
             || parsed.progress_token.is_some()
             || profile.logs != Logs::None
             || !modern && profile.capabilities != Capabilities::NONE;
-        let (side_messages, receiver) = (may_stream && media_types::accepts(&sent, headers::EVENT_STREAM))
-            .then(|| mpsc::channel(MAX_SIDE_MESSAGES))
-            .unzip();
-        let (Requester { charged, toolset }, takes_json) =
-            (requester, media_types::accepts(&sent, headers::JSON));
+        let (side_messages, receiver) =
+            (may_stream && accepted.events).then(|| mpsc::channel(MAX_SIDE_MESSAGES)).unzip();
+        let Requester { charged, toolset } = requester;
         let streams_to = receiver.as_ref().filter(|_| !listens).map(|_| Arc::clone(charged.identity()));
-        let answered = |answer| answered(answer, modern, takes_json);
+        let answered = |answer| answered(answer, modern, accepted.json);
         let mut work = self
             .start(Sender { charged, toolset, profile, session, headers: Some(sent), side_messages }, parsed);
 
@@ -155,7 +159,7 @@ impl Endpoint<'_> {
         Ok(response)
     }
 
-    fn start(&self, sender: Sender, parsed: Parsed) -> Work {
+    fn start(&self, sender: Sender, parsed: Box<Parsed>) -> Work {
         let outlives_in = sender.session.is_some().then(|| self.gateway.tasks.clone());
         Work::new(dispatch::answer(Arc::clone(self.gateway), sender, parsed), outlives_in)
     }
@@ -174,7 +178,13 @@ impl Endpoint<'_> {
     }
 
     /// Only 2025-03-26 has batches. Each member is charged and checked like a request of its own.
-    async fn batch(&self, requester: Requester, sent: HeaderMap, batch: &Text) -> Outcome {
+    async fn batch(
+        &self,
+        requester: Requester,
+        sent: HeaderMap,
+        accepted: Accepted,
+        batch: &Text,
+    ) -> Outcome {
         let refuse = |why| HttpError::new(StatusCode::BAD_REQUEST, why);
         let session = self.session_or_new(&requester, &sent, None)?;
         let profile = *session.profile.lock();
@@ -213,13 +223,16 @@ impl Endpoint<'_> {
         }
         let answers =
             Answer::batch(join_all(work).await.into_iter().flatten(), identity.principal.id().into());
-        let takes_json = media_types::accepts(&sent, headers::JSON);
-        Ok(if answers.is_some() { answered(answers, false, takes_json) } else { empty(StatusCode::ACCEPTED) })
+        Ok(if answers.is_some() {
+            answered(answers, false, accepted.json)
+        } else {
+            empty(StatusCode::ACCEPTED)
+        })
     }
 
     /// The session's one stream for messages that belong to no request. A newer one replaces it.
     fn open_stream(&self, requester: Requester, sent: &HeaderMap) -> Outcome {
-        if !media_types::accepts(sent, headers::EVENT_STREAM) {
+        if !media_types::accepted(sent).events {
             return Err(HttpError::new(StatusCode::NOT_ACCEPTABLE, "Accept must list text/event-stream"));
         }
         let session = self.session(&requester, sent, None)?;
@@ -228,11 +241,14 @@ impl Endpoint<'_> {
             (mpsc::channel(MAX_SIDE_MESSAGES), session.ended.child_token());
         *session.outlet.lock() = Some(outlet.clone());
         *session.stream.lock() = Some(replaced.clone().drop_guard());
-        let watch =
+        let mut watch =
             ViewWatch::new(Arc::clone(self.gateway), Arc::clone(requester.identity()), requester.toolset);
         let announcing = async move {
             let _remembered_while_open = session;
-            replaced.run_until_cancelled(watch.announce([true; 3], &outlet, None)).await;
+            tokio::select! {
+                () = replaced.cancelled() => {}
+                () = watch.announce([true; 3], &outlet, None) => {}
+            }
             None
         };
         let mut body = Body::events(sse::KEEP_ALIVE, receiver, Work::new(announcing, None));

@@ -1,10 +1,21 @@
 //! Accepting HTTP connections.
 
-use std::{convert::Infallible, io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    future::poll_fn,
+    io,
+    net::SocketAddr,
+    pin::{Pin, pin},
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
 
-use http::{HeaderValue, Request, header::CONNECTION};
+use futures_util::FutureExt;
+use http::{HeaderValue, Request, Version, header::CONNECTION};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
@@ -16,8 +27,10 @@ use tower::ServiceExt;
 use super::{
     Connection, HttpError, HttpRequest, Traffic,
     activity::{Activity, Monitored},
+    body::Body,
     layers,
     session::SWEEP_INTERVAL,
+    standing,
     tls::Tls,
 };
 use crate::{call::Gateway, net::Socket, telemetry::Rejection, wire::budget};
@@ -130,30 +143,12 @@ async fn handshake(connection: Arc<Connection>, tls: Option<Arc<Tls>>, stream: T
 }
 
 async fn serve_connection(connection: &Arc<Connection>, stream: impl AsyncRead + AsyncWrite + Unpin) {
-    let (activity, stack) = (&Activity::default(), &layers::mcp());
-    let service = service_fn(|request: Request<Incoming>| async move {
-        activity.begin_request();
-        let outcome = stack.clone().oneshot(HttpRequest::new(request, connection)).await;
-        let mut response = outcome.unwrap_or_else(HttpError::into_json);
-        if connection.place.is_none() || connection.traffic.is_leaving() {
-            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-        }
-        activity.begin_response();
-        Ok::<_, Infallible>(response)
-    });
-    let mut builder = http1::Builder::new();
-    builder.header_read_timeout(None).max_buf_size(BUFFER_BYTES);
-    let mut serving = pin!(builder.serve_connection(TokioIo::new(Monitored(stream, activity)), service));
-    // A token of its own, so that polling it takes no lock that other connections share.
-    let stopping = connection.gateway.stopping.child_token();
+    let activity = &Activity::default();
+    let mut stream = Monitored(stream, activity);
     let until_done = async {
-        if stopping.run_until_cancelled(serving.as_mut()).await.is_some()
-            || !activity.is_used() && timeout(FIRST_REQUEST, serving.as_mut()).await.is_ok()
-        {
-            return;
-        }
-        serving.as_mut().graceful_shutdown();
-        let _ = serving.as_mut().await;
+        // Boxed, so that a standing stream keeps none of it.
+        let Some(body) = Box::pin(serve_requests(connection, &mut stream, activity)).await else { return };
+        let _ = standing::write(body, &mut stream).await;
     };
     let is_in_the_way =
         || connection.place.as_ref().is_some_and(|place| budget::is_in_the_way(place.caller()));
@@ -163,4 +158,48 @@ async fn serve_connection(connection: &Arc<Connection>, stream: impl AsyncRead +
         () = activity.obstructing(is_in_the_way) => {}
         () = activity.stalled(connection.gateway.limits.client_timeout) => {}
     }
+}
+
+/// Until the connection ends, or the head of a standing stream has been written. Then it returns the body.
+async fn serve_requests(
+    connection: &Arc<Connection>,
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    activity: &Activity,
+) -> Option<Body> {
+    let (stack, detached) = (&layers::mcp(), &Mutex::new(None));
+    let service = service_fn(|request: Request<Incoming>| {
+        activity.begin_request();
+        let has_chunks = request.version() == Version::HTTP_11;
+        stack.clone().oneshot(HttpRequest::new(request, connection)).map(move |outcome| {
+            let mut response = outcome.unwrap_or_else(HttpError::into_json);
+            if has_chunks && response.body().is_standing() {
+                *detached.lock() = Some(standing::detach(&mut response));
+            } else if connection.place.is_none() || connection.traffic.is_leaving() {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            activity.begin_response();
+            Ok::<_, Infallible>(response)
+        })
+    });
+    let mut builder = http1::Builder::new();
+    builder.header_read_timeout(None).max_buf_size(BUFFER_BYTES);
+    let mut serving = pin!(builder.serve_connection(TokioIo::new(stream), service));
+    // hyper waits only once it has flushed all that it has, or the client takes no more.
+    let serve = |serving: Pin<&mut http1::Connection<_, _>>, cx: &mut Context<'_>| match serving.poll(cx) {
+        Poll::Ready(_) => Poll::Ready(None),
+        Poll::Pending if activity.is_blocked() => Poll::Pending,
+        Poll::Pending => detached.lock().take().map_or(Poll::Pending, |body| Poll::Ready(Some(body))),
+    };
+    // A token of its own, so that polling it takes no lock that other connections share.
+    let stopping = connection.gateway.stopping.child_token();
+    if let Some(ending) = stopping.run_until_cancelled(poll_fn(|cx| serve(serving.as_mut(), cx))).await {
+        return ending;
+    }
+    if !activity.is_used()
+        && let Ok(ending) = timeout(FIRST_REQUEST, poll_fn(|cx| serve(serving.as_mut(), cx))).await
+    {
+        return ending;
+    }
+    serving.as_mut().graceful_shutdown();
+    poll_fn(|cx| serve(serving.as_mut(), cx)).await
 }

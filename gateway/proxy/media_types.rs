@@ -8,7 +8,14 @@ use http::{
 use super::HttpError;
 use crate::wire::headers;
 
-pub(super) fn check(sent: &HeaderMap) -> Result<(), HttpError> {
+/// The forms in which a client takes its answer.
+#[derive(Clone, Copy)]
+pub(super) struct Accepted {
+    pub json: bool,
+    pub events: bool,
+}
+
+pub(super) fn check(sent: &HeaderMap) -> Result<Accepted, HttpError> {
     let is_json = |value: &HeaderValue| {
         value == headers::JSON
             || value.to_str().is_ok_and(|found| essence(found).eq_ignore_ascii_case(headers::JSON))
@@ -19,20 +26,24 @@ pub(super) fn check(sent: &HeaderMap) -> Result<(), HttpError> {
             "Content-Type must be application/json",
         ));
     }
-    if !accepts(sent, headers::JSON) && !accepts(sent, headers::EVENT_STREAM) {
+    let accepted = accepted(sent);
+    if !accepted.json && !accepted.events {
         return Err(HttpError::new(
             StatusCode::NOT_ACCEPTABLE,
             "Accept must list application/json or text/event-stream",
         ));
     }
-    Ok(())
+    Ok(accepted)
 }
 
-/// For JSON or an event stream.
-pub(super) fn accepts(sent: &HeaderMap, media_type: &str) -> bool {
+pub(super) fn accepted(sent: &HeaderMap) -> Accepted {
     if sent.get(ACCEPT).is_none_or(|list| list == headers::JSON_OR_EVENT_STREAM) {
-        return true;
+        return Accepted { json: true, events: true };
     }
+    Accepted { json: lists(sent, headers::JSON), events: lists(sent, headers::EVENT_STREAM) }
+}
+
+fn lists(sent: &HeaderMap, media_type: &str) -> bool {
     let covers = |range: &str| {
         range.eq_ignore_ascii_case(media_type)
             || range == "*/*"

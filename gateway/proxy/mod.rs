@@ -18,6 +18,7 @@ mod public;
 mod request;
 mod session;
 mod source;
+mod standing;
 mod stdio;
 mod tls;
 mod traffic;

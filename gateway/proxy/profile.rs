@@ -36,14 +36,24 @@ pub(super) struct Profile {
 }
 
 impl Parsed {
-    pub fn new(wire::RpcRequest { id, method, params }: wire::RpcRequest) -> Self {
+    /// Boxed, as each future on its way would otherwise copy it and keep room for it.
+    pub fn new(wire::RpcRequest { id, method, params }: wire::RpcRequest) -> Box<Self> {
         // Its parts share the connection's buffer, which a stream would keep for days.
         let own = |part: Text| if method == method::LISTEN { part.raw().to_text() } else { part };
         let (id, mut params) = (own(id), Members::of(&own(params)));
         let sent = params.remove("_meta").unwrap_or(Text::EMPTY_OBJECT);
         let (version, capabilities, log_level, progress_token, key, trace) = Default::default();
-        let mut parsed =
-            Self { id, method, params, version, capabilities, log_level, progress_token, key, trace };
+        let mut parsed = Box::new(Self {
+            id,
+            method,
+            params,
+            version,
+            capabilities,
+            log_level,
+            progress_token,
+            key,
+            trace,
+        });
         for (name, value) in sent.raw().members().filter(|(_, value)| *value != Raw::NULL) {
             match &*name {
                 meta::VERSION => parsed.version = Some(sent.share(value)),

@@ -31,7 +31,7 @@ pub(super) fn serve(request: HttpRequest) -> BoxFuture<'static, Result<Response<
             // A provider's refresh token may work only once, so a client that hangs up must not cut this short.
             let answering = connection.gateway.tasks.spawn({
                 let source = connection.source(&head.headers);
-                async move { gateway.broker.answer(endpoint, head, body, source, &catalog).await }
+                async move { gateway.broker.answer(endpoint, *head, body, source, &catalog).await }
             });
             let failed =
                 |_| HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, "The request was not finished");

@@ -22,14 +22,15 @@ pub struct Connection {
 }
 
 pub struct HttpRequest {
-    pub head: Parts,
+    /// Boxed, as every layer moves the request.
+    pub head: Box<Parts>,
     pub body: Incoming,
     pub connection: Arc<Connection>,
 }
 
 /// A request whose caller is known, and later charged.
 pub struct Authenticated<C = Arc<Identity>, B = Incoming> {
-    pub head: Parts,
+    pub head: Box<Parts>,
     pub body: B,
     pub connection: Arc<Connection>,
     pub caller: C,
@@ -38,7 +39,7 @@ pub struct Authenticated<C = Arc<Identity>, B = Incoming> {
 impl HttpRequest {
     pub fn new(request: http::Request<Incoming>, connection: &Arc<Connection>) -> Self {
         let (head, body) = request.into_parts();
-        Self { head, body, connection: Arc::clone(connection) }
+        Self { head: Box::new(head), body, connection: Arc::clone(connection) }
     }
 }
 

@@ -50,21 +50,23 @@ impl ViewWatch {
     }
 
     /// Announces changes to the wanted lists, until the credentials lapse or the gateway stops.
-    pub async fn announce(self, wanted: [bool; 3], to: &mpsc::Sender<Text>, tag: Option<&Text>) {
+    pub async fn announce(&mut self, wanted: [bool; 3], to: &mpsc::Sender<Text>, tag: Option<&Text>) {
         let (gateway, identity) = (Arc::clone(&self.gateway), Arc::clone(&self.identity));
         tokio::select! {
             () = lapse(&gateway, &identity) => {}
+            () = gateway.stopping.cancelled() => {}
             () = self.follow(wanted, to, tag) => {}
         }
     }
 
     /// For stdio, where nothing reconnects: a caller that is suspended or removed can be let back in.
-    pub async fn announce_for_good(self, to: &mpsc::Sender<Text>) {
-        self.follow([true; 3], to, None).await;
+    pub async fn announce_for_good(mut self, to: &mpsc::Sender<Text>) {
+        let stopping = self.gateway.stopping.clone();
+        stopping.run_until_cancelled(self.follow([true; 3], to, None)).await;
     }
 
-    async fn follow(mut self, wanted: [bool; 3], to: &mpsc::Sender<Text>, tag: Option<&Text>) {
-        while let Some(Ok(())) = self.gateway.stopping.run_until_cancelled(self.swaps.changed()).await {
+    async fn follow(&mut self, wanted: [bool; 3], to: &mpsc::Sender<Text>, tag: Option<&Text>) {
+        while self.swaps.changed().await.is_ok() {
             let now = {
                 let catalog = self.gateway.catalog();
                 let Some(identity) = catalog.keyring.renew(&self.identity) else { continue };
@@ -72,7 +74,7 @@ impl ViewWatch {
             };
             let before = std::mem::replace(&mut self.shown, now);
             for index in (0..LISTS.len()).filter(|&index| wanted[index] && before[index] != now[index]) {
-                if to.send(tagged(LISTS[index].1, tag, |_| {})).await.is_err() {
+                if Box::pin(to.send(tagged(LISTS[index].1, tag, |_| {}))).await.is_err() {
                     return;
                 }
             }
@@ -89,7 +91,7 @@ pub(super) async fn listen(gateway: Arc<Gateway>, request: Request, id: Text) ->
         ));
     };
     let wanted = LISTS.map(|(flag, _)| filter.raw().get(flag).and_then(Raw::as_bool) == Some(true));
-    let watch = ViewWatch::new(
+    let mut watch = ViewWatch::new(
         Arc::clone(&gateway),
         Arc::clone(request.identity()),
         request.envelope.toolset.clone(),

@@ -113,7 +113,10 @@ impl Outgoing {
     }
 
     fn mirror(&self, into: &mut http::HeaderMap) {
-        into.insert(&headers::VERSION, HeaderValue::from_static(Revision::MODERN.as_str()));
+        // Any other request has it from its channel.
+        if self.method == method::DISCOVER {
+            into.insert(&headers::VERSION, HeaderValue::from_static(Revision::MODERN.as_str()));
+        }
         into.insert(&headers::METHOD, HeaderValue::from_static(self.method));
         if let Some(name) = method::named_by(self.method).and_then(|key| self.params.text_of(key)) {
             into.insert(&headers::NAME, headers::encode(&name));

@@ -12,6 +12,7 @@ mod resources;
 mod sanitizing;
 mod sessions;
 mod side_messages;
+mod streams;
 mod tasks;
 
 use crate::support::*;

@@ -23,7 +23,7 @@ use crate::{
 };
 
 const QUICK: Duration = Duration::from_secs(2);
-const MAX_MIB: f64 = 500.0;
+const MAX_MIB: f64 = 400.0;
 const MAX_GROWTH: f64 = 0.1;
 
 #[derive(clap::Args)]
