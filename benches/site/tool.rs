@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-/// No two are alike, so nothing can be cached. The second release rewords them all; it also widens one
-/// in ten and breaks one in ten.
+/// No two take the same arguments, so nothing but their output schema can be shared. The second release rewords
+/// them all; it also widens one in ten and breaks one in ten.
 pub fn tool(upstream: &str, number: usize, release: usize) -> Value {
     let subject = format!("the ledger {number} of {upstream}");
     let verb = if release == 1 { "Finds the entries" } else { "Searches for the postings" };
@@ -12,6 +12,7 @@ pub fn tool(upstream: &str, number: usize, release: usize) -> Value {
         (2, 1) => 5000,
         _ => 100 + number,
     };
+    let most_tags = 10 + upstream.trim_start_matches(char::is_alphabetic).parse().unwrap_or(0_usize);
     let about =
         |what: &str| format!("The {what} to look for in {subject}. Leave it out to match any {what}.");
     json!({
@@ -26,7 +27,7 @@ pub fn tool(upstream: &str, number: usize, release: usize) -> Value {
             "properties": {
                 "account": {"type": "string", "pattern": "^[A-Z]{2}[0-9]{8}$", "description": about("account")},
                 "state": {"type": "string", "enum": ["booked", "reversed", "disputed"], "description": about("state")},
-                "tags": {"type": "array", "items": {"type": "string"}, "maxItems": 10, "description": about("tags")},
+                "tags": {"type": "array", "items": {"type": "string"}, "maxItems": most_tags, "description": about("tags")},
                 "note": {"anyOf": [{"type": "string"}, {"type": "null"}], "description": about("note")},
                 "period": {
                     "type": "object",

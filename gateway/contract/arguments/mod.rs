@@ -10,7 +10,7 @@ mod selector;
 mod tests;
 mod violation;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use admission::Admission;
 pub use narrowing::{Narrowing, Narrowings};
@@ -32,9 +32,9 @@ use crate::{
 #[derive(Debug)]
 pub struct ToolRules {
     admission: Admission,
-    input: Schema,
+    input: Arc<Schema>,
     narrowings: Vec<Schema>,
-    output: Option<Schema>,
+    output: Option<Arc<Schema>>,
     bound: Vec<Bound>,
     key: Option<KeyArgument>,
     header_params: Vec<HeaderParam>,
@@ -103,19 +103,19 @@ impl ToolRules {
             narrowings: narrowings.collect::<Result<_, SchemaError>>()?,
             output: contract
                 .output_schema()
-                .map(|schema| Schema::new(schema, Formats::Ignored))
+                .map(|schema| Schema::new(schema, Formats::Ignored).map(Arc::new))
                 .transpose()?,
             bound: bindings.iter().map(bind).collect(),
             key,
             header_params: headers::header_params(contract.input_schema()).map_err(SchemaError::Invalid)?,
             is_read: newest.side_effect == SideEffect::Read,
-            input,
+            input: Arc::new(input),
         })
     }
 
     /// For rules that are kept: see [`Schema::packed`].
     pub fn packed(self) -> Self {
-        Self { input: self.input.packed(), output: self.output.map(Schema::packed), ..self }
+        Self { input: self.input.packed(), output: self.output.map(|schema| schema.packed()), ..self }
     }
 
     /// Checks a call's arguments, repairing them if need be. Valid ones are passed on byte for byte,

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::{LazyLock, OnceLock},
+    sync::{Arc, LazyLock, OnceLock, Weak},
 };
 
 use jsonschema::{Draft, PatternCache, PatternOptions, ValidationError, Validator};
@@ -16,7 +16,10 @@ use super::{
     quoted,
     within::{self, WITHIN, Within},
 };
-use crate::json::{Object, Raw, Tape, Text, Value};
+use crate::{
+    json::{Object, Raw, Tape, Text, Value},
+    model::Digest,
+};
 
 /// How many schemas the validator may be inside at once on the caller's own stack.
 const MAX_NESTING_IN_PLACE: usize = 64;
@@ -96,14 +99,26 @@ impl Schema {
         Ok(schema)
     }
 
-    /// Builds the validator and puts the tree away, which is as large and which valid values do not need.
-    pub fn packed(mut self) -> Self {
-        let _ = self.engine();
-        if let Some(Normal { body, targets, .. }) = self.normal.take() {
-            let all = Value::Array([body].into_iter().chain(targets).collect());
-            self.packed = Some(all.to_text());
+    /// For a schema that is kept. It builds the validator and puts the tree away, which is as large and which
+    /// valid values do not need. Schemas that differ only in their wording become one.
+    pub fn packed(&self) -> Arc<Self> {
+        static KEPT: LazyLock<Mutex<HashMap<Digest, Weak<Schema>>>> = LazyLock::new(Mutex::default);
+        let Normal { body, targets, chain } = self.normal();
+        let all = Value::Array([body].into_iter().chain(targets).cloned().collect()).to_text();
+        let digest = Digest::of_parts([&all.bytes()[..], &[self.formats as u8]]);
+        if let Some(same) = KEPT.lock().get(&digest).and_then(Weak::upgrade) {
+            return same;
         }
-        self
+        // Copied, as a writer leaves room to spare.
+        let (packed, engine) = (Some(all.raw().to_text()), self.compile().into());
+        let schema =
+            Arc::new(Self { normal: OnceLock::new(), packed, chain: *chain, formats: self.formats, engine });
+        let mut kept = KEPT.lock();
+        if kept.len() == kept.capacity() {
+            kept.retain(|_, schema| schema.strong_count() > 0);
+        }
+        kept.insert(digest, Arc::downgrade(&schema));
+        schema
     }
 
     pub fn normal(&self) -> &Normal {
@@ -191,13 +206,12 @@ impl Schema {
     }
 
     fn engine(&self) -> Result<&Engine, SchemaError> {
+        self.engine.get_or_init(|| self.compile()).as_ref().map_err(Clone::clone)
+    }
+
+    fn compile(&self) -> Result<Engine, SchemaError> {
         let failed = || Err(SchemaError::Invalid("it does not compile".into()));
-        self.engine
-            .get_or_init(|| {
-                bounds::with_room_for(&self.normal().body, || self.build()).unwrap_or_else(failed)
-            })
-            .as_ref()
-            .map_err(Clone::clone)
+        bounds::with_room_for(&self.normal().body, || self.build()).unwrap_or_else(failed)
     }
 
     fn build(&self) -> Result<Engine, SchemaError> {
@@ -255,5 +269,25 @@ fn respell_all(keywords: &mut Object, matcher: Matcher) {
             }
             members.insert(pattern, schema);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_schemas_that_judge_alike_are_shared() {
+        let packed =
+            |schema: serde_json::Value, formats| Schema::new(&schema.into(), formats).unwrap().packed();
+        let one = packed(json!({"format": "date", "description": "One"}), Formats::Ignored);
+        assert!(Arc::ptr_eq(&one, &packed(json!({"format": "date", "title": "Other"}), Formats::Ignored)));
+
+        let word = Raw::parse(br#""word""#).unwrap();
+        assert!(one.accepts(word));
+        assert!(!packed(json!({"format": "date"}), Formats::Asserted).accepts(word));
+        assert!(!packed(json!({"format": "date", "maxLength": 1}), Formats::Ignored).accepts(word));
     }
 }
