@@ -16,8 +16,8 @@ use super::{Record, Unwritable, usage::Counts};
 use crate::record::{Bodies, Encoded, encode::write_record};
 
 const SHARDS: usize = 16;
-/// A shard this full wakes the writer before its next tick.
-const BATCH_BYTES: usize = 1 << 20;
+/// A shard this full wakes the writer before its next tick. Calls on the writer's core wait for all of a batch.
+pub const BATCH_BYTES: usize = 128 << 10;
 /// A shard this full makes new requests wait.
 const BACKLOG_BYTES: usize = 16 << 20;
 const BACKLOG_TIMEOUT: Duration = Duration::from_secs(5);
@@ -136,7 +136,7 @@ impl Queue {
     pub fn take(&self, spent: &mut Buffers) {
         for buffer in spent.iter_mut() {
             buffer.clear();
-            buffer.shrink_to(2 * BATCH_BYTES);
+            buffer.shrink_to(8 * BATCH_BYTES);
         }
         let mut shards = self.shards.each_ref().map(|shard| shard.0.lock());
         for (shard, buffer) in shards.iter_mut().zip(spent) {

@@ -85,8 +85,7 @@ impl Segment {
     /// A busy log would fill the page cache, which costs more than using the same pages again.
     #[cfg(target_os = "linux")]
     fn spare_the_cache(&self, batch: &[u8]) {
-        const BUSY: usize = 256 << 10;
-        if batch.len() >= BUSY {
+        if batch.len() >= super::queue::BATCH_BYTES {
             let all_but_the_last_page = std::num::NonZeroU64::new(self.durable - 4096);
             let _ = rustix::fs::fadvise(&self.file, 0, all_but_the_last_page, rustix::fs::Advice::DontNeed);
         }
