@@ -20,25 +20,38 @@ use crate::{
 };
 
 const IDLE: &str = "idle";
-const WARM_UP: Duration = Duration::from_millis(300);
+pub const WARM_UP: Duration = Duration::from_millis(300);
 const SETTLING: Duration = Duration::from_secs(2);
 /// How long the last replies of a round may take.
-const OVERTIME: Duration = Duration::from_secs(60);
+pub const OVERTIME: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Options {
     /// [default: all]
     #[arg(value_parser = PossibleValuesParser::new(workloads::ALL.iter().map(|it| it.name).chain([IDLE])))]
     workloads: Vec<String>,
+    #[command(flatten)]
+    plan: Plan,
+}
+
+/// Who takes turns, and for how long.
+#[derive(clap::Args)]
+pub struct Plan {
     /// The length of one round
     #[arg(long, default_value = "1.5", value_parser = crate::seconds)]
-    seconds: Duration,
+    pub seconds: Duration,
     /// Figures are medians over this many rounds
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
-    rounds: u8,
+    pub rounds: u8,
     /// Another proxy, and the shell command that runs it on 127.0.0.1:$PORT. See docs/performance.md
     #[arg(long, value_name = "NAME=COMMAND")]
     peer: Vec<Proxy>,
+}
+
+impl Plan {
+    pub fn proxies(&self) -> Vec<Proxy> {
+        Proxy::nginx().into_iter().chain([Proxy::Pinwall]).chain(self.peer.iter().cloned()).collect()
+    }
 }
 
 struct Round {
@@ -52,15 +65,14 @@ struct Round {
 pub async fn run(options: Options) -> Result<()> {
     let (program, (load_core, core)) = (site::gateway()?, process::two_cores()?);
     process::pin(load_core)?;
-    let proxies = Proxy::nginx().into_iter().chain([Proxy::Pinwall]).chain(options.peer.iter().cloned());
-    let proxies = Vec::from_iter(proxies);
+    let proxies = options.plan.proxies();
     let is_wanted = |name| options.workloads.is_empty() || options.workloads.iter().any(|it| it == name);
 
     println!("| Workload | Proxy | CPU, µs | × nginx | Requests/s | p50, ms | p99, ms | Memory, MiB |");
     println!("|---|---|--:|--:|--:|--:|--:|--:|");
     for workload in workloads::ALL.into_iter().filter(|workload| is_wanted(workload.name)) {
         let stage = Stage::set(workload, &program, load_core).await?;
-        let results = take_turns(&stage, &proxies, core, &options).await;
+        let results = take_turns(&stage, &proxies, core, &options.plan).await;
         let floor = results[0].as_ref().ok().filter(|_| matches!(proxies[0], Proxy::Nginx(_)));
         let cells = results.iter().map(|rounds| rounds.as_ref().map(|rounds| cells(rounds, floor)));
         proxies.iter().zip(cells).try_for_each(|(proxy, cells)| print_row(workload.name, proxy, cells))?;
@@ -75,26 +87,31 @@ pub async fn run(options: Options) -> Result<()> {
 }
 
 /// Rounds are interleaved, so that a slow spell of the machine falls on all proxies alike.
-async fn take_turns(
-    stage: &Stage,
-    proxies: &[Proxy],
-    core: usize,
-    options: &Options,
-) -> Vec<Result<Vec<Round>>> {
+async fn take_turns(stage: &Stage, proxies: &[Proxy], core: usize, plan: &Plan) -> Vec<Result<Vec<Round>>> {
     let mut all = Vec::new();
     for proxy in proxies {
         all.push(proxy.start(stage, core).await.map(|running| (running, Vec::new())));
     }
-    for _ in 0..options.rounds {
+    for _ in 0..plan.rounds {
         for entry in &mut all {
             let Ok((running, rounds)) = entry else { continue };
-            match round(stage, running, options.seconds).await {
+            match round(stage, running, plan.seconds).await {
                 Ok(round) => rounds.push(round),
                 Err(error) => *entry = Err(error),
             }
         }
     }
-    all.into_iter().map(|entry| entry.map(|(_, rounds)| rounds)).collect()
+    let mut results = Vec::new();
+    for (proxy, entry) in proxies.iter().zip(all) {
+        results.push(match entry {
+            // Only at a clean exit does an instrumented build write its profile.
+            Ok((running, rounds)) if matches!(proxy, Proxy::Pinwall) => {
+                running.server.stop().await.map(|()| rounds)
+            }
+            entry => entry.map(|(_, rounds)| rounds),
+        });
+    }
+    results
 }
 
 async fn round(stage: &Stage, proxy: &Running, length: Duration) -> Result<Round> {

@@ -4,6 +4,7 @@ mod bystander;
 mod client;
 mod compare;
 mod keys;
+mod latency;
 mod ledger;
 mod mock;
 mod postgres;
@@ -30,6 +31,8 @@ use tokio::signal::unix::{SignalKind, signal};
 enum Command {
     /// CPU per request, rate, latency and memory, beside nginx and other proxies
     Compare(compare::Options),
+    /// The time added to one call at a time, beside nginx and other proxies
+    Latency(compare::Plan),
     /// Writes on a PostgreSQL that is 2 ms away, beside SQLite
     Ledger(ledger::Options),
     /// 10,000 tools, 100 upstreams and 10,000 callers, against 60 tools and 10 callers
@@ -47,6 +50,7 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Compare(options) => run(compare::run(options)),
         Command::Ledger(options) => run(ledger::run(options)),
+        Command::Latency(plan) => run(latency::run(plan)),
         Command::Scale(options) => run(scale::run(options)),
         Command::Soak(options) => run(soak::run(options)),
         Command::Bystander(options) => run(bystander::run(options)),
