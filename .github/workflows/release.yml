@@ -16,7 +16,7 @@ jobs:
     runs-on: ${{ matrix.runner }}
     # Its glibc, 2.36, is the oldest that the binaries are sure to run on.
     container: rust:1.95-bookworm
-    timeout-minutes: 90
+    timeout-minutes: 150
     defaults:
       run:
         shell: bash
@@ -24,7 +24,8 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: cargo build --locked --release
+      - run: rustup component add llvm-tools
+      - run: .ci/pgo
       - name: Check the version against the tag
         run: test "$(target/release/pinwall --version)" = "pinwall ${GITHUB_REF_NAME#v}"
       - name: Make a call on the example
