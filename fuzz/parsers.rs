@@ -2,6 +2,8 @@
 
 #![allow(dead_code, clippy::new_without_default, reason = "these modules are written for a binary")]
 
+#[path = "../gateway/flow/mod.rs"]
+pub mod flow;
 #[path = "../gateway/json/mod.rs"]
 pub mod json;
 #[path = "../gateway/model/mod.rs"]

@@ -95,6 +95,7 @@ impl Claims {
         let grants = Grants { tenant: Some(tenant), ..entry.grants_to(scopes, &groups) };
         let mut identity = Identity::new(principal, grants, entry.rate, proof);
         identity.names = names.iter().map(|name| text::lower_name(name)).collect();
+        identity.is_interactive = entry.interactive.unwrap_or(identity.principal.name.is_some());
         if let Some((_, address)) = vouched {
             let has_entry =
                 config.policies.callers.get(&caller).is_some_and(|named| named.issuer == entry.issuer);

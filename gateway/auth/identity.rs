@@ -20,6 +20,8 @@ pub struct Identity {
     pub rate: Option<Rate>,
     /// All that the person is called, in lower case.
     pub(super) names: Vec<String>,
+    /// A person answers its questions.
+    pub is_interactive: bool,
     pub(super) proof: Proof,
 }
 
@@ -60,13 +62,15 @@ impl Identity {
             grants_digest,
             rate,
             names,
+            is_interactive: false,
             proof,
         }
     }
 
     pub(super) fn of_caller(name: &str, caller: &Caller, proof: Proof) -> Self {
         let principal = Principal::of_caller(name, caller.grants.tenant.as_deref());
-        Self::new(principal, caller.grants.clone(), caller.rate, proof)
+        let identity = Self::new(principal, caller.grants.clone(), caller.rate, proof);
+        Self { is_interactive: caller.interactive == Some(true), ..identity }
     }
 
     /// The issuer's token for the caller. It is for an exchange at that issuer, never for an upstream.

@@ -17,10 +17,12 @@ use crate::{
     config::Budget,
     config::Stage,
     contract::Narrowing,
+    flow::Hold,
     json::{Members, Text},
     model::{Digest, ItemKind, Principal, SideEffect},
-    record::Encoded,
-    store::{CallId, Confirmed},
+    notify::Notice,
+    record::{Encoded, FlowAction},
+    store::{ApprovalId, CallId, Confirmed},
     telemetry::Ending,
     upstream::{RootsGuard, Upstream},
     wire::{RpcError, names::method},
@@ -45,6 +47,7 @@ pub(super) struct Call {
     roots: OnceLock<RootsGuard>,
     finding: OnceLock<Box<Finding>>,
     restarts: u8,
+    is_agreed: bool,
     is_recorded: bool,
 }
 
@@ -74,6 +77,7 @@ impl Call {
             roots: OnceLock::new(),
             finding: OnceLock::new(),
             restarts: 0,
+            is_agreed: false,
             is_recorded: false,
         })
     }
@@ -121,12 +125,20 @@ impl Call {
     }
 
     /// From here on, its records say what the data-flow rule found.
-    pub fn note(&self, finding: Finding) {
-        self.finding.get_or_init(|| Box::new(finding));
+    pub fn note(&self, action: FlowAction, hold: Hold) {
+        self.finding.get_or_init(|| Box::new(Finding { action, hold }));
     }
 
-    pub fn finding(&self) -> Option<&Finding> {
-        self.finding.get().map(|finding| &**finding)
+    /// The request that asked the person has paid the item's rate.
+    pub fn set_agreed(&mut self, is_agreed: bool) {
+        self.is_agreed = is_agreed;
+    }
+
+    /// Tells approvers that it waits for them.
+    pub fn announce_approval(&self, id: ApprovalId) {
+        let notice =
+            Notice::Approval { id: &id.to_string(), principal: self.principal(), item: self.offer().id() };
+        self.gateway.notifier.post(notice);
     }
 
     pub fn gateway(&self) -> &Arc<Gateway> {
@@ -214,7 +226,11 @@ impl Call {
 
     /// False where it only continues something that has been charged for.
     pub fn is_new_work(&self) -> bool {
-        self.round.is_first() && self.restarts == 0 && !self.method.follows_a_task() && !self.follows_a_link()
+        self.round.is_first()
+            && self.restarts == 0
+            && !self.is_agreed
+            && !self.method.follows_a_task()
+            && !self.follows_a_link()
     }
 
     /// Those that its reservation is charged to. One that starts over was given its charges back.
@@ -272,7 +288,7 @@ impl Call {
             name: (!self.is_tool_call()).then_some(self.method.name()),
             args_hash: Some(self.args_hash),
             arguments: Some(self.arguments().raw()),
-            flow: self.finding().map(|finding| (finding.action, &finding.hold)),
+            flow: self.finding.get().map(|finding| (finding.action, &finding.hold)),
             trace_id: self.request.trace_id(),
             ..self.request.record(event)
         }

@@ -7,6 +7,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
+    flow::Reads,
     input::{Parked, Sealer},
     not_found::NotFoundQueue,
     rates::Rates,
@@ -57,6 +58,7 @@ pub struct Gateway {
     pub(super) repeat_tokens: RepeatTokens,
     pub(super) shared_results: SharedResults,
     pub(super) parked: Parked,
+    pub(super) reads: Reads,
     pub(super) not_found: NotFoundQueue,
     pub(super) late_results: Semaphore,
 }
@@ -95,6 +97,7 @@ impl Gateway {
             rates: Rates::new(),
             shared_results: SharedResults::default(),
             parked: Parked::default(),
+            reads: Reads::default(),
             late_results: Semaphore::new(MAX_LATE_RESULTS),
         }
     }
@@ -146,6 +149,7 @@ impl Gateway {
         self.rates.tidy();
         self.broker.tidy();
         self.parked.expire();
+        self.reads.tidy();
         self.shared_results.tidy();
     }
 }

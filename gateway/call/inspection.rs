@@ -72,7 +72,7 @@ pub(super) async fn arguments(call: &Call, prepared: Prepared) -> Result<Prepare
     }
     let Prepared::Reservable(reservable) = prepared else { return Ok(prepared) };
     Ok(match *reservable {
-        Reservable { message: Message::Repeatable(message), arguments, is_held_by_flow: false, .. }
+        Reservable { message: Message::Repeatable(message), arguments, flow_hold: None, .. }
             if !is_held && call.budgets().is_empty() && !call.offer().item().needs_approval(&arguments) =>
         {
             Prepared::Direct(Action::Send(message))

@@ -7,7 +7,7 @@ use tokio::{sync::oneshot, time::timeout};
 use super::{
     Parking, Reply, budgets,
     context::Call,
-    flow::Held,
+    flow::{self, Held},
     input::Round,
     pipeline::Step,
     refusal::Refusal,
@@ -20,8 +20,8 @@ use crate::{
     audit::Event,
     config::{Access, Repeats},
     contract::ValidArguments,
+    flow::Hold,
     model::SideEffect,
-    notify::Notice,
     record::Encoded,
     store::{
         self, Answer, ApprovalId, ApprovalNeed, CallId, Charge, HeldFlow, Intent, Late, Permit, Receipt,
@@ -38,7 +38,7 @@ pub(super) struct Reservable {
     pub message: Message,
     pub arguments: ValidArguments,
     pub is_held_by_scanner: bool,
-    pub is_held_by_flow: bool,
+    pub flow_hold: Option<Hold>,
 }
 
 pub(super) struct Reserved {
@@ -76,24 +76,25 @@ pub(super) async fn last_round(call: &Call, first: CallId) -> Result<Option<Repe
 
 pub(super) async fn reserve(
     call: &Call,
-    Reservable { message, arguments, is_held_by_scanner, is_held_by_flow }: Reservable,
+    Reservable { message, arguments, is_held_by_scanner, flow_hold }: Reservable,
 ) -> Result<Step, Refusal> {
-    let held = call
-        .finding()
-        .filter(|_| is_held_by_flow)
-        .map(|it| HeldFlow { hold: it.hold.clone(), may_agree: false });
     let needs_approver =
         call.round().is_first() && (is_held_by_scanner || call.offer().item().needs_approval(&arguments));
     let mut charges = budgets::charges(call, &arguments)?;
+    let mut held = match flow_hold {
+        Some(hold) => Box::pin(flow::for_approval(call, hold, needs_approver)).await?,
+        None => None,
+    };
     let mut result = enter(call, &arguments, &mut charges, held.as_ref(), needs_approver).await?;
     if matches!(result, ReserveResult::OverBudget(shortfall) if budgets::is_approvable(call, shortfall)) {
+        held = held.map(|held| HeldFlow { may_agree: false, ..held });
         result = Box::pin(enter(call, &arguments, &mut charges, held.as_ref(), true)).await?;
     }
     match result {
         ReserveResult::Permit(permit) => Ok(Step::Reserved(Box::new(Reserved { permit, message }))),
         ReserveResult::Repeat(repeat) => Ok(Step::Repeat(repeat)),
-        ReserveResult::ApprovalRequired(id) => Err(match held {
-            Some(held) => Refusal::Held(Box::new(Held { approval: id, reason: held.hold.reason })),
+        ReserveResult::ApprovalRequired(id) => Err(match &held {
+            Some(held) => Box::pin(Held::refusal(call, id, held, &arguments)).await,
             None => Refusal::ApprovalRequired(id),
         }),
         ReserveResult::ApprovalDenied(id) => Err(Refusal::ApprovalDenied(id)),
@@ -126,16 +127,19 @@ async fn enter(
             timeout(item.upstream.settings.timeout, send::verified_session(call)).await.ok().transpose()?;
     }
     // A call of a safe class is here only to spend its approval or its budgets, and has no repeats.
-    let (key, access) = match call.is_ledgered() {
+    let (key, mut access) = match call.is_ledgered() {
         true => (call.key(), Cow::Borrowed(&item.access)),
         false => (None, Cow::Owned(Access { repeats: Repeats::KeyedOnly, ..item.access.clone() })),
     };
+    // A person who is asked in their own client troubles no approver, and waits for none.
+    let asks_in_client = held.as_ref().is_some_and(|held| flow::asks_in_client(call, held));
+    if asks_in_client {
+        access.to_mut().approval_wait = Duration::ZERO;
+    }
     let on_open = |id: ApprovalId| {
-        gateway.notifier.post(Notice::Approval {
-            id: &id.to_string(),
-            principal: call.principal(),
-            item: item.id(),
-        });
+        if !asks_in_client {
+            call.announce_approval(id);
+        }
     };
     let approval =
         needs_approval.then_some(ApprovalNeed { arguments: arguments.text(), flow: held, on_open: &on_open });

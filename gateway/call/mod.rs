@@ -24,6 +24,7 @@ mod response;
 mod sanitize;
 mod send;
 
+pub use flow::AGREEMENT_ROUND;
 pub use gateway::Gateway;
 pub use input::{Parking, ROOTS_ROUND};
 pub use request::{Client, Envelope, Reply, Request};

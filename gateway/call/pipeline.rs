@@ -26,6 +26,11 @@ pub(super) async fn run(gateway: Arc<Gateway>, request: Request, method: &'stati
         Ok(call) => call,
         Err(unknown) => return unknown.into(),
     };
+    if call.offer().item().flow.is_some()
+        && let Some(ending) = flow::take_answer(&mut call).await
+    {
+        return call.finish(ending);
+    }
     if call.upstream().allowed.has(Capabilities::ROOTS)
         && let Some(ending) = Box::pin(input::exchange_roots(&mut call)).await
     {
@@ -75,10 +80,12 @@ async fn check_as_new(call: &Call) -> Result<Step, Refusal> {
     if call.is_inspected(Stage::Arguments) {
         prepared = Box::pin(inspection::arguments(call, prepared)).await?;
     }
-    match prepared {
-        Prepared::Direct(action) => Ok(Step::Run(action)),
-        Prepared::Reservable(reservable) => Box::pin(ledger::reserve(call, *reservable)).await,
-    }
+    let step = match prepared {
+        Prepared::Direct(action) => Step::Run(action),
+        Prepared::Reservable(reservable) => Box::pin(ledger::reserve(call, *reservable)).await?,
+    };
+    call.gateway().reads.note(call);
+    Ok(step)
 }
 
 async fn perform(call: &mut Call, action: Action) -> Result<Reply, Refusal> {

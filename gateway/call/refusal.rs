@@ -182,6 +182,11 @@ impl Refusal {
         if let Self::Protocol(error) = self {
             return Err(error);
         }
+        if let Self::Held(held) = &self
+            && let Some(question) = &held.question
+        {
+            return Ok(question.clone());
+        }
         let advice = text_block(&self.advice());
         let mut blocks = vec![advice.raw()];
         match &self {
@@ -219,7 +224,7 @@ impl Refusal {
             Self::OverBudget(exceeded) => return exceeded.details(code),
             Self::OutcomeUnknown(call, _) => json!({"code": code, "callId": call}),
             Self::ApprovalRequired(id) | Self::ApprovalDenied(id) => json!({"code": code, "approvalId": id}),
-            Self::Held(held) => json!({"code": code, "approvalId": held.approval, "cause": "flow"}),
+            Self::Held(held) => held.details(code),
             Self::NoWayOut(_) => json!({"code": code, "cause": "flow"}),
             Self::LoginRequired { url: Some(url), .. } => json!({"code": code, "url": url}),
             _ => json!({"code": code}),
@@ -284,13 +289,7 @@ impl Refusal {
                 "Nothing was run: a person must approve this call first. Tell the user that approval {id} is \
                 waiting, and once it is granted, repeat the call with exactly the same arguments."
             ),
-            Self::Held(held) => format!(
-                "Nothing was run: a person must agree to this call first, because {}. Tell the user that approval {} \
-                is waiting, and once it is granted, repeat the call with exactly the same arguments. Do not try \
-                another way round.",
-                held.reason.explanation(),
-                held.approval
-            ),
+            Self::Held(held) => held.advice(),
             Self::NoWayOut(reason) => format!(
                 "Nothing was sent: this request could carry data to outsiders, because {}. Tell the user, and do not \
                 try another way round.",

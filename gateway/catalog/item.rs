@@ -155,6 +155,16 @@ impl Item {
         selected.unwrap_or(self.access.approval == Approval::Always)
     }
 
+    /// Validated arguments without those that the gateway filled in, which are no caller's business.
+    pub fn callers_arguments(&self, mut arguments: Value) -> Value {
+        let is_bound =
+            |name: &String| self.pinned.versions.iter().any(|pin| pin.terms.bind.contains_key(name));
+        if let Some(members) = arguments.as_object_mut() {
+            members.retain(|name, _| !is_bound(name));
+        }
+        arguments
+    }
+
     /// Whether a call to it can use up a rate, or trouble an approver.
     pub fn is_rationed(&self) -> bool {
         self.access.rate.is_some_and(|rate| !rate.is_stored()) || self.access.approval != Approval::Never

@@ -12,7 +12,10 @@ use crate::{
     config::Folder,
     json,
     model::text,
-    store::{Approval, ApprovalId, ApprovalState, Call, Decider, Decision, DecisionError, HeldFlow},
+    store::{
+        Approval, ApprovalId, ApprovalState, Call, Decider, Decision, DecisionError, GrantError, HeldFlow,
+        TrustTime,
+    },
 };
 
 /// How many identical calls `show` lists.
@@ -41,8 +44,16 @@ enum Action {
         format: Format,
     },
     /// Allow one execution of exactly these arguments
-    #[command(after_help = "Example:\n  pinwall approvals grant 32e7a41c9b05d6f8 --by $USER")]
-    Grant(Ruling),
+    #[command(after_help = "Examples:
+  pinwall approvals grant 32e7a41c9b05d6f8 --by $USER
+  pinwall approvals grant 32e7a41c9b05d6f8 --by $USER --trust 7d")]
+    Grant {
+        #[command(flatten)]
+        ruling: Ruling,
+        /// Also trust the destinations that the call is held for, for this person and tool, for so long
+        #[arg(long, value_name = "TIME")]
+        trust: Option<TrustTime>,
+    },
     /// Refuse the call, or withdraw a grant that has not been used
     #[command(
         after_help = "Example:\n  pinwall approvals deny 32e7a41c9b05d6f8 --by $USER --reason 'wrong payee'"
@@ -54,7 +65,7 @@ enum Action {
 struct Ruling {
     /// As `approvals list` shows it
     id: ApprovalId,
-    /// Who decides; never the principal that asked
+    /// Who decides; the principal that asked only where it may agree to its own call
     #[arg(long, value_name = "NAME", value_parser = operator::name)]
     by: String,
     /// Why, for the audit log
@@ -76,8 +87,8 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
     match args.action {
         Action::List(listing) => list(&listing, folder),
         Action::Show { id, format } => show(id, format, folder),
-        Action::Grant(ruling) => decide(ruling, Decision::Grant, folder),
-        Action::Deny(ruling) => decide(ruling, Decision::Deny, folder),
+        Action::Grant { ruling, trust } => grant(ruling, trust, folder),
+        Action::Deny(ruling) => deny(ruling, folder),
     }
 }
 
@@ -146,22 +157,46 @@ fn show(id: ApprovalId, format: Format, folder: &Folder) -> Outcome {
 fn say_at_issue(flow: &HeldFlow) {
     say(format_args!("The data-flow rule holds this call, because {}.", flow.hold.reason.explanation()));
     flow.hold.at_issue().for_each(|destination| say(format_args!("  {}", text::one_line(destination))));
+    if !flow.recent_reads.is_empty() {
+        say("The principal had lately read these untrusted sources:");
+    }
+    for read in &flow.recent_reads {
+        say(format_args!("  {}  {}", operator::time(read.time), text::one_line(&read.item.to_string())));
+    }
     say("");
 }
 
-fn decide(Ruling { id, by, reason }: Ruling, decision: Decision, folder: &Folder) -> Outcome {
-    let decided =
-        operator::ask(folder, async |store| store.decide(id, decision, Decider { name: by, reason }).await)?;
-    match (decided.unwrap_or(Err(DecisionError::NoSuchApproval)), decision) {
-        (Ok(()), Decision::Grant) => {
-            operator::done(format_args!("Granted {id}: the call runs once, when its caller repeats it."))
-        }
-        (Ok(()), Decision::Deny) => operator::done(format_args!("Denied {id}.")),
-        (Err(DecisionError::NoSuchApproval), _) => no_such(id),
-        (Err(DecisionError::OwnRequest), _) => operator::refuse(format_args!(
+fn grant(Ruling { id, by, reason }: Ruling, trust: Option<TrustTime>, folder: &Folder) -> Outcome {
+    match operator::ask(folder, async |store| store.grant(id, Decider { name: by, reason }, trust).await)? {
+        Some(Ok(())) => operator::done(format_args!(
+            "Granted {id}: the call runs once, when its caller repeats it.{}",
+            if trust.is_some() { " Its destinations are trusted: see `pinwall trust list`." } else { "" }
+        )),
+        Some(Err(GrantError::NothingToTrust)) => operator::refuse(format_args!(
+            "this call is not held for untrusted destinations alone; run `pinwall approvals grant {id} --by NAME` \
+            without --trust"
+        )),
+        Some(Err(GrantError::Decision(error))) => undecided(id, error),
+        None => no_such(id),
+    }
+}
+
+fn deny(Ruling { id, by, reason }: Ruling, folder: &Folder) -> Outcome {
+    let decider = Decider { name: by, reason };
+    match operator::ask(folder, async |store| store.decide(id, Decision::Deny, decider).await)? {
+        Some(Ok(())) => operator::done(format_args!("Denied {id}.")),
+        Some(Err(error)) => undecided(id, error),
+        None => no_such(id),
+    }
+}
+
+fn undecided(id: ApprovalId, error: DecisionError) -> Outcome {
+    match error {
+        DecisionError::NoSuchApproval => no_such(id),
+        DecisionError::OwnRequest => operator::refuse(format_args!(
             "nobody may approve their own call; have someone else run `pinwall approvals grant {id} --by NAME`"
         )),
-        (Err(DecisionError::Closed(state)), _) => operator::refuse(format_args!(
+        DecisionError::Closed(state) => operator::refuse(format_args!(
             "approval {id} is already {state}; run `pinwall approvals show {id}`"
         )),
     }

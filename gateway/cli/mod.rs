@@ -35,6 +35,7 @@ mod servers;
 mod sign_out;
 mod suspend;
 mod tools;
+mod trust;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -124,6 +125,8 @@ enum Command {
     Resume(resume::Args),
     /// List and decide calls that wait for approval
     Approvals(approvals::Args),
+    /// List and end the trust that people have put in destinations
+    Trust(trust::Args),
     /// List and settle calls whose outcome is unknown
     Calls(calls::Args),
     /// Print a link that signs you in to the web console, or end sessions
@@ -180,6 +183,7 @@ fn run(cli: Cli) -> Outcome {
         Command::Suspend(args) => suspend::run(args, folder),
         Command::Resume(args) => resume::run(args, folder),
         Command::Approvals(args) => approvals::run(args, folder),
+        Command::Trust(args) => trust::run(args, folder),
         Command::Calls(args) => calls::run(args, folder),
         Command::Console(args) => console::run(args, folder),
         Command::SignOut(args) => sign_out::run(args, folder),

@@ -42,6 +42,7 @@ pub use launch::{Launch, Launcher, Unpinnable, has_credential};
 pub use load::{Config, read_files};
 pub use policy::*;
 pub use problems::Problems;
+pub use read::parse_duration;
 pub use references::{Reference, Referent};
 pub use sandbox::{BaselineSettings, Confinement, ResourceLimits, SandboxSettings};
 pub use search::{ModelSource, SearchSettings};

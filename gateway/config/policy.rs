@@ -122,8 +122,8 @@ pub struct Caller {
     pub any_scopes: bool,
     /// A `clearance` is written, so no group raises it.
     pub bounds_clearance: bool,
-    /// A person sits at this client, and answers its questions.
-    pub interactive: bool,
+    /// A person sits at this client, and answers its questions. Unless it is written, a token with a name says so.
+    pub interactive: Option<bool>,
     /// SHA-256 of each API key.
     pub keys: Vec<[u8; 32]>,
     pub rate: Option<Rate>,

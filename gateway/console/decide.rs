@@ -6,7 +6,7 @@ use super::{Answer, ErrorPage, Visit, pages, person::Bar, response::redirect, wi
 use crate::{
     audit::{Event, Record},
     model::{ItemPattern, words},
-    store::{Decider, DecisionError, ResolutionError},
+    store::{Decider, Decision, DecisionError, GrantError, ResolutionError},
 };
 
 /// In characters, as the form counts them.
@@ -20,16 +20,50 @@ words! {
 }
 
 pub fn approval(visit: &Visit) -> Answer {
-    let (approval, _) = visit.approval()?;
+    let (approval, flow, _) = visit.approval()?;
     let (id, decision) = (approval.id.to_string(), visit.arrival.form.require("choice")?);
     let item = Some(&approval.origin.item);
     let attempt = Record { approval_id: Some(&id), item, ..Record::new(Event::Decision) };
-    let decider = decider(visit, visit.person.may_decide(&approval.origin, visit.catalog()), attempt)?;
-    match visit.wait(visit.store().decide(approval.id, decision, decider))? {
-        Ok(()) | Err(DecisionError::NoSuchApproval) => Ok(redirect(&format!("/approvals/{id}"))),
-        Err(DecisionError::OwnRequest) => Err(ErrorPage::forbidden("Nobody may approve their own call.")),
-        Err(DecisionError::Closed(state)) => Err(too_late(format!("This approval is already {state}."))),
+    let is_own = visit.may_agree(&approval.origin, flow.as_ref());
+    let decider = match is_own {
+        true => for_themselves(visit),
+        false => decider(visit, visit.person.may_decide(&approval.origin, visit.catalog()), attempt)?,
+    };
+    let store = visit.store();
+    let decided = match decision {
+        Decision::Grant => {
+            visit.wait(store.grant(approval.id, decider, visit.arrival.form.parse("trust")?))?
+        }
+        Decision::Deny if is_own => Ok(visit.wait(store.decline(approval.id, decider))?),
+        Decision::Deny => {
+            visit.wait(store.decide(approval.id, decision, decider))?.map_err(GrantError::Decision)
+        }
+    };
+    match decided {
+        Ok(()) | Err(GrantError::Decision(DecisionError::NoSuchApproval)) => {
+            Ok(redirect(&format!("/approvals/{id}")))
+        }
+        Err(GrantError::Decision(DecisionError::OwnRequest)) => {
+            Err(ErrorPage::forbidden("Nobody may approve their own call."))
+        }
+        Err(GrantError::Decision(DecisionError::Closed(state))) => {
+            Err(too_late(format!("This approval is already {state}.")))
+        }
+        Err(GrantError::NothingToTrust) => {
+            Err(ErrorPage::field("trust", "the call is not held for its destinations alone"))
+        }
     }
+}
+
+/// Ending a trust only ever holds more calls, so it needs no reason.
+pub fn trust(visit: &Visit) -> Answer {
+    let trust = visit.trust()?;
+    let attempt =
+        Record { item: Some(&trust.item), name: Some(&trust.destination), ..Record::new(Event::Decision) };
+    require(visit, visit.person.may_end(&trust, visit.catalog()), attempt)?;
+    visit
+        .wait(visit.store().end_trust(trust.id, Decider { name: visit.person.name.clone(), reason: None }))?;
+    Ok(redirect("/trust"))
 }
 
 pub fn call(visit: &Visit) -> Answer {
@@ -77,12 +111,9 @@ pub fn party_suspension(visit: &Visit) -> Answer {
     Ok(redirect(&pages::party_page(&party)))
 }
 
-/// The only way to a [`Decider`]: it is the signed-in person, who has the right and has given a reason.
+/// The signed-in person, who has the right and has given a reason.
 fn decider(visit: &Visit, right: Result<(), Bar>, attempt: Record<'_>) -> Result<Decider, ErrorPage> {
-    if let Err(bar) = right {
-        visit.record(Record { outcome: Some("not_allowed"), reason: Some(&bar), ..attempt })?;
-        return Err(ErrorPage::forbidden(bar));
-    }
+    require(visit, right, attempt)?;
     let reason = visit.arrival.form.typed("reason").map(|reason| reason.replace("\r\n", "\n"));
     match reason.filter(|reason| reason.chars().count() <= MAX_REASON_BYTES) {
         None => {
@@ -90,6 +121,17 @@ fn decider(visit: &Visit, right: Result<(), Bar>, attempt: Record<'_>) -> Result
         }
         reason => Ok(Decider { name: visit.person.name.clone(), reason }),
     }
+}
+
+/// Someone who decides on their own call owes nobody a reason.
+fn for_themselves(visit: &Visit) -> Decider {
+    Decider { name: visit.person.name.clone(), reason: Some("answered in the console".to_owned()) }
+}
+
+fn require(visit: &Visit, right: Result<(), Bar>, attempt: Record<'_>) -> Result<(), ErrorPage> {
+    let Err(bar) = right else { return Ok(()) };
+    visit.record(Record { outcome: Some("not_allowed"), reason: Some(&bar), ..attempt })?;
+    Err(ErrorPage::forbidden(bar))
 }
 
 fn too_late(message: String) -> ErrorPage {

@@ -102,6 +102,7 @@ impl Console {
             (&Method::GET, "drift", "") => (&self.pages, pages::drift),
             (&Method::GET, "approvals", "") => (&self.pages, pages::inbox),
             (&Method::GET, "approvals", _) => (&self.pages, pages::approval),
+            (&Method::GET, "trust", "") => (&self.pages, pages::trust),
             (&Method::GET, "calls", _) => (&self.pages, pages::call),
             (&Method::GET, "budgets", "") => (&self.pages, pages::budgets),
             (&Method::GET, "people", "") => (&self.pages, pages::people),
@@ -111,6 +112,7 @@ impl Console {
             (&Method::GET, "audit", "export") => (&self.searches, pages::export),
             (&Method::GET, "audit", "chains") => (&self.searches, pages::chains),
             (&Method::POST, "approvals", _) => (&self.pages, decide::approval),
+            (&Method::POST, "trust", _) => (&self.pages, decide::trust),
             (&Method::POST, "calls", _) => (&self.pages, decide::call),
             (&Method::POST, "suspensions", "") => (&self.pages, decide::suspension),
             _ => return Err(ErrorPage::missing("Nothing is served at this path.")),
@@ -119,6 +121,13 @@ impl Console {
         let Some((person, session)) = session.and_then(|it| Some((it.person(&arrival.catalog)?, it))) else {
             return Ok(sign_in::demand(&arrival));
         };
+        match (section, rest) {
+            _ if person.is_reader() => {}
+            ("trust", _) => {}
+            ("approvals", id) if !id.is_empty() => {}
+            ("" | "approvals", _) => return Ok(response::redirect("/trust")),
+            _ => return Ok(ErrorPage::forbidden("You may see only your own held calls.").page(Some(&person))),
+        }
         if arrival.method == Method::POST && !session.is_confirmed_by(&arrival) {
             let help = "This browser did not send the key that it was given at sign-in. Allow the console's \
                         script and storage, sign out, and sign in again.";

@@ -12,8 +12,9 @@ use crate::{
     auth::PersonClaims,
     catalog::{Catalog, Item},
     config::{Access, Caller, Config},
+    flow::Flow,
     model::ItemPattern,
-    store::Origin,
+    store::{HeldFlow, Origin, Trust},
 };
 
 /// What was established at sign-in.
@@ -42,12 +43,23 @@ pub struct Person {
     /// `None` is the whole installation.
     tenants: Option<BTreeSet<String>>,
     power: Power,
+    /// Set for someone from the provider.
+    vouched: Option<Vouched>,
+}
+
+#[derive(Clone)]
+struct Vouched {
+    /// The name of the `[auth.jwt]` table.
+    issuer: String,
+    tenants: BTreeSet<String>,
 }
 
 #[derive(Clone)]
 enum Power {
     Operator,
     ReadOnly,
+    /// No reader of the console: they may agree to their own held calls, and end their own trust.
+    Requester,
     Scopes(BTreeSet<String>),
 }
 
@@ -80,7 +92,14 @@ impl Person {
             Credential::Provider { issuer, claims } => (issuer, claims),
             Credential::Operator { decides, .. } => {
                 let power = if *decides { Power::Operator } else { Power::ReadOnly };
-                return Ok(Self { shown_as: name.clone(), name, aliases: own, tenants: None, power });
+                return Ok(Self {
+                    shown_as: name.clone(),
+                    name,
+                    aliases: own,
+                    tenants: None,
+                    power,
+                    vouched: None,
+                });
             }
         };
         let rules = (config.settings.console_sign_in().filter(|(_, trusted)| trusted.issuer == *issuer))
@@ -93,26 +112,70 @@ impl Person {
         let groups = claims.groups.groups(config, &rules.issuer).unwrap_or_default();
         let of_groups = groups.iter().flat_map(|(_, group)| &group.scopes);
         let scopes: BTreeSet<String> = claims.scopes.iter().chain(of_groups).cloned().collect();
-        if !rules.readers.is_subset(&scopes) {
-            return Err(format!("To read the console, {name} needs: {}.", lacking(&rules.readers, &scopes)));
-        }
         let sees_all = !rules.all_tenants.is_empty() && rules.all_tenants.is_subset(&scopes);
-        if !sees_all && claims.tenants.is_empty() {
-            return Err(format!("{name} belongs to no tenant, and lacks the scopes in `all_tenants`."));
-        }
+        let bar = if !rules.readers.is_subset(&scopes) {
+            Some(format!("To read the console, {name} needs: {}.", lacking(&rules.readers, &scopes)))
+        } else if !sees_all && claims.tenants.is_empty() {
+            Some(format!("{name} belongs to no tenant, and lacks the scopes in `all_tenants`."))
+        } else {
+            None
+        };
+        let (tenants, power) = match bar {
+            None => ((!sees_all).then(|| claims.tenants.clone()), Power::Scopes(scopes)),
+            Some(_) if people_agree(config) => (Some(BTreeSet::new()), Power::Requester),
+            Some(bar) => return Err(bar),
+        };
         Ok(Self {
             shown_as: claims.display_name.clone().unwrap_or_else(|| name.clone()),
             name,
             aliases: claims.aliases.iter().cloned().chain(own).collect(),
-            tenants: (!sees_all).then(|| claims.tenants.clone()),
-            power: Power::Scopes(scopes),
+            tenants,
+            power,
+            vouched: Some(Vouched { issuer: rules.issuer.clone(), tenants: claims.tenants.clone() }),
         })
+    }
+
+    pub fn is_reader(&self) -> bool {
+        !matches!(self.power, Power::Requester)
+    }
+
+    /// Whether the provider vouches that they are this subject. Unlike an alias, that cannot be chosen.
+    fn is_subject(&self, issuer: Option<&str>, subject: Option<&str>, tenant: Option<&str>) -> bool {
+        self.vouched.as_ref().is_some_and(|vouched| {
+            (issuer, subject) == (Some(&*vouched.issuer), Some(&*self.name))
+                && (vouched.tenants.is_empty()
+                    || tenant.is_some_and(|tenant| vouched.tenants.contains(tenant)))
+        })
+    }
+
+    /// Whether the held call is their own, and they may agree to it.
+    pub fn may_agree(&self, request: &Origin, flow: &HeldFlow, config: &Config) -> bool {
+        let is_theirs = match self.power {
+            Power::Operator => request.is_by(&self.name),
+            _ => {
+                self.is_subject(flow.issuer.as_deref(), request.subject.as_deref(), request.tenant.as_deref())
+            }
+        };
+        is_theirs && flow.may_agree && people_agree(config)
+    }
+
+    pub fn owns(&self, trust: &Trust) -> bool {
+        self.is_subject(trust.issuer.as_deref(), trust.subject.as_deref(), trust.tenant.as_deref())
+    }
+
+    /// For a trust that they can see.
+    pub fn may_end(&self, trust: &Trust, catalog: &Catalog) -> Result<(), Bar> {
+        if self.owns(trust) {
+            return Ok(());
+        }
+        self.is_approver(catalog.item(&trust.item).ok().map(|item| &item.access))
     }
 
     pub fn role(&self) -> String {
         match (&self.power, &self.tenants) {
             (Power::Operator, _) => "operator".into(),
             (Power::ReadOnly, _) => "read-only".into(),
+            (Power::Requester, _) => "your own calls".into(),
             (_, None) => "all tenants".into(),
             (_, Some(tenants)) => Vec::from_iter(tenants.iter().map(String::as_str)).join(", "),
         }
@@ -208,6 +271,7 @@ impl Person {
         match (&self.power, access.map(|access| &access.approvers).filter(|needed| !needed.is_empty())) {
             (Power::Operator, _) => Ok(()),
             (Power::ReadOnly, _) => Err("You signed in with a read-only link.".into()),
+            (Power::Requester, _) => Err("You may decide only on your own calls.".into()),
             (Power::Scopes(_), None) => {
                 Err("No rule names its `approvers`, so only operators decide.".into())
             }
@@ -217,6 +281,10 @@ impl Person {
             }
         }
     }
+}
+
+fn people_agree(config: &Config) -> bool {
+    config.policies.flow.as_deref().is_some_and(Flow::lets_people_agree)
 }
 
 fn lacking(needed: &BTreeSet<String>, held: &BTreeSet<String>) -> String {

@@ -12,7 +12,7 @@ use crate::{
     catalog::{Catalog, Item},
     config::Caller,
     model::ItemId,
-    store::{Approval, Call, Store, StoreError, Suspension, Usage},
+    store::{Approval, Call, HeldFlow, Origin, Store, StoreError, Suspension, Trust, Usage},
 };
 
 /// Its methods block.
@@ -113,11 +113,42 @@ impl Visit {
     }
 
     /// The one that the path names, with its arguments. Another tenant's is missing like any other.
-    pub fn approval(&self) -> Result<(Approval, Bytes), ErrorPage> {
+    pub fn approval(&self) -> Result<(Approval, Option<HeldFlow>, Bytes), ErrorPage> {
         let missing = || ErrorPage::missing("There is no such approval. Closed ones are forgotten in time.");
         let id = self.arrival.segments().1.parse().map_err(|_| missing())?;
-        let found = self.wait(self.store().approval(id))?;
-        found.filter(|(it, _)| self.person.sees_tenant(it.origin.tenant.as_deref())).ok_or_else(missing)
+        let (approval, arguments) = self.wait(self.store().approval(id))?.ok_or_else(missing)?;
+        let flow = self.wait(self.store().held_flow(id))?;
+        let origin = &approval.origin;
+        let is_seen =
+            self.person.sees_tenant(origin.tenant.as_deref()) || self.may_agree(origin, flow.as_ref());
+        is_seen.then_some((approval, flow, arguments)).ok_or_else(missing)
+    }
+
+    pub fn may_agree(&self, request: &Origin, flow: Option<&HeldFlow>) -> bool {
+        flow.is_some_and(|flow| self.person.may_agree(request, flow, &self.catalog().config))
+    }
+
+    /// Newest first: their tenants', or for someone who is no reader their own.
+    pub fn trusts(&self, limit: usize) -> Result<Vec<Trust>, StoreError> {
+        if self.person.is_reader() {
+            return self.newest(
+                limit,
+                |tenant| self.store().trusts(tenant, None, limit),
+                |it: &Trust| it.id.into(),
+            );
+        }
+        let mut trusts = self.wait(self.store().trusts(None, Some(self.person.name.clone()), limit))?;
+        trusts.retain(|trust| self.person.owns(trust));
+        Ok(trusts)
+    }
+
+    /// The one that the path names.
+    pub fn trust(&self) -> Result<Trust, ErrorPage> {
+        let missing = || ErrorPage::missing("No such trust is in force.");
+        let id = self.arrival.segments().1.parse().map_err(|_| missing())?;
+        let is_seen =
+            |trust: &Trust| self.person.sees_tenant(trust.tenant.as_deref()) || self.person.owns(trust);
+        self.wait(self.store().trust(id))?.filter(is_seen).ok_or_else(missing)
     }
 
     pub fn call(&self) -> Result<(Call, Option<Bytes>), ErrorPage> {

@@ -71,6 +71,9 @@ pub struct Prompt {
     /// The value, label and tone of each button.
     choices: Vec<(&'static str, &'static str, Tone)>,
     longest: usize,
+    pub asks_reason: bool,
+    /// Whether a grant can also trust the destinations.
+    pub offers_trust: bool,
 }
 
 #[derive(Template)]
@@ -229,7 +232,14 @@ impl Prompt {
         right: Result<(), Bar>,
         choices: &[(&'static str, &'static str, Tone)],
     ) -> Self {
-        Self { action, bar: right.err(), choices: choices.to_vec(), longest: MAX_REASON_BYTES }
+        Self {
+            action,
+            bar: right.err(),
+            choices: choices.to_vec(),
+            longest: MAX_REASON_BYTES,
+            asks_reason: true,
+            offers_trust: false,
+        }
     }
 }
 

@@ -146,6 +146,11 @@ impl<'a> Findings<'a> {
 }
 
 impl Hold {
+    /// Whether the call would pass if its destinations were trusted.
+    pub fn yields_to_trust(&self) -> bool {
+        self.reason == Reason::Untrusted
+    }
+
     /// What a person is shown first.
     pub fn at_issue(&self) -> impl Iterator<Item = &str> {
         self.destinations.iter().chain(&self.unclear).map(String::as_str)

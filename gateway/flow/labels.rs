@@ -59,6 +59,10 @@ pub enum SendsTo {
 }
 
 impl Flow {
+    pub fn lets_people_agree(&self) -> bool {
+        self.confirm == Confirm::Person
+    }
+
     pub fn exposes(&self, view_has_untrusted_item: bool) -> bool {
         view_has_untrusted_item || self.exposed == Exposed::Everyone
     }

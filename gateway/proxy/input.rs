@@ -8,7 +8,7 @@ use super::session::ClientSession;
 use crate::{
     auth::Identity,
     call::{
-        Gateway, ROOTS_ROUND, Reply, Request,
+        AGREEMENT_ROUND, Gateway, ROOTS_ROUND, Reply, Request,
         methods::{prompt, resource, tool},
     },
     json::{Members, ObjectWriter, Raw, Text},
@@ -47,8 +47,9 @@ pub(super) async fn all_rounds(
             _ => return Reply { receipts, ..reply },
         };
         let responses = Box::pin(ask(asking, &request, session, reply.parking.is_some())).await;
-        // A client that cannot give its roots can still call.
-        let is_optional = asking.text_of("requestState").as_deref() == Some(ROOTS_ROUND);
+        // A client that cannot give its roots can still call, and one that cannot ask its user gets a link.
+        let is_optional = (asking.text_of("requestState"))
+            .is_some_and(|state| state == ROOTS_ROUND || state.starts_with(AGREEMENT_ROUND));
         let responses =
             responses.or_else(|| is_optional.then(|| (Text::EMPTY_OBJECT, Arc::clone(request.identity()))));
         // A person may take minutes to answer, so the next round is authorised like a request of its own.

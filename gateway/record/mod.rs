@@ -47,6 +47,8 @@ words! {
     pub enum FlowAction {
         /// It was refused, or needed a person's agreement.
         Held = "held",
+        /// Someone has trusted its destinations for this person and tool.
+        Trusted = "trusted",
         /// The rule only observes.
         WouldHold = "would_hold",
     }

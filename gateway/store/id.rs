@@ -143,7 +143,7 @@ macro_rules! ids {
 }
 
 integer_columns!(Moment);
-ids!(CallId ApprovalId RecordId);
+ids!(CallId ApprovalId RecordId TrustId);
 
 impl CallId {
     pub fn started(self) -> Timestamp {

@@ -68,6 +68,21 @@ fn arguments_leave_only_on_a_clear_verdict() {
 }
 
 #[test]
+fn neither_a_scanner_nor_the_person_who_asked_lifts_the_others_hold() {
+    let scanner = Scanner::new();
+    let scene = Scene::arranged(|site| {
+        scanner.cover(site, json!({"on": ["arguments"]}));
+        site.policy(json!({"flow": {"confirm": "person"}, "callers": {"alice": {"interactive": true}}}));
+    });
+    let read = scene.alice.prepare_call("bank_balance", json!({}));
+    let agree = || scene.site.run(&["approvals", "grant", &crate::flow::held(&read.send()), "--by", "alice"]);
+    agree().exits(0);
+    scanner.answers(|_| json!({"verdict": "hold"}));
+    agree().exits(1);
+    assert_eq!(scene.bank.count("balance"), 0);
+}
+
+#[test]
 fn a_held_call_runs_once_when_it_is_granted() {
     let scanner = Scanner::new();
     scanner.answers(|_| json!({"verdict": "hold"}));

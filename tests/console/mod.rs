@@ -6,6 +6,7 @@ mod catalog;
 mod chromium;
 mod decisions;
 mod drift;
+mod held_calls;
 mod people;
 mod sessions;
 

@@ -1,7 +1,10 @@
 //! The data-flow rule.
 
+mod agreeing;
+mod generated;
 mod rule;
 mod slips;
+mod trust;
 mod ways_in;
 
 use crate::support::*;
@@ -28,6 +31,14 @@ impl Office {
         arrange(&site, &vendor);
         let gateway = site.serve();
         Self { alice: gateway.client("alice"), gateway, vendor, site }
+    }
+
+    /// With people agreeing for themselves, and Alice one of them.
+    fn with_people(arrange: impl FnOnce(&Site, &Mock)) -> Self {
+        Self::arranged(|site, vendor| {
+            site.policy(json!({"flow": {"confirm": "person"}, "callers": {"alice": {"interactive": true}}}));
+            arrange(site, vendor);
+        })
     }
 
     fn grant(&self, id: &str) {

@@ -1,17 +1,22 @@
 //! The data-flow rule on the way of a call. A tool call that it holds needs an approval. Any other request is
 //! withheld, since only tool calls can be approved.
 
+mod agreement;
 mod arguments;
+mod reads;
 
+pub use agreement::AGREEMENT_ROUND;
+pub(super) use agreement::{Held, asks_in_client, take_answer};
 pub(super) use arguments::{of_completion, of_uri};
+pub(super) use reads::Reads;
 
 use super::{context::Call, refusal::Refusal};
 use crate::{
     contract::ValidArguments,
-    flow::{Flow, Hold, Labels, Mode, Reason},
+    flow::{Flow, Hold, Labels, Mode},
     json::Text,
     record::FlowAction,
-    store::ApprovalId,
+    store::HeldFlow,
 };
 
 /// The rule as it applies to one exposed principal and one item.
@@ -25,13 +30,6 @@ pub(super) struct Rule<'a> {
 pub(super) struct Finding {
     pub action: FlowAction,
     pub hold: Hold,
-}
-
-/// A tool call that waits for a person.
-#[derive(Debug, Clone)]
-pub(super) struct Held {
-    pub approval: ApprovalId,
-    pub reason: Reason,
 }
 
 impl<'a> Rule<'a> {
@@ -54,14 +52,13 @@ impl<'a> Rule<'a> {
         self.flow.judge_link(self.labels, uri)
     }
 
-    /// Notes the hold, and says whether it stops the call.
-    fn stops(self, call: &Call, hold: Hold) -> bool {
-        let is_enforced = self.flow.mode == Mode::Enforce;
-        call.note(Finding {
-            action: if is_enforced { FlowAction::Held } else { FlowAction::WouldHold },
-            hold,
-        });
-        is_enforced
+    /// The hold, unless the rule only observes.
+    fn enforce(self, call: &Call, hold: Hold) -> Option<Hold> {
+        if self.flow.mode == Mode::Observe {
+            call.note(FlowAction::WouldHold, hold);
+            return None;
+        }
+        Some(hold)
     }
 }
 
@@ -72,21 +69,48 @@ pub(super) fn check_request(call: &Call) -> Result<(), Refusal> {
         let answers = rule.labels.is_way_out().then(|| call.request().params.get("inputResponses"))??;
         rule.flow.judge_answers(rule.labels, answers.raw())
     };
-    match call.method().judge(call, rule).or_else(in_answers) {
-        Some(hold) => {
-            let reason = hold.reason;
-            if rule.stops(call, hold) { Err(Refusal::NoWayOut(reason)) } else { Ok(()) }
-        }
-        None => Ok(()),
-    }
+    let hold = call.method().judge(call, rule).or_else(in_answers);
+    let Some(hold) = hold.and_then(|hold| rule.enforce(call, hold)) else { return Ok(()) };
+    let refusal = Refusal::NoWayOut(hold.reason);
+    call.note(FlowAction::Held, hold);
+    Err(refusal)
 }
 
-/// Whether the call needs a person's agreement. A later round has the arguments that its first went out with.
-pub(super) fn holds(call: &Call, arguments: &ValidArguments) -> bool {
-    let Some(rule) = Rule::of(call).filter(|rule| rule.labels.is_guarded() && call.round().is_first()) else {
-        return false;
-    };
-    rule.flow.judge(rule.labels, arguments.text().raw()).is_some_and(|hold| rule.stops(call, hold))
+/// A later round has the arguments that its first went out with.
+pub(super) fn judge_tool_call(call: &Call, arguments: &ValidArguments) -> Option<Hold> {
+    let rule = Rule::of(call).filter(|rule| rule.labels.is_guarded() && call.round().is_first())?;
+    rule.enforce(call, rule.flow.judge(rule.labels, arguments.text().raw())?)
+}
+
+/// What a person is to decide on, or `None` if someone has trusted every destination already. The requester
+/// never agrees in place of an approver.
+pub(super) async fn for_approval(
+    call: &Call,
+    mut hold: Hold,
+    needs_approver: bool,
+) -> Result<Option<HeldFlow>, Refusal> {
+    let (gateway, principal, identity) = (call.gateway(), call.principal(), call.request().identity());
+    let people_agree = call.offer().item().flow.as_deref().is_some_and(Flow::lets_people_agree);
+    if hold.yields_to_trust() {
+        let trusted = gateway.store.trusted(principal.person_id(), call.offer().id(), people_agree).await?;
+        if hold.destinations.iter().all(|destination| trusted.contains(destination)) {
+            call.note(FlowAction::Trusted, hold);
+            return Ok(None);
+        }
+        hold.destinations.retain(|destination| !trusted.contains(destination));
+    }
+    call.note(FlowAction::Held, hold.clone());
+    let mut recent_reads = gateway.store.recent_reads(principal.id()).await?;
+    // What has since left the view is as hidden as anything else.
+    let view = gateway.catalog().view(identity, None);
+    recent_reads.retain(|read| view.untrusted_sources().any(|source| *source.id() == read.item));
+    Ok(Some(HeldFlow {
+        hold,
+        recent_reads,
+        may_agree: people_agree && identity.is_interactive && !needs_approver,
+        person_id: principal.person_id(),
+        issuer: principal.issuer.clone(),
+    }))
 }
 
 /// Answers to questions that nobody asked would travel beside the arguments, unseen by whoever agrees.

@@ -100,11 +100,11 @@ impl Method for CallTool {
             Some((headers::param_name(&param.header)?, headers::encode(&text)))
         };
         let mirrored = rules.header_params().iter().filter_map(mirror).collect();
-        let is_held_by_flow = flow::holds(call, &arguments);
+        let flow_hold = flow::judge_tool_call(call, &arguments);
         Ok(match Message::tool_call(call, admitted, &arguments, mirrored) {
             // A scanner may yet hold it.
             Message::Repeatable(message)
-                if !is_held_by_flow
+                if flow_hold.is_none()
                     && !call.offer().item().needs_approval(&arguments)
                     && call.budgets().is_empty()
                     && !call.is_inspected(Stage::Arguments) =>
@@ -115,7 +115,7 @@ impl Method for CallTool {
                 message,
                 arguments,
                 is_held_by_scanner: false,
-                is_held_by_flow,
+                flow_hold,
             })),
         })
     }

@@ -24,6 +24,7 @@ mod vendor;
 use std::{collections::BTreeSet, path::Path};
 
 use source::Source;
+pub use values::parse_duration;
 pub(super) use values::web_url;
 
 use super::{Config, Problems, Reference, load::NamedFile};

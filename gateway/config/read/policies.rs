@@ -200,7 +200,7 @@ fn caller<'a>(
         issuer: table.field("issuer").and_then(|field| issuer(field, issuers)),
         any_scopes: scopes.is_none(),
         bounds_clearance: clearance.is_some(),
-        interactive: table.get("interactive").unwrap_or(false),
+        interactive: table.get("interactive"),
         grants: Grants {
             tenant: table.get("tenant"),
             scopes: scopes.and_then(Field::read).unwrap_or_default(),

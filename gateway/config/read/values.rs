@@ -105,7 +105,7 @@ pub fn duration_or_zero(field: Field<'_>) -> Option<Duration> {
     field.parse("a time in quotes, such as \"500ms\", \"50s\", \"10m\", \"1h\" or \"7d\"", parse_duration)
 }
 
-fn parse_duration(text: &str) -> Option<Duration> {
+pub fn parse_duration(text: &str) -> Option<Duration> {
     let span: jiff::Span = text.parse().ok()?;
     let signed = span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?;
     signed.try_into().ok().filter(|duration| *duration <= MAX_DURATION)

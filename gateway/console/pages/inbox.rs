@@ -24,6 +24,7 @@ struct Inbox {
     unknown_pager: Pager,
     suspended: Table,
     closed: Table,
+    has_flow: bool,
 }
 
 pub fn inbox(visit: &Visit) -> Answer {
@@ -67,6 +68,7 @@ pub fn inbox(visit: &Visit) -> Answer {
             "No call waits for approval.",
         ),
         waiting_pager,
+        has_flow: visit.catalog().config.policies.flow.is_some(),
         unknown: Table::new(
             ["Tool", "Called by", "Sent", "Key", ""],
             unknown.iter().map(call),

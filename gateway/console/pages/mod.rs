@@ -13,6 +13,7 @@ mod matrix;
 mod overview;
 mod people;
 mod request;
+mod trust;
 mod view_as;
 
 pub use audit::audit;
@@ -28,4 +29,5 @@ pub use matrix::matrix;
 pub use overview::overview;
 pub use people::{named_party, party, party_page, people};
 pub use request::{approval, call};
+pub use trust::trust;
 pub use view_as::view_as;

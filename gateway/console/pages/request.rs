@@ -16,7 +16,7 @@ use crate::{
     json,
     model::text,
     review::page::Tone,
-    store::{ApprovalState, Call, CallState, Decision, Origin, Resolution},
+    store::{ApprovalState, Call, CallState, Decision, HeldFlow, Origin, RecentRead, Resolution},
 };
 
 const IDENTICAL_CALLS: usize = 10;
@@ -37,11 +37,22 @@ struct DecisionPage<'a> {
     facts: Facts,
     identical: Table,
     prompt: Option<Prompt>,
-    records: String,
+    /// `None` for someone who may not read the log.
+    records: Option<String>,
+    flow: Option<FlowPanel>,
+}
+
+/// Why the data-flow rule holds the call.
+struct FlowPanel {
+    explanation: &'static str,
+    /// One a line.
+    at_issue: String,
+    reads: Table,
 }
 
 pub fn approval(visit: &Visit) -> Answer {
-    let (approval, arguments) = visit.approval()?;
+    let (approval, flow, arguments) = visit.approval()?;
+    let origin = &approval.origin;
     let (meaning, choices): (_, &[_]) = match approval.state {
         ApprovalState::Pending => {
             ("A grant lets this caller run exactly these arguments, once.", &[GRANT, DENY])
@@ -60,20 +71,33 @@ pub fn approval(visit: &Visit) -> Answer {
         ("Approval", Cell::code(approval.id)),
     ];
     let identical = match choices {
-        [] => Vec::new(),
-        _ => visit.wait(visit.store().calls_like(approval.origin.clone(), IDENTICAL_CALLS))?,
+        [_, ..] if visit.person.is_reader() => {
+            visit.wait(visit.store().calls_like(origin.clone(), IDENTICAL_CALLS))?
+        }
+        _ => Vec::new(),
     };
-    let page = DecisionPage {
-        arguments: Some(pretty(arguments)?),
+    let mut arguments = parse(arguments)?;
+    if !visit.person.is_reader() {
+        let item = visit
+            .catalog()
+            .item(&origin.item)
+            .map_err(|_| ErrorPage::missing("This tool is no longer served."))?;
+        arguments = item.callers_arguments(arguments);
+    }
+    let mut page = DecisionPage {
+        arguments: Some(pretty(&arguments)),
         identical: calls(&identical),
-        ..DecisionPage::new(
-            visit,
-            &approval.origin,
-            (approval_state(approval.state), meaning),
-            facts,
-            choices,
-        )
+        flow: flow.as_ref().map(FlowPanel::new),
+        ..DecisionPage::new(visit, origin, (approval_state(approval.state), meaning), facts, choices)
     };
+    if let Some(prompt) = &mut page.prompt {
+        if visit.may_agree(origin, flow.as_ref()) {
+            *prompt = Prompt::new(visit.arrival.uri.path().to_owned(), Ok(()), choices);
+            prompt.asks_reason = false;
+        }
+        prompt.offers_trust =
+            approval.state == ApprovalState::Pending && flow.is_some_and(|flow| flow.hold.yields_to_trust());
+    }
     visit.show("/approvals", &format!("Approval for {}", approval.origin.item), &page)
 }
 
@@ -96,7 +120,7 @@ pub fn call(visit: &Visit) -> Answer {
         ("Call", Cell::code(call.id)),
     ];
     let page = DecisionPage {
-        arguments: arguments.map(pretty).transpose()?,
+        arguments: arguments.map(parse).transpose()?.as_ref().map(pretty),
         ..DecisionPage::new(visit, &call.origin, (call_state(call.state), meaning), facts, choices)
     };
     visit.show("/approvals", &format!("Call to {}", call.origin.item), &page)
@@ -127,6 +151,9 @@ impl<'a> DecisionPage<'a> {
             ("Class", item.map(|item| Cell::class(item.newest().side_effect)).unwrap_or_default()),
             ("Owner", owner.unwrap_or_default()),
         ];
+        // How the installation is arranged is not for a requester.
+        let is_reader = visit.person.is_reader();
+        let (who, what) = (who.into_iter().filter(|_| is_reader), what.into_iter().filter(|_| is_reader));
         let (action, right) = (visit.arrival.uri.path().to_owned(), visit.person.may_decide(origin, catalog));
         Self {
             origin,
@@ -134,10 +161,26 @@ impl<'a> DecisionPage<'a> {
             meaning,
             arguments: None,
             description: pin.and_then(|pin| description(pin)),
-            facts: Facts::new(who.into_iter().chain(own_facts).chain(what)),
+            facts: Facts::new(who.chain(own_facts).chain(what)),
             identical: calls(&[]),
             prompt: (!choices.is_empty()).then(|| Prompt::new(action, right, choices)),
-            records: link("/audit", &[("id", visit.arrival.segments().1)]),
+            records: is_reader.then(|| link("/audit", &[("id", visit.arrival.segments().1)])),
+            flow: None,
+        }
+    }
+}
+
+impl FlowPanel {
+    fn new(flow: &HeldFlow) -> Self {
+        let read = |read: &RecentRead| [Cell::code(&read.item), Cell::time(read.time)];
+        Self {
+            explanation: flow.hold.reason.explanation(),
+            at_issue: Vec::from_iter(flow.hold.at_issue().map(text::one_line)).join("\n"),
+            reads: Table::new(
+                ["Source", "Last read"],
+                flow.recent_reads.iter().map(read),
+                "None through this gateway in the hour before. What was read earlier or elsewhere can steer an agent too.",
+            ),
         }
     }
 }
@@ -153,10 +196,13 @@ fn calls(calls: &[Call]) -> Table {
     Table::new(["Sent", "State", "Key"], calls.iter().map(row), "")
 }
 
-/// Whole, however long: a decision covers every byte.
-fn pretty(arguments: Bytes) -> Result<String, ErrorPage> {
+fn parse(arguments: Bytes) -> Result<json::Value, ErrorPage> {
     let value =
         json::Text::parse(arguments, 1024).ok().and_then(|text| json::Value::from_raw(text.raw()).ok());
-    let value = value.ok_or_else(|| ErrorPage::unavailable("The stored arguments are damaged."))?;
-    Ok(value.pretty(text::is_hidden).trim_end().to_owned())
+    value.ok_or_else(|| ErrorPage::unavailable("The stored arguments are damaged."))
+}
+
+/// Whole, however long: a decision covers every byte.
+fn pretty(arguments: &json::Value) -> String {
+    arguments.pretty(text::is_hidden).trim_end().to_owned()
 }

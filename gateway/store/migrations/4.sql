@@ -128,3 +128,30 @@ CREATE TABLE party_suspensions (
     since INTEGER NOT NULL,
     PRIMARY KEY (kind, name)
 );
+
+-- When each principal last read each untrusted item, to within a minute. It is only ever shown.
+CREATE TABLE untrusted_reads (
+    principal BLOB NOT NULL,
+    item TEXT NOT NULL,
+    last_read INTEGER NOT NULL,
+    PRIMARY KEY (principal, item)
+);
+CREATE INDEX untrusted_reads_by_age ON untrusted_reads (last_read);
+
+-- Destinations that someone has trusted for one person and one tool.
+CREATE TABLE trusts (
+    id INTEGER PRIMARY KEY,
+    person_id BLOB NOT NULL,
+    item TEXT NOT NULL,
+    destination TEXT NOT NULL,
+    expires INTEGER NOT NULL,
+    trusted_by TEXT NOT NULL,
+    -- The person trusted it themselves, which counts only while people may agree.
+    is_own INTEGER NOT NULL,
+    caller TEXT NOT NULL,
+    subject TEXT,
+    person TEXT,
+    issuer TEXT,
+    tenant TEXT
+);
+CREATE UNIQUE INDEX trusts_by_person ON trusts (person_id, item, destination);

@@ -1,0 +1,92 @@
+//! Trusting a destination for one person and tool, for a time.
+
+use super::*;
+
+impl Office {
+    /// Has the call held, and grants it with its destinations trusted.
+    fn trust(&self, arguments: Value, by: &str, time: &str) {
+        let call = self.alice.prepare_call("office_send", arguments);
+        self.site.run(&["approvals", "grant", &held(&call.send()), "--by", by, "--trust", time]).exits(0);
+        call.send().ran();
+    }
+
+    fn trusts(&self, flags: &[&str]) -> Vec<Value> {
+        let list = self.site.run(&[&["trust", "list", "--format", "json"], flags].concat()).exits(0).json();
+        list.as_array().unwrap().clone()
+    }
+}
+
+#[test]
+fn a_trusted_destination_passes_for_that_person_and_tool_until_it_is_ended() {
+    let office = Office::arranged(|site, _| site.policy(json!({"flow": {"exposed": "everyone"}})));
+    office.trust(letter("kim@other.example", "https://other.example/a"), "dana", "7d");
+    let next = letter("Kim@other.example", "https://other.example/b");
+    office.site.serve().client("alice").call("office_send", next.clone()).ran();
+    held(&office.gateway.client("bob").call("office_send", next));
+    held(&office.alice.call("office_browse", json!({"url": "https://other.example/a"})));
+    held(
+        &office
+            .alice
+            .call("office_send", json!({"to": ["kim@other.example"], "cc": "Lee <lee@other.example>"})),
+    );
+    let more =
+        held(&office.alice.call("office_send", json!({"to": ["kim@other.example", "lee@other.example"]})));
+    let shown = office.site.run(&["approvals", "show", &more, "--format", "json"]).json();
+    assert_eq!(shown["flow"]["destinations"], json!(["lee@other.example"]));
+
+    assert_eq!(
+        [office.trusts(&["--person", "ALICE"]).len(), office.trusts(&["--person", "bob"]).len()],
+        [2, 0]
+    );
+    office.site.run(&["trust", "list"]).exits(0).says("https://other.example/");
+    let trust = office.trusts(&[]).into_iter().find(|it| it["destination"] == "kim@other.example").unwrap();
+    let end = ["trust", "end", trust["id"].as_str().unwrap(), "--by", "erin"];
+    office.site.run(&end).exits(0);
+    office.site.run(&end).exits(1);
+    held(&office.alice.call("office_send", outside()));
+
+    office.record(json!({"flow": "trusted", "event": "send"}));
+    for (outcome, by) in [("trusted", "dana"), ("trust_ended", "erin")] {
+        let record = office.record(json!({"outcome": outcome, "name": "kim@other.example"}));
+        assert_eq!([&record["approver"], &record["caller"], &record["item"]], [by, "alice", "office/send"]);
+    }
+}
+
+#[test]
+fn trust_runs_out() {
+    let office = Office::new();
+    office.trust(outside(), "dana", "1s");
+    eventually("the end of the trust", || office.trusts(&[]).is_empty());
+    held(&office.alice.call("office_send", letter("kim@other.example", "Later")));
+}
+
+#[test]
+fn only_destinations_can_be_trusted_and_not_for_ever() {
+    let office = Office::new();
+    let grant =
+        |id: &str, time| office.site.run(&["approvals", "grant", id, "--by", "dana", "--trust", time]);
+    grant(&held(&office.alice.call("office_send", outside())), "91d").exits(2).says("90 days");
+    for (tool, arguments) in
+        [("office_purge", json!({})), ("office_send", letter("kim@other.example", "https:other.example"))]
+    {
+        let id = held(&office.alice.call(tool, arguments.clone()));
+        grant(&id, "1h").exits(1).says("without --trust");
+        assert_eq!(held(&office.alice.call(tool, arguments)), id);
+    }
+}
+
+#[test]
+fn trust_stands_in_for_no_approval_and_a_persons_own_ends_with_their_right_to_agree() {
+    let office = Office::with_people(|_, _| {});
+    office.trust(outside(), "alice", "1h");
+    office.trust(letter("lee@other.example", "Hello"), "dana", "1h");
+    let send =
+        |to: &str, body: &str| office.site.serve().client("alice").call("office_send", letter(to, body));
+    send("kim@other.example", "Second").ran();
+
+    office.site.policy(json!({"flow": {"confirm": "approver"}}));
+    held(&send("kim@other.example", "Third"));
+    send("lee@other.example", "Second").ran();
+    office.site.access("office/send", json!({"approval": "always"}));
+    send("lee@other.example", "Third").refused("approval_required");
+}
