@@ -13,7 +13,7 @@ use super::{
     backend::{Backend, Kind, Param},
     budgets, calls, delivery, entry,
     error::Fault,
-    holders,
+    flow, holders,
     id::{Clock, Moment},
     links, outcome, permit, upkeep, usage,
 };
@@ -26,6 +26,7 @@ const MODULES: &[&[Step]] = &[
     calls::STEPS,
     delivery::STEPS,
     entry::STEPS,
+    flow::STEPS,
     holders::STEPS,
     links::STEPS,
     outcome::STEPS,

@@ -10,6 +10,7 @@ use super::{
     ApprovalId, ApprovalState, Decider, Decision, DecisionError, Origin, Result, Store, StoreError,
     TrustTime,
     backend::{Row, params},
+    change::{Change, steps},
     error::Fault,
     id::Moment,
     transaction::Transaction,
@@ -24,6 +25,16 @@ use crate::{
 /// For how long a read counts as recent.
 const RECENT: Duration = Duration::from_hours(1);
 const MAX_RECENT_READS: usize = 20;
+
+steps! {
+    run put_read(principal: &Digest, item: &str) =
+        "INSERT INTO untrusted_reads VALUES (:principal, :item, :now)
+        ON CONFLICT (principal, item) DO UPDATE SET last_read = :now";
+    /// It deletes more than one read adds, and never so much that it holds up others.
+    run expire_reads(old: Moment) =
+        "DELETE FROM untrusted_reads WHERE (principal, item) IN
+            (SELECT principal, item FROM untrusted_reads WHERE last_read <= :old LIMIT 2 FOR UPDATE SKIP LOCKED)";
+}
 
 /// Kept with the approval of a call that the rule holds.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -125,17 +136,11 @@ impl Store {
     }
 
     pub async fn note_read(&self, principal: Digest, item: &ItemId) -> Result<()> {
-        // It deletes more than it adds, and never so much that it holds up others.
-        let expire = "DELETE FROM untrusted_reads WHERE (principal, item) IN
-            (SELECT principal, item FROM untrusted_reads WHERE last_read <= ?1 LIMIT 2)";
-        let note = "INSERT INTO untrusted_reads VALUES (?1, ?2, ?3)
-            ON CONFLICT (principal, item) DO UPDATE SET last_read = ?3";
-        let item = item.to_string();
-        let write = move |tx: &mut Transaction<'_>| {
-            tx.execute(expire, params![tx.now.before(RECENT)])?;
-            tx.execute(note, params![&principal, &item, tx.now])
+        let note = move |change: &mut Change<'_>, item: &String| {
+            put_read(change, &principal, item)?;
+            expire_reads(change, change.clock.now.before(RECENT))
         };
-        self.worker.write(write).await
+        self.worker.change_each(vec![item.to_string()], note).await.map(drop)
     }
 
     /// Newest first.

@@ -161,6 +161,18 @@ fn agreeing_never_stands_in_for_an_approver() {
 }
 
 #[test]
+fn agreeing_lifts_no_budget() {
+    let budget = json!({"budget": {"limit": 1, "per": "1d", "over": "approval"}});
+    let office = Office::with_people(|site, _| site.access("office/send", budget));
+    office.alice.call("office_send", letter("ben@example.com", "Hello")).ran();
+    let call = eliciting(&office.gateway, MODERN).prepare_call("office_send", outside());
+    let id = held(&call.send());
+    office.site.run(&["approvals", "grant", &id, "--by", "alice"]).exits(1);
+    office.grant(&id);
+    call.send().ran();
+}
+
+#[test]
 fn a_token_with_a_name_is_a_person_unless_its_clients_entry_says_otherwise() {
     let site = Site::new();
     let (_vendor, corp) = (furnish(&site), Issuer::in_file(&site, "corp"));

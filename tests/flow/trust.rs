@@ -1,6 +1,7 @@
 //! Trusting a destination for one person and tool, for a time.
 
-use super::*;
+use super::{agreeing::answering, *};
+use crate::chaos::use_postgres;
 
 impl Office {
     /// Has the call held, and grants it with its destinations trusted.
@@ -89,4 +90,39 @@ fn trust_stands_in_for_no_approval_and_a_persons_own_ends_with_their_right_to_ag
     send("lee@other.example", "Second").ran();
     office.site.access("office/send", json!({"approval": "always"}));
     send("lee@other.example", "Third").refused("approval_required");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn replicas_on_postgres_share_reads_agreements_and_trust() {
+    let site = Site::new();
+    let (vendor, _database) = (furnish(&site), use_postgres(&site));
+    site.policy(json!({"flow": {"confirm": "person"}, "callers": {"alice": {"interactive": true}}}));
+    let replicas = [site.serve(), site.serve()];
+    let [one, other] =
+        replicas.each_ref().map(|it| it.client_with("alice", MODERN, json!({"elicitation": {}})));
+    let send =
+        |client: &Client, body: &str| client.prepare_call("office_send", letter("kim@other.example", body));
+    one.call("office_inbox", json!({})).ran();
+    eventually("the read in a question", || {
+        let asked = send(&other, "Declined").send();
+        answering(&send(&one, "Declined"), &asked, "decline").send().refused("approval_denied");
+        asked.body.contains("office_inbox")
+    });
+
+    let asked = send(&one, "Agreed").send();
+    let answers = [(&one, "a"), (&other, "b")]
+        .map(|(client, key)| answering(&send(client, "Agreed").key(key), &asked, "accept").start());
+    assert_eq!(
+        answers.map(Pending::finish).iter().filter(|it| it.result()["structuredContent"].is_object()).count(),
+        1
+    );
+    assert_eq!(vendor.count("send"), 1);
+
+    let id = held(&answering(&send(&one, "Trusted"), &send(&one, "Trusted").send(), "cancel").send());
+    site.run(&["approvals", "grant", &id, "--by", "dana", "--trust", "1h"]).exits(0);
+    send(&other, "Later").send().ran();
+    let trusts = site.run(&["trust", "list", "--format", "json"]).exits(0).json();
+    site.run(&["trust", "end", trusts[0]["id"].as_str().unwrap()]).exits(0);
+    assert_eq!(send(&other, "Too late").send().result()["resultType"], "input_required");
 }

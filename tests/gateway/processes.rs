@@ -112,6 +112,21 @@ fn a_process_gets_its_own_principals_roots_and_no_others() {
 }
 
 #[test]
+fn a_call_that_its_person_agrees_to_still_runs_under_their_roots() {
+    let site = Site::new();
+    rooted_bank(&site, true);
+    site.policy(json!({"flow": {"confirm": "person"}, "callers": {"alice": {"interactive": true}}}));
+    let gateway = site.serve();
+    let alice = gateway.client_with("alice", LEGACY, json!({"roots": {}, "elicitation": {}}));
+    let mut pending = alice.prepare_call("bank_balance", json!({})).start();
+    let roots = |uri: &str| json!({"roots": [{"uri": uri}]});
+    for answer in [roots("file:///north"), json!({"action": "accept"}), roots("file:///south")] {
+        alice.answer(&pending.next_message(), answer);
+    }
+    assert_contains(&pending.finish().text(), "south");
+}
+
+#[test]
 fn roots_do_not_change_under_a_call_in_flight() {
     let site = Site::new();
     let bank = rooted_bank(&site, true);
