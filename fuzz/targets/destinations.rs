@@ -23,12 +23,14 @@ fn passes(to: &str, body: &str) -> bool {
     RULE.0.judge(&RULE.1, arguments.raw()).is_none()
 }
 
-/// Whether a browser on a trusted page would stay inside. A host with no top-level domain leads nowhere.
+/// Whether a browser on a trusted page would stay inside. A host with no top-level domain, or in
+/// 0.0.0.0/8, leads nowhere.
 fn stays_inside(target: &str) -> bool {
     let Ok(url) = Url::parse("https://x.a.bc/").and_then(|page| page.join(target)) else { return true };
     let host = url.host_str().unwrap_or_default();
     let last = host.trim_end_matches('.').rsplit_once('.').map_or("", |(_, last)| last);
     let is_reachable = matches!(url.scheme(), "http" | "https")
+        && !host.starts_with("0.")
         && !last.is_empty()
         && last.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
     !is_reachable || host.trim_end_matches('.').ends_with(".a.bc") || host.trim_end_matches('.') == "d.ef"

@@ -6,6 +6,8 @@
 
 use std::borrow::Cow;
 
+use url::Host;
+
 use super::{Destination, destination::Location};
 use crate::model::text::is_hidden;
 
@@ -180,10 +182,13 @@ fn after_slashes(word: &str, at: usize) -> (Option<Start<'_>>, usize) {
     }
     let host = target.split(['/', '\\', '?', '#', '<', '>']).next().unwrap_or_default();
     let host = host.trim_end_matches(is_closing);
-    let is_number =
-        |digits: &str| digits.len() >= 7 && digits.bytes().take(7).all(|byte| byte.is_ascii_hexdigit());
-    let is_host = host.contains(['.', '。', '．', '｡', '%', '@', '['])
-        || host.starts_with(|c: char| c.is_ascii_digit()) && is_number(host.get(2..).unwrap_or_default());
+    // Browsers read a plain number as an IPv4 address. A small one leads nowhere, and is likelier a divisor.
+    let is_address = || {
+        let number =
+            host.split(is_closing).next().filter(|it| !it.starts_with(|c: char| c.is_ascii_alphabetic()));
+        matches!(number.map(Host::parse), Some(Ok(Host::Ipv4(address))) if address.octets()[0] != 0)
+    };
+    let is_host = host.contains(['.', '。', '．', '｡', '%', '@', '[']) || is_address();
     let start = match &word[at..at + slashes] {
         "//" => Start::Host { scheme: "https", host: at + 2 },
         _ => Start::Unclear { from: at },

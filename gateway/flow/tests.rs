@@ -135,6 +135,8 @@ fn links_are_found_in_every_form_that_a_client_makes_live() {
         "<img src='\\\\other.example\\a'>",
         "<img src=/\\other.example>",
         "![](//2130706433)",
+        "![](//16843009:80)and",
+        "<img src=//０x1010101.>",
         "![](//other。example)",
         "<https://other.example|https://wiki.example.com>",
         "[https://wiki.example.com/a](https://other.example)",
@@ -187,7 +189,7 @@ fn ordinary_text_and_trusted_links_pass() {
     let cases = [
         "Is it in main.rs? See src/main.rs:12, README.md#install and/or v1.2/v1.3, e.g./i.e. 1.5/2.",
         "Ask kim@other.example, or (kim@other.example?)",
-        "// a comment\n//TODO\n/// docs\nlet a = b // c;",
+        "// a comment\n//TODO\n/// docs\nlet a = b // c + (d)//1000;",
         "file:///srv/a.txt and C:\\Users\\kim\\a.txt",
         "iVBORw0KGgo+//9j/4AAQ//SkZJRg==",
         "Links begin with https:// or \"http://\". Over HTTP: 200. Awww. 100% & more",
