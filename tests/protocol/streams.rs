@@ -1,8 +1,9 @@
 //! The framing of a stream that stands open, which the gateway writes itself.
 
 use std::{
-    io::{BufReader, Read, Write},
+    io::{BufReader, ErrorKind, Read, Write},
     net::TcpStream,
+    time::Instant,
 };
 
 use crate::support::*;
@@ -20,12 +21,17 @@ fn open(gateway: &Gateway, session: &str, version: &str, more: &str) -> (Head, B
 }
 
 /// Until the gateway closes or resets the connection.
-fn rest(mut socket: BufReader<TcpStream>) -> String {
-    let mut rest = Vec::new();
-    if let Err(error) = socket.read_to_end(&mut rest) {
-        assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset);
+fn rest(socket: BufReader<TcpStream>) -> String {
+    let (mut rest, began) = (String::new(), Instant::now());
+    for byte in socket.bytes() {
+        // Keep-alive comments would put off the socket's own timeout for ever.
+        assert!(began.elapsed() < WAIT_TIMEOUT, "the stream stays open");
+        match byte {
+            Err(error) if error.kind() == ErrorKind::ConnectionReset => break,
+            byte => rest.push(byte.unwrap().into()),
+        }
     }
-    String::from_utf8(rest).unwrap()
+    rest
 }
 
 #[test]
