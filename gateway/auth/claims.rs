@@ -25,6 +25,8 @@ pub struct Claims {
     pub subject: String,
     pub tenants: BTreeSet<String>,
     pub scopes: BTreeSet<String>,
+    /// Bounds what groups add, too.
+    pub scope_limit: Option<BTreeSet<String>>,
     pub groups: Membership,
     /// What each name claim says. The first is the person's name.
     pub names: Vec<String>,
@@ -50,6 +52,7 @@ impl Claims {
             subject: name(subject.ok_or(Flaw::Lacks("subject"))?, "subject")?,
             tenants: first(token, &names.tenant).map_or(Ok(BTreeSet::new()), |it| tenants(it, issuer))?,
             scopes: scopes.map(str::to_owned).collect(),
+            scope_limit: None,
             groups: Membership::read(token, &names.groups),
             names: names.name.iter().filter_map(|claim| name(find(token, claim)?, "name").ok()).collect(),
         })
@@ -58,7 +61,7 @@ impl Claims {
     /// Adds what the person's groups and the caller's entry grant, within the bounds of that entry and of the
     /// issuer's table.
     pub(super) fn admit(self, config: &Config, issuer: &str, proof: Proof) -> Result<Identity, Flaw> {
-        let Self { caller, subject, mut tenants, scopes, groups, names } = self;
+        let Self { caller, subject, mut tenants, scopes, scope_limit, groups, names } = self;
         let (entry, settings) = config
             .token_entry(issuer, &caller)
             .zip(config.settings.issuers.get(issuer))
@@ -92,7 +95,10 @@ impl Claims {
         if config.policies.callers.get(&caller).is_some_and(|named| named.issuer != entry.issuer) {
             principal.caller = format!("{caller}@{issuer}");
         }
-        let grants = Grants { tenant: Some(tenant), ..entry.grants_to(scopes, &groups) };
+        let mut grants = Grants { tenant: Some(tenant), ..entry.grants_to(scopes, &groups) };
+        if let Some(limit) = scope_limit {
+            grants.scopes.retain(|scope| limit.contains(scope));
+        }
         let mut identity = Identity::new(principal, grants, entry.rate, proof);
         identity.names = names.iter().map(|name| text::lower_name(name)).collect();
         identity.is_interactive = entry.interactive.unwrap_or(identity.principal.name.is_some());

@@ -22,7 +22,9 @@ use crate::{
 const MAX_TOKEN_BYTES: usize = 32 << 10;
 /// How far an issuer's clock may be ahead. Expiry gets no such grace, since a client can always renew.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
-const MAX_ASSERTION_LIFETIME: Duration = Duration::from_hours(1);
+const MAX_GRANT_LIFETIME: Duration = Duration::from_hours(1);
+/// What the official SDKs give theirs. It can be replayed for that long.
+const MAX_CLIENT_ASSERTION_LIFETIME: Duration = Duration::from_mins(5);
 
 /// Where Cognito, Keycloak, ForgeRock and others say what kind of token it is.
 const KIND_CLAIMS: [&str; 4] = ["token_use", "typ", "tokenName", "token_type"];
@@ -86,20 +88,29 @@ impl<'a> Jwt<'a> {
         if kind.trim_start_matches("application/") != "oauth-id-jag+jwt" {
             return Err(Flaw::NoIdentityAssertion);
         }
-        let expires = self.check_assertion(keys, &[server])?;
+        let expires = self.check_assertion(keys, &[server], MAX_GRANT_LIFETIME)?;
         self.time("iat")?.ok_or(Flaw::Lacks("`iat`"))?;
         Ok((self.claims, expires))
     }
 
     /// One with a second audience could be brought here by that other server.
-    fn check_assertion(&self, keys: &[Arc<SigningKey>], audiences: &[&str]) -> Result<SystemTime, Flaw> {
+    fn check_assertion(
+        &self,
+        keys: &[Arc<SigningKey>],
+        audiences: &[&str],
+        lifetime: Duration,
+    ) -> Result<SystemTime, Flaw> {
         self.check_signature(keys)?;
         match self.claims.get("aud").map(one_or_more) {
             Some([Value::String(only)]) if audiences.contains(&only.trim_end_matches('/')) => {}
             _ => return Err(Flaw::Mismatch("aud")),
         }
-        let latest = SystemTime::now() + MAX_ASSERTION_LIFETIME + CLOCK_SKEW;
-        Some(self.check_times()?).filter(|expires| *expires <= latest).ok_or(Flaw::LongLived)
+        let latest_start = SystemTime::now() + CLOCK_SKEW;
+        if self.time("iat")?.is_some_and(|issued| issued > latest_start) {
+            return Err(Flaw::Early);
+        }
+        let expires = Some(self.check_times()?).filter(|expires| *expires <= latest_start + lifetime);
+        expires.ok_or(Flaw::LongLived(lifetime.as_secs() / 60))
     }
 
     /// Keys come from the issuer alone: those that a header carries or points to are never looked at.
@@ -175,7 +186,7 @@ pub fn verify_client_assertion(
 ) -> Result<(), Flaw> {
     let jwt = Jwt::parse(text).ok_or(Flaw::Unreadable("form"))?;
     let keys = Vec::from_iter(jwks::read_set(key_set).into_iter().flatten().map(Arc::new));
-    jwt.check_assertion(&keys, audiences)?;
+    jwt.check_assertion(&keys, audiences, MAX_CLIENT_ASSERTION_LIFETIME)?;
     let is_foreign = |claim: &&str| jwt.claims.get(claim).and_then(Value::as_str) != Some(client_id);
     ["iss", "sub"].into_iter().find(is_foreign).map_or(Ok(()), |claim| Err(Flaw::Mismatch(claim)))
 }

@@ -48,8 +48,8 @@ pub enum Flaw {
     NoIdentityAssertion,
     #[error("its `{0}` is not what this request needs")]
     Mismatch(&'static str),
-    #[error("it is valid for more than an hour")]
-    LongLived,
+    #[error("it is valid for more than {0} minutes")]
+    LongLived(u64),
     #[error("it is not valid yet")]
     Early,
     #[error("it gives no {0}")]

@@ -27,6 +27,8 @@ const MAX_TOKEN_BYTES: usize = 32 << 10;
 #[derive(Serialize, Deserialize)]
 pub struct AccessToken {
     pub grant: Digest,
+    /// The client's binding.
+    pub client: Digest,
     expires: Timestamp,
     pub delegation: Delegation,
 }
@@ -54,10 +56,11 @@ impl AccessToken {
     pub fn issue(
         request: &Request<'_>,
         grant: Digest,
+        client: Digest,
         delegation: Delegation,
         lifetime: Duration,
     ) -> Result<Issued, OAuthError> {
-        let contents = Self { grant, expires: Timestamp::now() + lifetime, delegation };
+        let contents = Self { grant, client, expires: Timestamp::now() + lifetime, delegation };
         let text = format!("{BROKER_TOKEN_PREFIX}{}", request.seal(&contents, lifetime)?);
         // Otherwise its holder would be refused for a reason that passes.
         if request.broker.access_tokens.last_read.lock().is_none() {
@@ -127,7 +130,7 @@ impl BrokerTokens for AccessTokens {
         let sealed = token.strip_prefix(BROKER_TOKEN_PREFIX).filter(|_| token.len() <= MAX_TOKEN_BYTES);
         let opened =
             sealed.and_then(|sealed| self.vault.unwrap(&AccessToken::purpose(broker, issuer), sealed));
-        let AccessToken { grant, expires, delegation } = opened.ok_or(Flaw::Unrecognized)?;
+        let AccessToken { grant, expires, delegation, .. } = opened.ok_or(Flaw::Unrecognized)?;
         if self.last_read.lock().is_none() {
             return Err(Flaw::RevocationsUnknown);
         }

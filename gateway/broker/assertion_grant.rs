@@ -11,7 +11,7 @@ use super::{
     grant, person::Person, request::Params, token::hand_out,
 };
 use crate::{
-    auth::{Flaw, gives_claim},
+    auth::{Delegation, Flaw, gives_claim},
     model::Digest,
     store::BrokerGrant,
 };
@@ -22,12 +22,7 @@ pub async fn redeem(request: &Request<'_>, params: &Params) -> Answer {
     let assertion = params.require("assertion", "assertion is missing")?;
     let (claims, expires) = request.catalog.keyring.verify_grant(assertion).await.map_err(refuse)?;
     // Many providers put no groups in an assertion, whichever the person is in.
-    let mut groups = request.catalog.config.groups_of(&request.settings.issuer);
-    if !gives_claim(&claims, &request.issuer.claims.groups)
-        && groups.any(|(_, it)| it.clearance.is_some() || it.narrower.is_some())
-    {
-        return Err(refuse(Flaw::Lacks("groups claim, and some groups take rights away")));
-    }
+    let are_groups_unknown = !gives_claim(&claims, &request.issuer.claims.groups);
     let claims = claims.to_serde();
     if claims["client_id"] != credentials.id {
         return Err(refuse(Flaw::Mismatch("client_id")));
@@ -35,17 +30,30 @@ pub async fn redeem(request: &Request<'_>, params: &Params) -> Answer {
     let client = credentials.verify(request, Asker::Holder).await?;
     let toolset = toolset(request, &claims["resource"], params.get("resource"))?;
     let jti = claims["jti"].as_str().ok_or(Flaw::Lacks("`jti`")).map_err(refuse)?;
-    // The store takes each id once, and keeps it for longer than the assertion lasts.
     let id = Digest::of_parts(["id-jag", &request.issuer.issuer, jti]);
+    // Before the person is judged, so that one which was refused is not judged again, now or after a `resume`.
+    let time_left = expires.duration_since(SystemTime::now()).unwrap_or_default();
+    let reused = || OAuthError::invalid_grant("an ID-JAG was used again");
+    if !request.broker.store.spend_assertion(id, time_left).await? {
+        return Err(reused());
+    }
     let subject = request.provider.subject(&claims).map_err(OAuthError::invalid_grant)?;
+    let scope = match &claims["scope"] {
+        Value::Null => None,
+        Value::String(scope) => Some(scope.clone()),
+        _ => return Err(refuse(Flaw::Unreadable("`scope`"))),
+    };
 
-    let delegation = Person { subject, claims }.delegate(client.key, toolset);
-    let token = AccessToken::issue(request, id, delegation, request.settings.token_ttl)?;
+    let binding = client.binding();
+    let delegation = Delegation {
+        scope_limit: scope.as_ref().map(|scope| scope.split_ascii_whitespace().map(str::to_owned).collect()),
+        ..Person { subject, claims, are_groups_unknown }.delegate(client.key, toolset)
+    };
+    let token = AccessToken::issue(request, id, binding, delegation, request.settings.token_ttl)?;
     let holder = token.holder(request).map_err(OAuthError::invalid_grant)?;
-    let lifetime = token.lifetime.max(expires.duration_since(SystemTime::now()).unwrap_or_default());
-    let stored = BrokerGrant { id, holder: holder.clone(), sealed: None, lifetime };
+    let stored = BrokerGrant { id, holder: holder.clone(), sealed: None, lifetime: token.lifetime };
     if !request.broker.store.add_broker_grant(stored).await? {
-        return Err(OAuthError::invalid_grant("an ID-JAG was used again"));
+        return Err(reused());
     }
     grant::record(
         request,
@@ -54,7 +62,7 @@ pub async fn redeem(request: &Request<'_>, params: &Params) -> Answer {
         "signed_in",
         Some("the provider's policy allowed it (ID-JAG)"),
     );
-    Ok(hand_out(token, None))
+    Ok(hand_out(token, None, scope))
 }
 
 /// The request may narrow what the assertion names, and never widen it.

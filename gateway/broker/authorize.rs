@@ -31,6 +31,7 @@ const MAX_REQUEST_BYTES: usize = 2600;
 #[derive(Serialize, Deserialize)]
 pub struct AuthorizationRequest {
     pub client: String,
+    pub binding: Digest,
     pub client_name: String,
     pub back: WayBack,
     pub challenge: String,
@@ -77,6 +78,7 @@ pub async fn ask_consent(request: &Request<'_>) -> Answer {
     };
     let asked = AuthorizationRequest {
         client: client.key.clone(),
+        binding: client.binding(),
         client_name: client.name.clone(),
         back,
         challenge,

@@ -17,9 +17,10 @@ use super::{
 };
 use crate::{
     config::BrokerSettings,
-    credentials::{Departure, ProviderError},
+    credentials::{Departure, ProviderError, ProviderTokens},
     model::Digest,
     store::BrokerGrant,
+    upstream::Cause,
 };
 
 /// Long enough for a person to confirm that their browser may open an application.
@@ -56,7 +57,20 @@ pub async fn receive(request: &Request<'_>) -> Answer {
     let away = cookie.and_then(|sealed| request.open::<AwayAtProvider>(&sealed));
     let away = away.filter(|away| away.departure.state() == state).ok_or_else(stale)?;
     let _place = take_place(request)?;
-    let mut reply = match make_code(request, &away).await {
+    // Anyone can get a cookie and make up codes, and each would spend the gateway's quota at the provider. A code
+    // counts as bad until the provider takes it. The cookie stays, so that a person can reload the page.
+    let has_code = params.get("code").is_some();
+    if has_code && !request.broker.bad_codes.take(request.source) {
+        return Err(OAuthError::unavailable(
+            "too many sign-ins have brought codes that the provider refused",
+        ));
+    }
+    let query = String::from_utf8_lossy(&request.payload);
+    let tokens = request.provider.redeem(&callback(request.settings), &away.departure, &query).await;
+    if has_code && tokens.is_ok() {
+        request.broker.bad_codes.give_back(request.source);
+    }
+    let mut reply = match make_code(request, &away.asked, tokens).await {
         Ok(code) => away.asked.back.with_code(request, &code)?,
         Err(error) => away.asked.back.with_error(request, &error)?,
     };
@@ -64,13 +78,14 @@ pub async fn receive(request: &Request<'_>) -> Answer {
     Ok(reply)
 }
 
-async fn make_code(request: &Request<'_>, away: &AwayAtProvider) -> Result<String, OAuthError> {
-    let AwayAtProvider { asked, departure } = away;
+async fn make_code(
+    request: &Request<'_>,
+    asked: &AuthorizationRequest,
+    tokens: Result<ProviderTokens, Cause>,
+) -> Result<String, OAuthError> {
     let denied = |description| OAuthError::new("access_denied", description);
     let failed = |cause| denied("The provider did not sign you in. The audit log says why").because(cause);
-    let query = String::from_utf8_lossy(&request.payload);
-    let tokens =
-        request.provider.redeem(&callback(request.settings), departure, &query).await.map_err(failed)?;
+    let tokens = tokens.map_err(failed)?;
     let person = Person::ask(request, &tokens, None).await.map_err(|error| match error {
         ProviderError::Refused(cause) => failed(cause),
         ProviderError::Unavailable(cause) => OAuthError::unavailable(cause),
@@ -86,12 +101,13 @@ async fn make_code(request: &Request<'_>, away: &AwayAtProvider) -> Result<Strin
         id,
         delegation: person.delegate(asked.client.clone(), asked.toolset.clone()),
         began: Timestamp::now(),
+        rotated: Timestamp::now(),
         provider_refresh: None,
         provider_token_spent: None,
     };
     grant.keep(request, tokens);
     // Nothing is stored for a person whose token would be refused.
-    let trial = AccessToken::issue(request, id, grant.delegation.clone(), CODE_LIFETIME)?;
+    let trial = AccessToken::issue(request, id, asked.binding, grant.delegation.clone(), CODE_LIFETIME)?;
     let holder = trial.holder(request).map_err(|why| {
         denied("Your account may not use this gateway through this client. The audit log says why")
             .because(why)
@@ -102,7 +118,7 @@ async fn make_code(request: &Request<'_>, away: &AwayAtProvider) -> Result<Strin
     let how = format!("they allowed `{}`, at {}", asked.client_name, asked.back.uri);
     grant::record(request, id, (&holder).into(), "signed_in", Some(&how));
     let code = Code {
-        ticket: Ticket { grant: id, generation: 0, client: Digest::of(asked.client.as_bytes()) },
+        ticket: Ticket { grant: id, generation: 0, client: asked.binding, toolset: asked.toolset.clone() },
         challenge: asked.challenge.clone(),
         redirect_uri: Digest::of(asked.back.uri.as_bytes()),
     };

@@ -40,6 +40,14 @@ pub enum Asker {
 }
 
 impl Client {
+    /// What its codes and tokens are bound to. Anyone can register under another's key, but not with its secret.
+    pub fn binding(&self) -> Digest {
+        match &self.proof {
+            ClientProof::SecretHash(hash) => Digest::of_parts([&self.key, &hex::encode(hash.as_bytes())]),
+            _ => Digest::of(self.key.as_bytes()),
+        }
+    }
+
     /// Nothing is fetched for a client that would not be allowed.
     pub async fn find(request: &Request<'_>, id: &str, asker: Asker) -> Result<Self, OAuthError> {
         let (listed, registered) = (request.settings.listed(id), registration::recall(request, id));

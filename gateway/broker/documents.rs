@@ -2,12 +2,10 @@
 
 use std::{
     collections::HashMap,
-    num::NonZeroU32,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use http::{HeaderMap, StatusCode, header::CACHE_CONTROL};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -18,6 +16,7 @@ use super::{
     OAuthError, Request,
     client::{Asker, Client, ClientProof, claimed_name},
     redirects,
+    throttle::Throttle,
 };
 use crate::{config::names_document, credentials::fetch_document};
 
@@ -26,8 +25,10 @@ const MAX_DOCUMENT_BYTES: usize = 16 << 10;
 const MAX_CACHED: usize = 1000;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 /// Strangers choose these addresses, and must not aim the gateway's traffic.
-const FETCHES_PER_MINUTE: NonZeroU32 = NonZeroU32::MIN.saturating_add(119);
-const MAX_FETCHES_AT_ONCE: usize = 16;
+const FETCHES_PER_MINUTE: u32 = 120;
+/// Fewer than may be under way, so that one source cannot hold every place.
+const FETCHES_PER_MINUTE_EACH: u32 = 20;
+const MAX_FETCHES_AT_ONCE: usize = 32;
 const MIN_CACHE_TIME: Duration = Duration::from_secs(30);
 const USUAL_CACHE_TIME: Duration = Duration::from_mins(5);
 const MAX_CACHE_TIME: Duration = Duration::from_hours(1);
@@ -35,9 +36,11 @@ const MAX_CACHE_TIME: Duration = Duration::from_hours(1);
 pub struct Documents {
     /// As text, whose size is bounded, and until when.
     cache: Mutex<HashMap<Url, (Arc<[u8]>, Instant)>>,
-    stranger_rate: DefaultDirectRateLimiter,
+    /// Those with which someone has signed in, and when each may next be fetched apart from strangers' limits.
+    in_use: Mutex<HashMap<String, Instant>>,
+    stranger_rate: Throttle,
     stranger_fetches: Semaphore,
-    /// For listed clients, and for those that hold a grant.
+    /// For clients that are listed, hold a grant or are in use.
     known_fetches: Semaphore,
 }
 
@@ -50,9 +53,10 @@ impl Default for Documents {
     fn default() -> Self {
         Self {
             cache: Mutex::default(),
-            stranger_rate: RateLimiter::direct(Quota::per_minute(FETCHES_PER_MINUTE)),
+            in_use: Mutex::default(),
+            stranger_rate: Throttle::per_minute(FETCHES_PER_MINUTE_EACH, FETCHES_PER_MINUTE),
             stranger_fetches: Semaphore::new(MAX_FETCHES_AT_ONCE),
-            known_fetches: Semaphore::new(4 * MAX_FETCHES_AT_ONCE),
+            known_fetches: Semaphore::new(2 * MAX_FETCHES_AT_ONCE),
         }
     }
 }
@@ -75,6 +79,25 @@ impl Documents {
         self.get(request, id, url, asker, read).await
     }
 
+    /// Called when a client gets tokens, so a replica learns it again at the next refresh after a restart.
+    pub fn note_use(&self, id: &str) {
+        let mut in_use = self.in_use.lock();
+        if names_document(id) && !in_use.contains_key(id) {
+            if in_use.len() >= MAX_CACHED {
+                in_use.retain(|_, _| fastrand::bool());
+            }
+            in_use.insert(id.to_owned(), Instant::now());
+        }
+    }
+
+    /// Anyone can name a document that is in use, and a failure is not cached. So it has a rate of its own.
+    fn take_own_turn(&self, id: &str) -> bool {
+        let (now, mut in_use) = (Instant::now(), self.in_use.lock());
+        let Some(next) = in_use.get_mut(id).filter(|next| **next <= now) else { return false };
+        *next = now + FETCH_TIMEOUT;
+        true
+    }
+
     /// Only what `read` accepts is cached.
     async fn get<T>(
         &self,
@@ -90,9 +113,11 @@ impl Documents {
             return read(&text);
         }
         let is_listed = request.settings.listed(id).is_some();
-        let place = match is_listed || asker == Asker::Holder {
+        let place = match is_listed || asker == Asker::Holder || self.take_own_turn(id) {
             true => self.known_fetches.try_acquire().ok(),
-            false => self.stranger_fetches.try_acquire().ok().filter(|_| self.stranger_rate.check().is_ok()),
+            false => {
+                self.stranger_fetches.try_acquire().ok().filter(|_| self.stranger_rate.take(request.source))
+            }
         };
         let _place =
             place.ok_or_else(|| OAuthError::unavailable("too many clients' documents are asked for"))?;
@@ -160,6 +185,9 @@ fn parse(text: &[u8]) -> Result<Value, &'static str> {
 fn read_client(id: &str, document: &Value) -> Result<Client, &'static str> {
     if document["client_id"] != id {
         return Err("its `client_id` is not its address");
+    }
+    if document["client_name"].as_str().is_none_or(|name| name.trim().is_empty()) {
+        return Err("it has no `client_name`");
     }
     let keys_at = document["jwks_uri"].as_str().filter(|uri| names_document(uri)).map(address);
     let proof = match (document["token_endpoint_auth_method"].as_str(), keys_at) {

@@ -23,18 +23,22 @@ pub struct Grant {
     pub id: Digest,
     pub delegation: Delegation,
     pub began: Timestamp,
+    /// When a code or a refresh token was last spent.
+    pub rotated: Timestamp,
     pub provider_refresh: Option<String>,
     /// Set with the delegation's `provider_token`.
     pub provider_token_spent: Option<Timestamp>,
 }
 
 /// It is sealed, so whoever shows one for a spent generation once held it, or stole it.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Ticket {
     pub grant: Digest,
     pub generation: u64,
-    /// The hash of the client's key.
+    /// The client's binding.
     pub client: Digest,
+    /// The grant's, so that a wrong `resource` is refused before the grant is leased.
+    pub toolset: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,6 +82,13 @@ impl Grant {
     /// What is left of `grant_ttl`.
     pub fn time_left(&self, request: &Request<'_>) -> Duration {
         time_until(self.began + request.settings.grant_ttl)
+    }
+
+    /// Whether the refresh token that was spent last may still be shown.
+    pub fn is_in_grace(&self, request: &Request<'_>) -> bool {
+        // Another replica's clock may be ahead, which must not make a grace out of none.
+        let grace = request.settings.refresh_grace;
+        !grace.is_zero() && Timestamp::now() < self.rotated + grace
     }
 
     pub fn token_lifetime(&self, request: &Request<'_>) -> Duration {

@@ -11,8 +11,8 @@ pub fn describe(settings: &BrokerSettings) -> Reply {
     let methods = ["none", "client_secret_basic", "client_secret_post", "private_key_jwt"];
     let algorithms = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA"];
     // A client prefers its document to registering, so it must not be led to one that would be refused.
-    let takes_documents =
-        settings.allow_unlisted || settings.clients.values().any(|it| names_document(&it.id));
+    let takes_documents = settings.metadata_documents
+        && (settings.allow_unlisted || settings.clients.values().any(|it| names_document(&it.id)));
     let document = json!({
         "issuer": settings.identifier(),
         "authorization_endpoint": settings.endpoint("authorize"),

@@ -20,6 +20,7 @@ mod registration;
 mod request;
 mod response;
 mod revoke;
+mod throttle;
 mod token;
 
 use std::{net::IpAddr, sync::Arc};
@@ -32,6 +33,7 @@ use http::{HeaderValue, Method, StatusCode, header::ALLOW, request::Parts};
 use hyper::body::Incoming;
 use request::Request;
 use response::{Answer, OAuthError, Reply};
+use throttle::Throttle;
 use tokio::sync::Semaphore;
 
 use crate::{
@@ -51,6 +53,8 @@ pub struct Broker {
     sign_ins: Semaphore,
     /// Apart from those, so that strangers keep nobody from refreshing.
     token_requests: Semaphore,
+    /// Codes that were shown to the provider in vain.
+    bad_codes: Throttle,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -114,6 +118,7 @@ impl Broker {
             documents: Documents::default(),
             sign_ins: Semaphore::new(64),
             token_requests: Semaphore::new(512),
+            bad_codes: Throttle::per_minute(30, 300),
         }
     }
 

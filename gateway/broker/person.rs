@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Request;
 use crate::{
     auth::{Delegation, gives_claim},
-    credentials::{ProviderError, ProviderTokens},
+    credentials::{ProviderError, ProviderTokens, UserInfo},
     upstream::Cause,
 };
 
@@ -33,6 +33,7 @@ const PROTOCOL_CLAIMS: [&str; 17] = [
 pub struct Person {
     pub subject: String,
     pub claims: Value,
+    pub are_groups_unknown: bool,
 }
 
 impl Person {
@@ -46,9 +47,13 @@ impl Person {
         let names = &request.issuer.claims;
         let gives = |claims: &Value, names| gives_claim(&claims.clone().into(), names);
         let is_whole = |claims: &&Value| gives(claims, &names.groups) && gives(claims, &names.name);
-        let user_info = match tokens.claims.as_ref().filter(is_whole) {
-            Some(_) => None,
-            None => request.provider.user_info(tokens).await.map_err(ProviderError::Unavailable)?,
+        let (user_info, is_withheld) = match tokens.claims.as_ref().filter(is_whole) {
+            Some(_) => (None, false),
+            None => match request.provider.user_info(tokens).await.map_err(ProviderError::Unavailable)? {
+                UserInfo::Claims(claims) => (Some(claims), false),
+                UserInfo::NoEndpoint => (None, false),
+                UserInfo::Withheld => (None, true),
+            },
         };
         let claims = match (tokens.claims.clone(), user_info) {
             (Some(token), Some(info)) if token["sub"] != info["sub"] => {
@@ -73,14 +78,22 @@ impl Person {
         if earlier.is_some_and(|earlier| earlier.subject != subject) {
             return Err(refused("after a refresh the provider describes someone else"));
         }
-        Ok(Self { subject, claims })
+        Ok(Self { are_groups_unknown: is_withheld && !gives(&claims, &names.groups), subject, claims })
     }
 
     pub fn delegate(self, client: String, toolset: Option<String>) -> Delegation {
-        let Self { subject, mut claims } = self;
+        let Self { subject, mut claims, are_groups_unknown } = self;
         if let Some(claims) = claims.as_object_mut() {
             claims.retain(|name, _| !PROTOCOL_CLAIMS.contains(&name.as_str()));
         }
-        Delegation { client, subject, claims, toolset, provider_token: None }
+        Delegation {
+            client,
+            subject,
+            claims,
+            are_groups_unknown,
+            scope_limit: None,
+            toolset,
+            provider_token: None,
+        }
     }
 }

@@ -17,15 +17,11 @@ pub async fn answer(request: &Request<'_>) -> Answer {
     let (credentials, text) =
         (ClientCredentials::read(request, &params)?, params.require("token", "token is missing")?);
     let refresh = RefreshToken::open(request, text).map(|token| (token.ticket.grant, token.ticket.client));
-    let access = || {
-        AccessToken::open(request, text)
-            .map(|token| (token.grant, Digest::of(token.delegation.client.as_bytes())))
-    };
+    let access = || AccessToken::open(request, text).map(|token| (token.grant, token.client));
     // A token that is unknown or has expired is as good as revoked.
     if let Some((id, owner)) = refresh.or_else(access) {
-        let is_owner = |key: &str| Digest::of(key.as_bytes()) == owner;
-        let may_be_owner = is_owner(&credentials.id) || !names_document(&credentials.id);
-        if !may_be_owner || !is_owner(&credentials.verify(request, Asker::Holder).await?.key) {
+        let may_be_owner = Digest::of(credentials.id.as_bytes()) == owner || !names_document(&credentials.id);
+        if !may_be_owner || credentials.verify(request, Asker::Holder).await?.binding() != owner {
             return Err(OAuthError::invalid_grant("the token to revoke is another client's"));
         }
         grant::revoke(request, id, "its client asked for that".to_owned()).await?;

@@ -85,6 +85,7 @@ impl Who {
         };
         let subject = self.subject.as_deref().unwrap_or("operator").to_owned();
         let claims = Claims {
+            scope_limit: None,
             caller: self.caller.clone(),
             subject,
             tenants: self.tenant.iter().cloned().collect(),

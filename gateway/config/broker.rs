@@ -21,12 +21,16 @@ pub struct BrokerSettings {
     pub token_ttl: Duration,
     /// From a sign-in to the last refresh.
     pub grant_ttl: Duration,
+    /// How long a refresh token still works once it has been replaced.
+    pub refresh_grace: Duration,
     /// What the provider is asked for, in place of the usual scopes.
     pub scopes: Option<Vec<String>>,
     pub authorization_params: BTreeMap<String, String>,
     /// By the name of the caller that each one is.
     pub clients: BTreeMap<String, ListedClient>,
     pub allow_unlisted: bool,
+    /// Whether clients are told of metadata documents, and an unlisted one may use its own.
+    pub metadata_documents: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -81,7 +85,7 @@ impl Config {
     pub fn broker_caller<'a>(&'a self, client: &'a str) -> Option<&'a str> {
         let broker = self.settings.broker.as_ref()?;
         let is_free = broker.allow_unlisted
-            && (names_document(client) || client.starts_with(REGISTERED_CLIENT))
+            && (broker.metadata_documents && names_document(client) || client.starts_with(REGISTERED_CLIENT))
             && !self.policies.callers.contains_key(client)
             && !broker.clients.contains_key(client);
         let caller = broker.listed(client).map(|(name, _)| name.as_str()).or(is_free.then_some(client))?;

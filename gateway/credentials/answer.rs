@@ -49,6 +49,10 @@ impl Answer {
         self.text("error")
     }
 
+    pub fn is_unauthorized(&self) -> bool {
+        self.status == StatusCode::UNAUTHORIZED
+    }
+
     pub fn verdict(&self) -> Verdict {
         match (self.error(), self.status.as_u16()) {
             (Some("invalid_grant" | "bad_refresh_token" | "invalid_refresh_token"), _) => Verdict::Dead,

@@ -80,7 +80,7 @@ impl Authorization {
         if !self.is_answered_by(query) || !from_its_server {
             return Err(Cause::new("the answer is not from the authorization server that was asked"));
         }
-        let Some(code) = answer.get("code") else {
+        let Some(code) = answer.get("code").filter(|code| !code.is_empty()) else {
             let [error, details] =
                 ["error", "error_description"].map(|name| answer.get(name).map_or("", |it| it));
             return Err(Cause::new(

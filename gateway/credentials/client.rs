@@ -68,6 +68,8 @@ pub(super) enum Ask<'a> {
 pub(super) struct Denial {
     pub cause: Cause,
     pub verdict: Verdict,
+    /// The status was 401, which OAuth keeps for a client that is not recognised.
+    pub is_unauthorized: bool,
 }
 
 type Form = Vec<(&'static str, String)>;
@@ -148,7 +150,11 @@ impl Client {
             secrets.fold(answer.complaint(), |words, secret| words.replace(secret, Secrets::REDACTED));
         let is_forgotten = self.is_registered && answer.error() == Some("invalid_client");
         let verdict = if is_forgotten { Verdict::Dead } else { answer.verdict() };
-        Denial { cause: Cause::new(format_args!("{endpoint} {words}")), verdict }
+        Denial {
+            cause: Cause::new(format_args!("{endpoint} {words}")),
+            verdict,
+            is_unauthorized: answer.is_unauthorized(),
+        }
     }
 }
 
@@ -207,6 +213,6 @@ impl<'a> Ask<'a> {
 
 impl From<Cause> for Denial {
     fn from(cause: Cause) -> Self {
-        Self { cause, verdict: Verdict::None }
+        Self { cause, verdict: Verdict::None, is_unauthorized: false }
     }
 }

@@ -24,7 +24,7 @@ mod vendor;
 pub use agent::fetch_document;
 pub use authorization::Authorization;
 pub use link::{LinkError, Step, Visit};
-pub use provider_tokens::{ProviderError, ProviderTokens};
+pub use provider_tokens::{ProviderError, ProviderTokens, UserInfo};
 pub use registration::client_document;
 pub use sign_in::{Departure, Provider};
 pub use vault::Vault;

@@ -24,6 +24,13 @@ pub enum ProviderError {
     Unavailable(Cause),
 }
 
+pub enum UserInfo {
+    Claims(Value),
+    NoEndpoint,
+    /// It does not take the token, which may be for another API. What it would have said is unknown.
+    Withheld,
+}
+
 impl Provider<'_> {
     /// For a browser that has come back with this query.
     pub async fn redeem(
@@ -43,17 +50,18 @@ impl Provider<'_> {
         let tokens = client.request(&self.means, Ask::Refresh(token)).await;
         let tokens = tokens.map_err(|denial| match denial.verdict {
             Verdict::None => ProviderError::Unavailable(denial.cause),
+            // Auth0 answers a wrong client secret with 401 `access_denied`, which must not end every grant.
+            Verdict::Doubtful if denial.is_unauthorized => ProviderError::Unavailable(denial.cause),
             Verdict::Doubtful | Verdict::Dead => ProviderError::Refused(denial.cause),
         })?;
         let claims = tokens.id.as_deref().map(|id| self.read_id_token(Some(id), &client, None));
         Ok(ProviderTokens::new(tokens, claims.transpose().map_err(ProviderError::Refused)?))
     }
 
-    /// `None` if there is no UserInfo endpoint, or the token is for another API.
-    pub async fn user_info(&self, tokens: &ProviderTokens) -> Result<Option<Value>, Cause> {
+    pub async fn user_info(&self, tokens: &ProviderTokens) -> Result<UserInfo, Cause> {
         let (server, _) = self.discover().await?;
         let endpoint = server.metadata.additional_fields.get("userinfo_endpoint").and_then(Value::as_str);
-        let Some(endpoint) = endpoint.map(secure).transpose()? else { return Ok(None) };
+        let Some(endpoint) = endpoint.map(secure).transpose()? else { return Ok(UserInfo::NoEndpoint) };
         let request = http::Request::get(endpoint.as_str())
             .header(ACCEPT, "application/json")
             .header(AUTHORIZATION, format!("Bearer {}", tokens.access));
@@ -61,8 +69,8 @@ impl Provider<'_> {
         let response = sent.map_err(Cause::new)?;
         let claims = serde_json::from_slice::<Value>(response.body()).ok().filter(Value::is_object);
         match (response.status().as_u16(), claims) {
-            (401, _) => Ok(None),
-            (200, Some(claims)) => Ok(Some(claims)),
+            (401, _) => Ok(UserInfo::Withheld),
+            (200, Some(claims)) => Ok(UserInfo::Claims(claims)),
             (status, _) => Err(Cause::new(format_args!(
                 "the UserInfo endpoint answered HTTP {status} with no claims in JSON"
             ))),

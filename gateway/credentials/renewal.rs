@@ -96,7 +96,7 @@ impl Renewal<'_> {
         };
         let credential = match answer {
             Ok(credential) => credential,
-            Err(Denial { cause, verdict })
+            Err(Denial { cause, verdict, .. })
                 if vendor.grant().is_login()
                     && (verdict == Verdict::Dead
                         || verdict == Verdict::Doubtful && old.as_ref().is_some_and(is_used_up)) =>

@@ -21,8 +21,10 @@ use crate::{
 pub const REVOCATION_MEMORY: Duration = MAX_TOKEN_TTL.saturating_add(Duration::from_mins(10));
 /// A further one revokes the person's grant that would expire first.
 const MAX_GRANTS_EACH: usize = 200;
-/// Longer than a provider is waited for.
-const LEASE: Duration = Duration::from_mins(2);
+/// How long a replica that crashes during a refresh holds up the grant.
+const LEASE: Duration = Duration::from_secs(6);
+/// How often a lease is renewed while the provider is waited for.
+pub const LEASE_RENEWAL: Duration = Duration::from_secs(1);
 /// A revocation may be committed this long after the moment that it bears.
 const COMMIT_LAG: Duration = Duration::from_mins(1);
 
@@ -34,10 +36,17 @@ pub struct BrokerGrant {
     pub lifetime: Duration,
 }
 
-/// What became of an attempt to spend a generation.
-pub enum Spending {
-    /// It is this request's, until the grant is advanced or released.
-    Leased(String),
+/// One request's right to spend a generation, until the grant is advanced or released, or renewals stop.
+#[derive(Clone, Copy)]
+pub struct GrantLease {
+    id: Digest,
+    generation: u64,
+    number: u64,
+}
+
+/// What became of an attempt to lease a generation.
+pub enum LeaseOutcome {
+    Leased(GrantLease, String),
     /// Another request is spending it.
     Busy,
     /// With the grant's generation now.
@@ -51,7 +60,7 @@ impl Store {
     pub async fn add_broker_grant(&self, grant: BrokerGrant) -> Result<bool> {
         let expire = "DELETE FROM broker_grants WHERE id IN
             (SELECT id FROM broker_grants WHERE expires < ?1 LIMIT 10)";
-        let add = "INSERT INTO broker_grants VALUES (?1, 0, ?2, ?3, ?4, ?5, ?6, ?7, 0, ?8, NULL)
+        let add = "INSERT INTO broker_grants VALUES (?1, 0, ?2, ?3, ?4, ?5, ?6, ?7, 0, ?8, NULL, 0)
             ON CONFLICT DO NOTHING RETURNING id";
         let trim = "UPDATE broker_grants SET revoked = ?1, sealed = NULL WHERE revoked IS NULL AND id IN
             (SELECT id FROM broker_grants WHERE subject = ?2 AND id <> ?3 AND revoked IS NULL AND expires > ?1
@@ -72,29 +81,50 @@ impl Store {
         self.worker.write(write).await
     }
 
-    pub async fn spend_broker_grant(&self, id: Digest, generation: u64) -> Result<Spending> {
-        let lease = "UPDATE broker_grants SET leased_until = ?4
+    /// False if an assertion with this id has been shown before.
+    pub async fn spend_assertion(&self, id: Digest, time_left: Duration) -> Result<bool> {
+        let expire = "DELETE FROM spent_assertions WHERE id IN
+            (SELECT id FROM spent_assertions WHERE expires < ?1 LIMIT 10)";
+        let add = "INSERT INTO spent_assertions VALUES (?1, ?2) ON CONFLICT DO NOTHING RETURNING id";
+        let spend = move |tx: &mut Transaction<'_>| {
+            // The margin is for a replica whose clock is behind.
+            tx.execute(expire, params![tx.now.before(REVOCATION_MEMORY)])?;
+            Ok(tx.first(add, params![&id, tx.now + time_left], |_| Ok(()))?.is_some())
+        };
+        self.worker.write(spend).await
+    }
+
+    pub async fn lease_broker_grant(&self, id: Digest, generation: u64) -> Result<LeaseOutcome> {
+        let lease = "UPDATE broker_grants SET leased_until = ?4, leases = leases + 1
             WHERE id = ?1 AND generation = ?2 AND revoked IS NULL AND expires > ?3 AND leased_until <= ?3
-            RETURNING sealed";
+            RETURNING leases, sealed";
         let look =
             "SELECT generation, sealed FROM broker_grants WHERE id = ?1 AND revoked IS NULL AND expires > ?2";
         let spend = move |tx: &mut Transaction<'_>| {
-            if let Some(sealed) =
-                tx.first(lease, params![&id, generation, tx.now, tx.now + LEASE], Row::take)?
+            let read = |row: &mut Row| -> Result<(u64, String), Fault> { Ok((row.take()?, row.take()?)) };
+            if let Some((number, sealed)) =
+                tx.first(lease, params![&id, generation, tx.now, tx.now + LEASE], read)?
             {
-                return Ok(Spending::Leased(sealed));
+                return Ok(LeaseOutcome::Leased(GrantLease { id, generation, number }, sealed));
             }
-            let found = tx.first(look, params![&id, tx.now], |row| Ok((row.take::<u64>()?, row.take()?)))?;
+            let found = tx.first(look, params![&id, tx.now], read)?;
             Ok(match found {
-                Some((current, _)) if current == generation => Spending::Busy,
-                Some((current, sealed)) => Spending::Spent(current, sealed),
-                None => Spending::Gone,
+                Some((current, _)) if current == generation => LeaseOutcome::Busy,
+                Some((current, sealed)) => LeaseOutcome::Spent(current, sealed),
+                None => LeaseOutcome::Gone,
             })
         };
         self.worker.write(spend).await
     }
 
-    /// Spends the leased generation for good. False if the grant was revoked meanwhile.
+    /// Does nothing if the lease has ended, or another has replaced it.
+    pub async fn renew_broker_lease(&self, lease: GrantLease) -> Result<()> {
+        let sql =
+            "UPDATE broker_grants SET leased_until = ?3 WHERE id = ?1 AND leases = ?2 AND leased_until > 0";
+        self.worker.write(move |tx| tx.execute(sql, params![&lease.id, lease.number, tx.now + LEASE])).await
+    }
+
+    /// Spends the leased generation for good. False if the grant was revoked or advanced meanwhile.
     pub async fn advance_broker_grant(&self, grant: BrokerGrant, generation: u64) -> Result<bool> {
         let sql = "UPDATE broker_grants
             SET generation = ?2 + 1, leased_until = 0, caller = ?3, tenant = ?4, person = ?5, sealed = ?6, expires = ?7
@@ -109,10 +139,11 @@ impl Store {
     }
 
     /// Lets the leased generation be spent again.
-    pub async fn release_broker_grant(&self, id: Digest, generation: u64, sealed: String) -> Result<()> {
-        let sql = "UPDATE broker_grants SET leased_until = 0, sealed = ?3
-            WHERE id = ?1 AND generation = ?2 AND revoked IS NULL";
-        self.worker.write(move |tx| tx.execute(sql, params![&id, generation, &sealed])).await
+    pub async fn release_broker_grant(&self, lease: GrantLease, sealed: String) -> Result<()> {
+        let sql = "UPDATE broker_grants SET leased_until = 0, sealed = ?4
+            WHERE id = ?1 AND generation = ?2 AND leases = ?3 AND revoked IS NULL";
+        let GrantLease { id, generation, number } = lease;
+        self.worker.write(move |tx| tx.execute(sql, params![&id, generation, number, &sealed])).await
     }
 
     pub async fn revoke_broker_grant(&self, id: Digest, why: String) -> Result<()> {

@@ -49,7 +49,7 @@ mod tests;
 use std::sync::Arc;
 
 use backend::{Connect, Location};
-pub use broker_grants::{BrokerGrant, REVOCATION_MEMORY, Spending};
+pub use broker_grants::{BrokerGrant, GrantLease, LEASE_RENEWAL, LeaseOutcome, REVOCATION_MEMORY};
 pub use budgets::{Charge, Shortfall, Total};
 pub use calls::{Call, CallState, Resolution, ResolutionError};
 pub use cipher::{Cipher, Unreadable};

@@ -71,6 +71,8 @@ fn an_assertion_must_be_the_providers_for_this_broker_and_this_client() {
         json!({"exp": now() + 86_400}),
         json!({"jti": null}),
         json!({"iat": null}),
+        json!({"iat": now() + 86_400}),
+        json!({"scope": [READ_SCOPE]}),
         json!({"sub": null}),
         json!({"cnf": {"jkt": "x"}}),
         json!({"tenant": "private"}),
@@ -113,5 +115,50 @@ fn an_assertion_that_is_silent_on_groups_does_not_escape_one_that_takes_rights_a
         assert_error(&trade(app, &enterprise.assertion(json!({})), json!({})), 400, "invalid_grant");
     }
     let tokens = answer(&trade(app, &enterprise.assertion(json!({"groups": ["Staff"]})), json!({})), 200);
-    assert_eq!(stage.holder(&tokens).names(List::Tools).len(), 2);
+    assert_eq!(stage.status(&tokens), 200);
+}
+
+#[test]
+fn an_assertions_scope_bounds_what_its_groups_grant() {
+    let enterprise = Enterprise::new();
+    let Enterprise { stage, app, .. } = &enterprise;
+    for (scope, tools) in [
+        (json!(READ_SCOPE), &["bank_balance"][..]),
+        (json!(""), &[][..]),
+        (Value::Null, &["bank_balance", "bank_transfer"][..]),
+    ] {
+        let assertion = enterprise.assertion(json!({"groups": ["Staff"], "scope": scope}));
+        let tokens = answer(&trade(app, &assertion, json!({})), 200);
+        assert_eq!(stage.holder(&tokens).names(List::Tools), tools);
+        assert_eq!(tokens["scope"], scope);
+    }
+}
+
+#[test]
+fn an_assertion_for_a_suspended_person_is_spent_and_recorded_once() {
+    let enterprise = Enterprise::new();
+    let Enterprise { stage, app, .. } = &enterprise;
+    let status = |assertion: &str| trade(app, assertion, json!({})).status;
+    stage.site.run(&["suspend", "--person", "ana"]).exits(0);
+    eventually("the suspension", || status(&enterprise.assertion(json!({}))) == 400);
+    let assertion = enterprise.assertion(json!({}));
+    assert_eq!([(); 5].map(|()| status(&assertion)), [400; 5]);
+    answer(&trade(app, &enterprise.assertion(json!({"sub": "ben"})), json!({})), 200);
+    stage.record(json!({"outcome": "signed_in", "subject": "ben"}));
+    assert_eq!(stage.site.audit().iter().filter(|record| record["outcome"] == "refused").count(), 2);
+
+    stage.site.run(&["resume", "--person", "ana"]).exits(0);
+    eventually("the resumption", || status(&enterprise.assertion(json!({}))) == 200);
+    assert_eq!(status(&assertion), 400);
+}
+
+#[test]
+fn a_client_with_no_secret_and_no_address_can_trade_assertions() {
+    let enterprise = Enterprise::new();
+    let Enterprise { stage, gateway, .. } = &enterprise;
+    stage.broker(json!({"clients": {"chat": {"client_secret": null}}}));
+    stage.site.run(&["check"]).says("`redirect_uris = []`");
+    stage.broker(json!({"clients": {"chat": {"redirect_uris": []}}}));
+    gateway.await_log("reloaded");
+    answer(&trade(&stage.app("chat"), &enterprise.assertion(json!({})), json!({})), 200);
 }

@@ -112,3 +112,32 @@ fn a_web_client_reads_the_token_endpoint_and_never_the_consent_page() {
     };
     assert_eq!(["/oauth/token", "/oauth/register", "/oauth/authorize"].map(allowed), [true, true, false]);
 }
+
+#[test]
+fn a_registration_with_the_same_name_and_addresses_cannot_use_a_confidential_clients_tokens() {
+    let (stage, _gateway) = Stage::serving();
+    let confidential = || {
+        let own = answer(&stage.register(json!({"token_endpoint_auth_method": "client_secret_post"})), 201);
+        App {
+            proof: json!({"client_secret": own["client_secret"]}),
+            ..stage.app(own["client_id"].as_str().unwrap())
+        }
+    };
+    let (app, twins) = (confidential(), [stage.registered(json!({})), confidential()]);
+    let (tokens, told) = (app.sign_in("ana"), app.authorize("ana", json!({})));
+    for twin in &twins {
+        assert_error(&twin.refresh(&tokens), 400, "invalid_grant");
+        assert_error(&twin.redeem(&told, json!({})), 400, "invalid_grant");
+        for kind in ["access_token", "refresh_token"] {
+            assert_error(&twin.post("revoke", json!({"token": tokens[kind]})), 400, "invalid_grant");
+        }
+    }
+    answer(&app.refresh(&tokens), 200);
+    assert_eq!(app.post("revoke", json!({"token": tokens["access_token"]})).status, 200);
+    assert_eq!(stage.status(&tokens), 401);
+
+    twins[0].sign_in("ben");
+    let caller =
+        |subject| stage.record(json!({"outcome": "signed_in", "subject": subject}))["caller"].clone();
+    assert_eq!(caller("ana"), caller("ben"));
+}

@@ -4,24 +4,24 @@ use super::*;
 use crate::identity::issuer::Provider as Server;
 
 /// A client's own site, over HTTPS on loopback.
-struct Host {
-    server: Server,
+pub(super) struct Host {
+    pub server: Server,
     tls: Terminator,
 }
 
 impl Host {
-    fn trusted_by(site: &Site) -> Self {
+    pub fn trusted_by(site: &Site) -> Self {
         let (server, _) = Server::start();
         site.env("SSL_CERT_FILE", &site.write("authority.pem", certificate_pem()));
         Self { tls: Terminator::before(server.url["http://".len()..].parse().unwrap()), server }
     }
 
-    fn url(&self, path: &str) -> String {
+    pub fn url(&self, path: &str) -> String {
         format!("https://{}{path}", self.tls.address)
     }
 
     /// Returns the client's id.
-    fn publish(&self, path: &str, patch: Value) -> String {
+    pub fn publish(&self, path: &str, patch: Value) -> String {
         let usual =
             json!({"client_id": self.url(path), "client_name": "Editor", "redirect_uris": [IDE_CALLBACK]});
         self.server.serve(path, patched(usual, patch));
@@ -62,6 +62,7 @@ fn a_document_that_breaks_a_rule_is_refused_and_not_remembered() {
         json!({"token_endpoint_auth_method": "private_key_jwt"}),
         json!({"client_secret": "shared"}),
         json!({"padding": "x".repeat(20_000)}),
+        json!({"client_name": null}),
         json!([]),
     ] {
         assert_dead_end(&stage.app(&host.publish("/client.json", patch)).ask(json!({})), "invalid_client");
@@ -123,8 +124,10 @@ fn a_client_whose_document_has_keys_must_sign_with_one() {
             &host.publish(path, patched(json!({"token_endpoint_auth_method": "private_key_jwt"}), keys)),
         );
         let proof = |key: &Key, patch| {
-            let claims =
-                patched(json!({"iss": app.id, "sub": app.id, "aud": stage.origin, "exp": now() + 60}), patch);
+            let claims = patched(
+                json!({"iss": app.id, "sub": app.id, "aud": stage.origin, "exp": now() + 300}),
+                patch,
+            );
             json!({"client_assertion_type": "urn:ietf:params:oauth:client-assertion-type:jwt-bearer",
                 "client_assertion": key.sign(json!({}), &claims.to_string())})
         };
@@ -135,11 +138,30 @@ fn a_client_whose_document_has_keys_must_sign_with_one() {
             proof(&key, json!({"aud": "https://other.invalid"})),
             proof(&key, json!({"iss": "other"})),
             proof(&key, json!({"exp": 1})),
+            proof(&key, json!({"exp": now() + 600})),
         ] {
             assert_error(&app.redeem(&told, wrong), 401, "invalid_client");
         }
         let tokens = answer(&app.redeem(&told, proof(&key, json!({}))), 200);
         assert_error(&app.refresh(&tokens), 401, "invalid_client");
         answer(&App { proof: proof(&key, json!({})), ..app.clone() }.refresh(&tokens), 200);
+    }
+}
+
+#[test]
+fn with_metadata_documents_off_none_is_offered_and_only_a_listed_one_is_fetched() {
+    let stage = Stage::new();
+    let host = Host::trusted_by(&stage.site);
+    let [unlisted, listed] = ["/unlisted.json", "/listed.json"].map(|path| host.publish(path, json!({})));
+    let clients = json!({"desk": {"client_id": listed}});
+    stage.broker(json!({"metadata_documents": false, "clients": clients, "allow_unlisted": true}));
+    let _gateway = stage.site.serve();
+    let metadata =
+        Browser::of("ana").get(&format!("{}/.well-known/oauth-authorization-server", stage.origin));
+    assert_eq!(answer(&metadata, 200)["client_id_metadata_document_supported"], false);
+    assert_dead_end(&stage.app(&unlisted).ask(json!({})), "invalid_client");
+    assert_eq!(host.server.count("/unlisted"), 0);
+    for app in [stage.app(&listed), stage.registered(json!({}))] {
+        assert_eq!(stage.status(&app.sign_in("ana")), 200);
     }
 }

@@ -4,6 +4,7 @@ mod assertions;
 mod authorize;
 mod clients;
 mod documents;
+mod floods;
 mod people;
 mod recipes;
 mod settings;

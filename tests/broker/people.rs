@@ -191,3 +191,47 @@ fn a_suspension_revokes_grants_that_would_otherwise_outlast_it() {
     eventually("its token to stop", || stage.status(&lost_laptop) == 401);
     eventually("a new sign-in", || app.authorize("ana", json!({}))["code"].is_string());
 }
+
+#[test]
+fn groups_that_user_info_withholds_do_not_pass_for_none_where_a_group_takes_rights_away() {
+    let stage = Stage::new();
+    stage.provider.state().metadata_patch =
+        json!({"userinfo_endpoint": format!("{}/userinfo", stage.provider.issuer())});
+    stage.provider.state().id_patch = json!({});
+    let gateway = stage.site.serve();
+    let app = stage.registered(json!({}));
+    let unknown = app.sign_in("ana");
+    assert_eq!(stage.status(&unknown), 200);
+
+    let guests = json!({"issuer": "corp", "members": ["Guests"], "clearance": "public"});
+    stage.site.policy(json!({"groups": {"guests": guests}}));
+    gateway.await_log("reloaded");
+    assert_eq!(stage.status(&unknown), 401);
+    assert_eq!(app.authorize("ana", json!({}))["error"], "access_denied");
+    gateway.await_log("some groups take rights away");
+
+    // A provider that answers, and names no group, has said that there is none.
+    stage.provider.state().user_info = (200, json!({"sub": "ana"}));
+    assert_eq!(stage.status(&app.sign_in("ana")), 200);
+    stage.provider.state().user_info = (200, json!({"sub": "ana", "groups": ["Guests"]}));
+    let guest = app.sign_in("ana");
+    stage.provider.state().user_info = (401, json!({}));
+    assert_error(&app.refresh(&guest), 400, "invalid_grant");
+
+    stage.provider.state().id_patch = json!({"groups": ["Guests"]});
+    assert_eq!(stage.status(&app.sign_in("ana")), 200);
+}
+
+#[test]
+fn a_provider_that_does_not_take_the_gateways_secret_ends_no_grant() {
+    let (stage, _gateway) = Stage::serving();
+    let app = stage.registered(json!({}));
+    let tokens = app.sign_in("ana");
+    let refuse = |error| stage.provider.state().fault = Some(("401 No".into(), json!({"error": error})));
+    refuse("access_denied");
+    assert_error(&app.refresh(&tokens), 503, "temporarily_unavailable");
+    stage.provider.state().fault = None;
+    let tokens = answer(&app.refresh(&tokens), 200);
+    refuse("invalid_grant");
+    assert_error(&app.refresh(&tokens), 400, "invalid_grant");
+}

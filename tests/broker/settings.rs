@@ -21,6 +21,7 @@ fn settings_that_could_not_work_or_would_not_be_safe_are_refused() {
         (json!({"store": {"url": "${DATABASE_URL}"}}), "token_keys"),
         (json!({"auth": {"jwt": {"corp": {"sign_in": null}}}}), "no issuer at which people can sign in"),
         (json!({"auth": {"broker": null}}), "has no `audience`"),
+        (broker(json!({"refresh_grace": "2m"})), "\"60s\" or less"),
         (broker(json!({"token_ttl": "2h"})), "\"1h\" or less"),
         (broker(json!({"authorization_params": {"state": "x"}})), "sets `state` itself"),
         (client(json!({})), "has no `redirect_uris`"),

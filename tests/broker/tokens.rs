@@ -1,6 +1,9 @@
 //! Codes, refresh tokens and revocation, across replicas and restarts.
 
-use std::thread;
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    thread,
+};
 
 use super::*;
 use crate::chaos::use_postgres;
@@ -111,8 +114,95 @@ fn refreshes_that_overlap_count_as_one() {
     });
     assert_eq!(stage.provider.count("refresh_token"), 1);
     assert_eq!(answers.each_ref().map(|tokens| stage.status(tokens)), [200; 3]);
+    let is_overlap =
+        |record: &&Value| record["reason"] == "it overlapped another refresh with the same token";
+    eventually("a record of each", || stage.site.audit().iter().filter(is_overlap).count() == 2);
     answer(&app.refresh(&answers[1]), 200);
     assert_error(&app.refresh(&answers[2]), 400, "invalid_grant");
+}
+
+#[test]
+fn a_wrong_resource_is_refused_without_the_grants_lease() {
+    let (stage, _gateway) = Stage::serving();
+    let app = stage.registered(json!({}));
+    let desk = json!({"resource": format!("{}/mcp/desk", stage.origin)});
+    let tokens = answer(&app.redeem(&app.authorize("ana", desk), json!({})), 200);
+    thread::scope(|scope| {
+        let slow_provider = stage.provider.state();
+        let owner = scope.spawn(|| app.refresh(&tokens));
+        eventually("the refresh", || stage.provider.arrivals() == 2);
+        for resource in ["x:y".to_owned(), format!("{}/mcp", stage.origin)] {
+            let copy = json!({"grant_type": "refresh_token", "refresh_token": tokens["refresh_token"], "resource": resource});
+            assert_error(&app.post("token", copy), 400, "invalid_target");
+        }
+        drop(slow_provider);
+        answer(&owner.join().unwrap(), 200);
+    });
+}
+
+#[test]
+fn refresh_grace_lets_only_the_last_refresh_token_be_used_again_and_only_for_that_long() {
+    let stage = Stage::new();
+    stage.broker(json!({"refresh_grace": "60s"}));
+    let gateway = stage.site.serve();
+    let (app, second) = (stage.registered(json!({})), stage.replica());
+    let oldest = app.sign_in("ana");
+    answer(&app.refresh(&oldest), 200);
+    let graced = answer(&app.at(&second).refresh(&oldest), 200);
+    assert_eq!((stage.status(&graced), stage.provider.count("refresh_token")), (200, 1));
+    let newest = answer(&app.refresh(&graced), 200);
+    assert_error(&app.refresh(&oldest), 400, "invalid_grant");
+    assert_eq!(stage.status(&newest), 401);
+    second.stop();
+    stage.record(
+        json!({"outcome": "refreshed", "reason": "a spent refresh token was used within `refresh_grace`"}),
+    );
+
+    let told = app.authorize("ana", json!({}));
+    answer(&app.redeem(&told, json!({})), 200);
+    assert_error(&app.redeem(&told, json!({})), 400, "invalid_grant");
+
+    stage.broker(json!({"refresh_grace": "500ms"}));
+    eventually("the reload", || gateway.log().contains("reloaded"));
+    let old = app.sign_in("ben");
+    let new = answer(&app.refresh(&old), 200);
+    eventually("the grace to end", || app.refresh(&old).status == 400);
+    assert_eq!(stage.status(&new), 401);
+}
+
+#[test]
+fn a_crash_during_a_refresh_holds_up_the_grant_only_briefly() {
+    let (stage, gateway) = Stage::serving();
+    let (app, second) = (stage.registered(json!({})), stage.replica());
+    let tokens = app.sign_in("ana");
+    thread::scope(|scope| {
+        let mut slow_provider = stage.provider.state();
+        scope.spawn(|| catch_unwind(AssertUnwindSafe(|| app.refresh(&tokens))).is_ok());
+        eventually("the refresh", || stage.provider.arrivals() == 2);
+        gateway.crash();
+        // It does not get as far as replacing its own refresh token.
+        slow_provider.fault = Some(("503 Busy".into(), json!({})));
+    });
+    eventually("the lost request", || stage.provider.count("refresh_token") == 1);
+    stage.provider.state().fault = None;
+    answer(&app.at(&second).refresh(&tokens), 200);
+}
+
+#[test]
+fn a_lease_lasts_for_as_long_as_the_provider_is_waited_for() {
+    let (stage, _gateway) = Stage::serving();
+    let app = stage.registered(json!({}));
+    let tokens = app.sign_in("ana");
+    thread::scope(|scope| {
+        let slow_provider = stage.provider.state();
+        let asking = [(); 2].map(|()| scope.spawn(|| app.refresh(&tokens)));
+        eventually("the refresh", || stage.provider.arrivals() >= 2);
+        // Longer than a lease that is not renewed.
+        (0..23).for_each(|_| settle());
+        drop(slow_provider);
+        assert_eq!(asking.map(|asking| asking.join().unwrap().status), [200; 2]);
+    });
+    assert_eq!(stage.provider.count("refresh_token"), 1);
 }
 
 #[test]

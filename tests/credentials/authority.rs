@@ -4,7 +4,10 @@ use std::{
     collections::BTreeMap,
     io::{BufReader, Write},
     net::TcpStream,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
 use aws_lc_rs::digest::{SHA256, digest};
@@ -19,6 +22,7 @@ type Fields = BTreeMap<String, String>;
 
 pub struct Authority {
     state: Arc<Mutex<State>>,
+    arrivals: Arc<AtomicUsize>,
     _listener: Listener,
     _port: Port,
 }
@@ -68,10 +72,12 @@ impl Provider for Authority {
             assertion_audience: None,
             answers_as: None,
         }));
-        let shared = Arc::clone(&state);
+        let arrivals = Arc::<AtomicUsize>::default();
+        let (shared, counter) = (Arc::clone(&state), Arc::clone(&arrivals));
         Self {
             state,
-            _listener: Listener::open(port.address, move |socket| serve(&shared, socket)),
+            arrivals,
+            _listener: Listener::open(port.address, move |socket| serve(&shared, &counter, socket)),
             _port: port,
         }
     }
@@ -90,13 +96,19 @@ impl Authority {
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
     }
+
+    /// How many token requests have come, with those that are waiting.
+    pub fn arrivals(&self) -> usize {
+        self.arrivals.load(Ordering::Relaxed)
+    }
 }
 
-fn serve(state: &Mutex<State>, mut socket: &TcpStream) {
+fn serve(state: &Mutex<State>, arrivals: &AtomicUsize, mut socket: &TcpStream) {
     let mut reader = BufReader::new(socket);
     let Ok(head) = Head::read(&mut reader) else { return };
     let form = fields(&String::from_utf8(head.read_body(&mut reader).unwrap()).unwrap());
     let (path, query) = head.word(1).split_once('?').unwrap_or((head.word(1), ""));
+    arrivals.fetch_add((path == "/token").into(), Ordering::Relaxed);
     let mut state = state.lock();
     let (status, body) = match path {
         "/.well-known/openid-configuration" => {

@@ -17,6 +17,8 @@ pub const IDE_CALLBACK: &str = "http://127.0.0.1:1/ide";
 #[derive(Clone)]
 pub struct Browser {
     cookies: BTreeMap<String, String>,
+    /// Header lines of every request.
+    headers: String,
 }
 
 pub struct Page {
@@ -29,7 +31,12 @@ pub struct Page {
 impl Browser {
     /// The providers take the cookie `user` for a sign-in.
     pub fn of(user: &str) -> Self {
-        Self { cookies: [("user".to_owned(), user.to_owned())].into() }
+        Self { cookies: [("user".to_owned(), user.to_owned())].into(), headers: String::new() }
+    }
+
+    /// As a proxy would forward it from this address.
+    pub fn forwarded_for(self, source: &str) -> Self {
+        Self { headers: format!("x-forwarded-for: {source}\r\n"), ..self }
     }
 
     /// Follows redirects.
@@ -82,10 +89,11 @@ impl Browser {
         let socket = TcpStream::connect(host).unwrap();
         let origin = origin.map(|origin| format!("origin: {origin}\r\n")).unwrap_or_default();
         let request = format!(
-            "{method} {} HTTP/1.1\r\nhost: {host}\r\ncookie: {}\r\nconnection: close\r\n{origin}\
+            "{method} {} HTTP/1.1\r\nhost: {host}\r\ncookie: {}\r\nconnection: close\r\n{origin}{}\
              content-type: application/x-www-form-urlencoded\r\ncontent-length: {}\r\n\r\n{form}",
             &url[Position::BeforePath..],
             cookies.join("; "),
+            self.headers,
             form.len(),
         );
         (&socket).write_all(request.as_bytes()).unwrap();

@@ -15,6 +15,8 @@ use crate::config::{
     BrokerSettings, ListedClient, MAX_TOKEN_TTL, REGISTERED_CLIENT, Settings, is_tamper_proof, names_document,
 };
 
+const MAX_REFRESH_GRACE: Duration = Duration::from_mins(1);
+
 /// It comes last, since it rests on the other settings.
 pub(super) fn read(field: Field<'_>, settings: &Settings) -> Option<BrokerSettings> {
     field.table(|table| {
@@ -27,10 +29,18 @@ pub(super) fn read(field: Field<'_>, settings: &Settings) -> Option<BrokerSettin
             }
             ttl => Some(ttl),
         });
+        let refresh_grace =
+            table.field("refresh_grace").and_then(|field| match values::duration_or_zero(field)? {
+                long if long > MAX_REFRESH_GRACE => field
+                    .bad_value("a stolen refresh token would work for that long", "write \"60s\" or less"),
+                grace => Some(grace),
+            });
         let clients = clients(table);
         let broker = BrokerSettings {
             token_ttl: token_ttl.unwrap_or(Duration::from_mins(10)),
             grant_ttl: table.get("grant_ttl").unwrap_or(Duration::from_hours(30 * 24)),
+            refresh_grace: refresh_grace.unwrap_or_default(),
+            metadata_documents: table.get("metadata_documents").unwrap_or(true),
             scopes: table.field("scopes").and_then(|list| list.list(scope)),
             authorization_params: table.entries("authorization_params").filter_map(own_parameter).collect(),
             allow_unlisted: table.get("allow_unlisted").unwrap_or(clients.is_empty()),
@@ -99,7 +109,8 @@ fn client(field: Field<'_>, table: &mut Table<'_>) -> Option<ListedClient> {
         }
         None if !names_document(&id) => field.lacks(
             "`redirect_uris`",
-            "add them, or give the address of the client's metadata document as `client_id`",
+            "add them, or give the address of the client's metadata document as `client_id`; one that \
+             only trades ID-JAGs needs a `client_secret` or `redirect_uris = []`",
         ),
         _ => Some(ListedClient {
             id,

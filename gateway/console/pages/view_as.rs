@@ -104,6 +104,7 @@ fn identify(
         (None, chosen) => chosen.map(|(_, caller)| caller.grants.scopes.clone()).unwrap_or_default(),
     };
     let claims = Claims {
+        scope_limit: None,
         caller: chosen.map_or("any-client", |(name, _)| name).to_owned(),
         subject: visit.person.name.clone(),
         tenants: visit.query().typed("tenant").map(str::to_owned).into_iter().collect(),

@@ -91,11 +91,20 @@ CREATE TABLE broker_grants (
     -- A replica is asking the provider until then.
     leased_until INTEGER NOT NULL,
     expires INTEGER NOT NULL,
-    revoked INTEGER
+    revoked INTEGER,
+    -- How many times it has been leased, which tells the present lease from one that ran out.
+    leases INTEGER NOT NULL
 );
 CREATE INDEX broker_grants_by_subject ON broker_grants (subject);
 CREATE INDEX broker_grants_by_age ON broker_grants (expires);
 CREATE INDEX broker_grants_revoked ON broker_grants (revoked) WHERE revoked IS NOT NULL;
+
+-- The ID-JAGs that have been shown, whatever came of them.
+CREATE TABLE spent_assertions (
+    id BLOB PRIMARY KEY,
+    expires INTEGER NOT NULL
+);
+CREATE INDEX spent_assertions_by_age ON spent_assertions (expires);
 
 -- The people who have called with tokens, as they last did.
 CREATE TABLE people (
