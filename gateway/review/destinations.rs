@@ -49,6 +49,25 @@ impl Registry<'_> {
         Some(if new.is_empty() { problem(id, &open).into_warning() } else { problem(id, &new) })
     }
 
+    /// For `publish`: a name proves nothing, so the reviewer hears of any other text that a way out gains.
+    pub(super) fn new_text_arguments(
+        &self,
+        id: &ItemId,
+        pin: &Pin,
+        baseline: Option<&Pin>,
+    ) -> Option<Problem> {
+        let sends_to = self.config.labels(id, pin.side_effect).sends_to;
+        let labels = Some(sends_to.arguments()).filter(|labels| !labels.is_empty())?;
+        let known = baseline?.contract().other_text_arguments();
+        let mut new = pin.contract().other_text_arguments();
+        new.retain(|path| !known.contains(path) && !labels.iter().any(|label| overlap(label, path)));
+        (!new.is_empty()).then(|| {
+            let message = format!("this version takes new text that `sends_to` leaves out: {}", quoted(&new));
+            let help = "if that can name where data goes, add it to `sends_to` in the item's own access rule";
+            Problem::warning("new-text-argument", id, message, help)
+        })
+    }
+
     fn unaccepted(&self, id: &ItemId, pin: &Pin) -> Vec<ArgumentPath> {
         let mut open = left_out(self.config, id, pin.contract());
         open.retain(|path| !rules::is_accepted(pin, &acceptance(path)));

@@ -43,6 +43,14 @@ words! {
     }
 }
 
+/// Who, of those with one view, may agree to their own held calls.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Agreeing {
+    Nobody,
+    TokensWithNames,
+    Everyone,
+}
+
 #[derive(Serialize)]
 pub struct ViewFlows<'a> {
     pub kind: ViewerKind,
@@ -130,6 +138,15 @@ impl<'a> FlowMap<'a> {
             sources,
             ways_out: ways_out.collect(),
             items,
+        }
+    }
+
+    pub(super) fn who_agrees(&self, Viewer { entry, .. }: &Viewer<'_>) -> Agreeing {
+        let people_agree = self.config.policies.flow.as_ref().is_some_and(|flow| flow.lets_people_agree());
+        match entry.interactive {
+            Some(true) if people_agree => Agreeing::Everyone,
+            None if people_agree && entry.issuer.is_some() => Agreeing::TokensWithNames,
+            _ => Agreeing::Nobody,
         }
     }
 

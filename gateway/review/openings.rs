@@ -10,7 +10,7 @@ use super::{
     flows::{FlowMap, Guard, ViewFlows, WayOut},
 };
 use crate::{
-    flow::{Confirm, SendsTo, Trusted},
+    flow::{SendsTo, Trusted},
     model::ItemId,
 };
 
@@ -27,6 +27,7 @@ pub(super) fn between(before: &FlowMap<'_>, after: &FlowMap<'_>, selection: &Sel
     let mut openings = BTreeMap::<_, Vec<String>>::new();
     for viewer in after.viewers() {
         let was = earlier.iter().find(|it| (it.kind, it.name) == (viewer.kind, viewer.name));
+        let more_agree = was.is_some_and(|was| before.who_agrees(was) < after.who_agrees(&viewer));
         let (was, is) = (was.map(|viewer| before.view(viewer)), after.view(&viewer));
         let (old, new) = (was.as_ref().map(by_item).unwrap_or_default(), by_item(&is));
         for id in is.items.iter().map(|item| item.id()).filter(|id| selection.contains(id)) {
@@ -36,7 +37,7 @@ pub(super) fn between(before: &FlowMap<'_>, after: &FlowMap<'_>, selection: &Sel
                     Some(format!("a new way out, to {}: {}", new.target(), new.rule()))
                 }
                 (Some(old), new) if old.guard >= Guard::Destinations => {
-                    loosening((before, old), (after, new))
+                    loosening((before, old), (after, new), more_agree)
                 }
                 _ => None,
             };
@@ -56,6 +57,7 @@ fn by_item<'a>(view: &ViewFlows<'a>) -> HashMap<&'a ItemId, WayOut<'a>> {
 fn loosening(
     (before, old): (&FlowMap<'_>, &WayOut<'_>),
     (after, new): (&FlowMap<'_>, Option<&WayOut<'_>>),
+    more_agree: bool,
 ) -> Option<String> {
     let Some(new) = new else { return Some("never held now: it is labelled as sending nowhere".into()) };
     if new.guard < Guard::Destinations {
@@ -76,9 +78,17 @@ fn loosening(
         let added = Vec::from_iter(added.map(ToString::to_string));
         changes.extend((!added.is_empty()).then(|| format!("it now trusts {}", added.join(", "))));
     }
-    let may_agree =
-        |map: &FlowMap<'_>| map.config.policies.flow.as_ref().is_some_and(|it| it.confirm == Confirm::Person);
-    changes.extend((may_agree(after) && !may_agree(before)).then(|| "whoever asks may now agree".to_owned()));
+    // Whoever agrees to a destructive call has had no reason to look for data in it.
+    let (was, is) = (&old.item.access.labels, &new.item.access.labels);
+    let reaches_further = match &was.sends_to {
+        SendsTo::Nowhere => is.is_way_out(),
+        SendsTo::Arguments(_) => is.sends_to == SendsTo::Anywhere,
+        SendsTo::Anywhere => false,
+    };
+    if was.destructive && reaches_further && new.guard == Guard::EveryCall {
+        changes.push(format!("it now sends to {}: {}", new.target(), new.rule()));
+    }
+    changes.extend(more_agree.then(|| "whoever asks may now agree".to_owned()));
     (!changes.is_empty()).then(|| changes.join("; "))
 }
 

@@ -215,6 +215,7 @@ impl Registry<'_> {
         problems.extend(self.ownership_problem(id, side_effect));
         problems.extend(self.unignored(id, &terms));
         problems.extend(self.new_destinations(id, &pin, baseline));
+        problems.extend(self.new_text_arguments(id, &pin, baseline));
         let seen = [Some(&*definition), self.fetched(id), baseline.map(|pin| &*pin.definition)];
         problems.extend(renames::idle_ignores(
             id,

@@ -186,6 +186,12 @@ fn a_release_that_adds_a_destination_is_not_published_unnoticed() {
         json!(["to", "cc", "bcc"])
     );
 
+    let others = "share_with also_to redirect_to mailto bcc_all targets to2";
+    release("send", "Sends.", &format!("to cc body bcc {others}"));
+    publish(&site, "--changed").exits(1).says(&format!("`{}`", others.replace(' ', "`, `")));
+    release("send", "Sends.", "to cc body bcc audience");
+    publish(&site, "--changed").exits(0).says("warning[new-text-argument]").says("leaves out: `audience`");
+
     release("search", "Searches.", "to date_to callbackUrl");
     assert_refused(&site, "--changed", "unlabelled-destination");
     publish(&site, "mail/search --accept unlabelled-destination").exits(0);
@@ -251,8 +257,21 @@ fn a_diff_against_a_commit_shows_each_way_out_that_opens() {
             "mail/send [caller bob] a new way out, to anywhere: always held"
         ]
     );
+    assert!(opened(json!({"flow": {"confirm": "person"}})).is_empty());
     assert_eq!(
-        opened(send(json!({"sends_to": []}))),
+        opened(json!({"callers": {"bob": {"interactive": true}}})),
+        [
+            "mail/browse [caller bob] whoever asks may now agree",
+            "mail/send [caller bob] whoever asks may now agree"
+        ]
+    );
+    assert!(opened(send(json!({"sends_to": [], "destructive": true}))).is_empty());
+    assert_eq!(
+        opened(send(json!({"sends_to": true}))),
+        ["mail/send [caller alice,caller bob] it now sends to anywhere; destructive: always held"]
+    );
+    assert_eq!(
+        opened(send(json!({"sends_to": [], "destructive": false}))),
         ["mail/send [caller alice,caller bob] never held now: it is labelled as sending nowhere"]
     );
     assert_eq!(
