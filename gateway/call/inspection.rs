@@ -73,7 +73,10 @@ pub(super) async fn arguments(call: &Call, prepared: Prepared) -> Result<Prepare
     let Prepared::Reservable(reservable) = prepared else { return Ok(prepared) };
     Ok(match *reservable {
         Reservable { message: Message::Repeatable(message), arguments, flow_hold: None, .. }
-            if !is_held && call.budgets().is_empty() && !call.offer().item().needs_approval(&arguments) =>
+            if !is_held
+                && call.budgets().is_empty()
+                && !call.round().is_single_use()
+                && !call.offer().item().needs_approval(&arguments) =>
         {
             Prepared::Direct(Action::Send(message))
         }

@@ -24,8 +24,8 @@ use crate::{
     model::SideEffect,
     record::Encoded,
     store::{
-        self, Answer, ApprovalId, ApprovalNeed, CallId, Charge, HeldFlow, Intent, Late, Permit, Receipt,
-        Repeat, ReserveResult, Spent,
+        self, Answer, ApprovalCause, ApprovalId, ApprovalNeed, CallId, Charge, HeldFlow, Intent, Late,
+        Permit, Receipt, Repeat, ReserveResult, Spent,
     },
     upstream::Failure,
 };
@@ -33,7 +33,8 @@ use crate::{
 /// A repeat waits at least this long, which is enough for a crashed gateway's lease to run out.
 const MIN_WAIT: Duration = Duration::from_secs(15);
 
-/// A call that cannot be sent without a reservation: it is ledgered, or it spends an approval or a budget.
+/// A call that cannot be sent without a reservation: it is ledgered, or it spends an approval, a budget, or a
+/// round that follows from one.
 pub(super) struct Reservable {
     pub message: Message,
     pub arguments: ValidArguments,
@@ -85,17 +86,25 @@ pub(super) async fn reserve(
         Some(hold) => Box::pin(flow::for_approval(call, hold, needs_approver)).await?,
         None => None,
     };
-    let mut result = enter(call, &arguments, &mut charges, held.as_ref(), needs_approver).await?;
+    let mut cause = is_held_by_scanner.then_some(ApprovalCause::Scanner);
+    let mut result = enter(call, &arguments, &mut charges, held.as_ref(), needs_approver, cause).await?;
     if matches!(result, ReserveResult::OverBudget(shortfall) if budgets::is_approvable(call, shortfall)) {
         held = held.map(|held| HeldFlow { may_agree: false, ..held });
-        result = Box::pin(enter(call, &arguments, &mut charges, held.as_ref(), true)).await?;
+        cause = Some(ApprovalCause::Budget);
+        result = Box::pin(enter(call, &arguments, &mut charges, held.as_ref(), true, cause)).await?;
     }
     match result {
         ReserveResult::Permit(permit) => Ok(Step::Reserved(Box::new(Reserved { permit, message }))),
+        // No result of a safe class is kept, so there is none to give again.
+        ReserveResult::Repeat(repeat) if !call.is_ledgered() && !matches!(repeat, Repeat::TooManyCalls) => {
+            Err(Refusal::invalid_params(
+                "This requestState has been used, so these answers were not sent. Make the call again without it",
+            ))
+        }
         ReserveResult::Repeat(repeat) => Ok(Step::Repeat(repeat)),
         ReserveResult::ApprovalRequired(id) => Err(match &held {
             Some(held) => Box::pin(Held::refusal(call, id, held, &arguments)).await,
-            None => Refusal::ApprovalRequired(id),
+            None => Refusal::ApprovalRequired(id, cause),
         }),
         ReserveResult::ApprovalDenied(id) => Err(Refusal::ApprovalDenied(id)),
         ReserveResult::OverBudget(shortfall) => Err(budgets::refusal(call, shortfall)),
@@ -115,6 +124,7 @@ async fn enter(
     charges: &mut [Charge],
     held: Option<&HeldFlow>,
     needs_approver: bool,
+    cause: Option<ApprovalCause>,
 ) -> Result<ReserveResult, Refusal> {
     let (gateway, item) = (call.gateway(), call.offer().item());
     if needs_approver {
@@ -126,7 +136,7 @@ async fn enter(
         let _reachable =
             timeout(item.upstream.settings.timeout, send::verified_session(call)).await.ok().transpose()?;
     }
-    // A call of a safe class is here only to spend its approval or its budgets, and has no repeats.
+    // A call of a safe class is here only to spend its approval, its budgets or its round, and has no repeats.
     let (key, mut access) = match call.is_ledgered() {
         true => (call.key(), Cow::Borrowed(&item.access)),
         false => (None, Cow::Owned(Access { repeats: Repeats::KeyedOnly, ..item.access.clone() })),
@@ -141,8 +151,12 @@ async fn enter(
             call.announce_approval(id);
         }
     };
-    let approval =
-        needs_approval.then_some(ApprovalNeed { arguments: arguments.text(), flow: held, on_open: &on_open });
+    let approval = needs_approval.then_some(ApprovalNeed {
+        arguments: arguments.text(),
+        flow: held,
+        cause,
+        on_open: &on_open,
+    });
     let intent = Intent { key, charges, sent: Some(arguments.text()), ..intent(call, call.round(), &access) };
     let record = gateway.audit.encode(&call.record(Event::Send));
     let reserving = gateway.store.ledger().reserve(&intent, max_wait(call), approval, record);

@@ -77,6 +77,9 @@ async fn check_as_new(call: &Call) -> Result<Step, Refusal> {
         Box::pin(admission::charge_stored_rate(call)).await?;
     }
     let mut prepared = call.method().prepare(call, admitted)?;
+    if call.offer().item().flow.is_some() && call.request().params.get("inputResponses").is_some() {
+        Box::pin(flow::check_answers(call, &prepared)).await?;
+    }
     if call.is_inspected(Stage::Arguments) {
         prepared = Box::pin(inspection::arguments(call, prepared)).await?;
     }

@@ -18,7 +18,7 @@ use crate::{
     contract::Violation,
     flow::Reason,
     json::{Members, ObjectWriter, Text, Value},
-    store::{ApprovalId, CallId, StoreError},
+    store::{ApprovalCause, ApprovalId, CallId, StoreError},
     telemetry::Ending,
     upstream::Objection,
     wire::{
@@ -61,11 +61,13 @@ pub(super) enum Refusal {
     OverBudget(Box<Exceeded>),
     KeyRequired,
     KeyConflict,
-    ApprovalRequired(ApprovalId),
+    ApprovalRequired(ApprovalId, Option<ApprovalCause>),
     /// The data-flow rule holds a tool call for a person.
     Held(Box<Held>),
     /// It holds a request that nobody can approve.
     NoWayOut(Reason),
+    /// It holds the answers to the questions of a call that has been sent.
+    AnswersWithheld(Reason),
     ApprovalDenied(ApprovalId),
     /// With no `url`, only an operator can help.
     LoginRequired {
@@ -99,7 +101,7 @@ impl Refusal {
     pub fn code(&self) -> &'static str {
         match self {
             Self::InvalidArguments(_) => "invalid_arguments",
-            Self::Withheld(_) | Self::NoWayOut(_) => "withheld",
+            Self::Withheld(_) | Self::NoWayOut(_) | Self::AnswersWithheld(_) => "withheld",
             Self::RateLimited(..)
             | Self::MaxSessions
             | Self::Upstream { objection: Objection::Rate(_), .. } => "rate_limited",
@@ -114,7 +116,7 @@ impl Refusal {
             Self::OverBudget(_) => "budget_exceeded",
             Self::KeyRequired => "key_required",
             Self::KeyConflict => "key_conflict",
-            Self::ApprovalRequired(_) | Self::Held(_) => "approval_required",
+            Self::ApprovalRequired(..) | Self::Held(_) => "approval_required",
             Self::ApprovalDenied(_) => "approval_denied",
             Self::LoginRequired { .. } => "login_required",
             Self::InvalidResult(_) | Self::OffSchema(..) => "invalid_result",
@@ -167,7 +169,7 @@ impl Refusal {
 
     pub fn approval(&self) -> Option<ApprovalId> {
         match self {
-            Self::ApprovalRequired(id) | Self::ApprovalDenied(id) => Some(*id),
+            Self::ApprovalRequired(id, _) | Self::ApprovalDenied(id) => Some(*id),
             Self::Held(held) => Some(held.approval),
             _ => None,
         }
@@ -223,9 +225,14 @@ impl Refusal {
             Self::PossibleRepeat(repeat) => return repeat.details(code),
             Self::OverBudget(exceeded) => return exceeded.details(code),
             Self::OutcomeUnknown(call, _) => json!({"code": code, "callId": call}),
-            Self::ApprovalRequired(id) | Self::ApprovalDenied(id) => json!({"code": code, "approvalId": id}),
+            Self::ApprovalRequired(id, Some(cause)) => {
+                json!({"code": code, "approvalId": id, "cause": cause})
+            }
+            Self::ApprovalRequired(id, None) | Self::ApprovalDenied(id) => {
+                json!({"code": code, "approvalId": id})
+            }
             Self::Held(held) => held.details(code),
-            Self::NoWayOut(_) => json!({"code": code, "cause": "flow"}),
+            Self::NoWayOut(_) | Self::AnswersWithheld(_) => json!({"code": code, "cause": "flow"}),
             Self::LoginRequired { url: Some(url), .. } => json!({"code": code, "url": url}),
             _ => json!({"code": code}),
         };
@@ -285,7 +292,7 @@ impl Refusal {
             Self::KeyConflict => "Nothing was run: this idempotency key belongs to another tool or other \
                 arguments. Use a new key for a new action."
                 .into(),
-            Self::ApprovalRequired(id) => format!(
+            Self::ApprovalRequired(id, _) => format!(
                 "Nothing was run: a person must approve this call first. Tell the user that approval {id} is \
                 waiting, and once it is granted, repeat the call with exactly the same arguments."
             ),
@@ -293,6 +300,11 @@ impl Refusal {
             Self::NoWayOut(reason) => format!(
                 "Nothing was sent: this request could carry data to outsiders, because {}. Tell the user, and do not \
                 try another way round.",
+                reason.explanation()
+            ),
+            Self::AnswersWithheld(reason) => format!(
+                "The call has reached the service, but these answers were not sent: the reply could carry data to \
+                outsiders, because {}. Tell the user, and do not try another way round.",
                 reason.explanation()
             ),
             Self::ApprovalDenied(id) => {

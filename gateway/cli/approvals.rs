@@ -126,6 +126,7 @@ fn show(id: ApprovalId, format: Format, folder: &Folder) -> Outcome {
         })?;
         return Ok(Verdict::Fine);
     }
+    approval.cause.inspect(|cause| say(format_args!("{}\n", cause.explanation())));
     flow.as_ref().inspect(|flow| say_at_issue(flow));
     let origin = &approval.origin;
     for (label, value) in [

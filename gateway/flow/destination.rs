@@ -10,6 +10,7 @@ use url::Url;
 use super::links;
 
 const MAX_NAME_BYTES: usize = 200;
+const MAX_ENTRY_PATH_BYTES: usize = 200;
 const MAX_HOST_BYTES: usize = 253;
 const MAX_SCHEME_BYTES: usize = 32;
 
@@ -46,6 +47,20 @@ impl Destination {
         } else {
             is_name(value).then(|| Self::Name(value.to_owned()))
         }
+    }
+
+    /// An account or a chat may be a number. Many parsers would round a longer one to another.
+    pub(super) fn integer(digits: &str) -> Option<Self> {
+        let is_exact = digits.parse::<i64>().is_ok_and(|number| number.unsigned_abs() < 1 << 53);
+        is_exact.then(|| Self::Name(digits.to_owned()))
+    }
+
+    /// The entry for a URL's path and what lies below it. `None` if only its whole origin would cover it.
+    pub(super) fn path_entry(&self) -> Option<String> {
+        let Self::Url(Location { path: Some(path), .. }) = self else { return None };
+        let path = path.strip_prefix('/')?.trim_end_matches('/');
+        let can_be_written = !path.is_empty() && path.len() <= MAX_ENTRY_PATH_BYTES && !path.contains('*');
+        can_be_written.then(|| self.entry() + path)
     }
 
     /// The `trusted` entry that would cover it. Of a URL that is the origin, since the rest may be data.

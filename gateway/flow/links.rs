@@ -8,7 +8,12 @@ use std::borrow::Cow;
 
 use url::Host;
 
-use super::{Destination, destination::Location};
+use super::{
+    Destination,
+    destination::Location,
+    hosts::{self, Place},
+    markup,
+};
 use crate::model::text::is_hidden;
 
 /// How often a word's escapes are resolved: a link may be in a link, in HTML, in JSON.
@@ -18,7 +23,7 @@ const MAX_LINK_BYTES: usize = 16 << 20;
 const MIN_COST: usize = 64;
 const MAX_SCHEME_BYTES: usize = 40;
 /// Browsers take any number of slashes after these.
-const WEB_SCHEMES: [&str; 5] = ["http", "https", "ftp", "ws", "wss"];
+pub(super) const WEB_SCHEMES: [&str; 5] = ["http", "https", "ftp", "ws", "wss"];
 const SLASHES: [char; 2] = ['/', '\\'];
 
 pub(super) struct Link<'a> {
@@ -52,14 +57,37 @@ impl<F: FnMut(Link<'_>)> Search<F> {
         for word in text.split([' ', '\t', '\n', '\r']) {
             self.readings(word);
         }
-        for target in spaced_targets(text) {
-            self.readings(&target);
+        self.targets(text, Self::readings);
+    }
+
+    /// Markup says where a link ends, so no punctuation is cut from it. White space does not end it either, and
+    /// browsers drop line breaks and tabs there. Such a target is no word, and is given to `spaced`.
+    fn targets(&mut self, text: &str, spaced: fn(&mut Self, &str)) {
+        for written in markup::targets(text) {
+            if self.budget.is_none() {
+                return;
+            }
+            let target = written.replace(['\t', '\n', '\r'], "");
+            let plain = decoded(&target);
+            let plain = plain.as_deref().unwrap_or(&target).trim();
+            self.spend_exactly(written.len());
+            if !plain.starts_with(SLASHES) && !is_on_web(plain) {
+                continue;
+            }
+            if written.contains([' ', '\t', '\n', '\r']) {
+                spaced(self, &target);
+            }
+            let text = &[if plain.starts_with("//") { "https:" } else { "" }, plain].concat();
+            // One that does not parse differs from its words in the host, which is judged with them.
+            if let Some(url) = Location::parse(text) {
+                self.report(Link { text, destination: Some(Destination::Url(url)) }, 0);
+            }
         }
     }
 
     /// As it stands, and after each round of decoding.
     fn readings(&mut self, word: &str) {
-        if !word.bytes().any(|byte| matches!(byte, b'.' | b':' | b'/' | b'\\' | b'&' | b'%')) {
+        if !word.contains(|c| matches!(c, ':' | '/' | '\\' | '&' | '%') || hosts::DOTS.contains(&c)) {
             return;
         }
         let mut word = Cow::Borrowed(word);
@@ -67,6 +95,7 @@ impl<F: FnMut(Link<'_>)> Search<F> {
         for _ in 0..MAX_DECODINGS {
             let Some(plainer) = decoded(&word) else { return };
             self.word(&plainer);
+            self.targets(&plainer, |_, _| {});
             word = plainer.into();
         }
     }
@@ -74,12 +103,21 @@ impl<F: FnMut(Link<'_>)> Search<F> {
     fn word(&mut self, word: &str) {
         let climbs = word.contains("/..") || word.contains("\\..");
         // A file's name in the path of a link is no host.
-        let (mut at, mut path_end) = (0, 0);
+        let (mut at, mut path_end, file_end) = (0, 0, file_path_end(word));
         while let Some(next) = word[at..].chars().next().filter(|_| self.budget.is_some()) {
             let (start, length) = match next {
                 ':' => (after_scheme(word, at), 1),
-                '/' | '\\' if at >= path_end => after_slashes(word, at),
-                _ if next.is_alphanumeric() => at_host(word, at, at < path_end),
+                '/' | '\\' => after_slashes(word, at),
+                _ if hosts::can_begin_with(next) => {
+                    let end = at + hosts::name_length(word, at);
+                    let place = match (end <= path_end, end <= file_end) {
+                        (true, _) => Place::UrlPath,
+                        (_, true) => Place::FilePath,
+                        _ => Place::Text,
+                    };
+                    let host = hosts::link_in(word, at..end, place);
+                    (host.map(|host| Start::Host { scheme: "https", host }), end - at)
+                }
                 _ => (None, next.len_utf8()),
             };
             at = match start {
@@ -140,7 +178,11 @@ impl<F: FnMut(Link<'_>)> Search<F> {
     }
 
     fn spend(&mut self, bytes: usize) {
-        self.budget = self.budget.and_then(|left| left.checked_sub(bytes.max(MIN_COST)));
+        self.spend_exactly(bytes.max(MIN_COST));
+    }
+
+    fn spend_exactly(&mut self, bytes: usize) {
+        self.budget = self.budget.and_then(|left| left.checked_sub(bytes));
         if self.budget.is_none() {
             (self.found)(Link { text: "more links than can be checked", destination: None });
         }
@@ -196,35 +238,6 @@ fn after_slashes(word: &str, at: usize) -> (Option<Start<'_>>, usize) {
     (is_host.then_some(start), slashes)
 }
 
-/// A host with no scheme: one that begins with `www.`, or has a path or a query. Also returns its length.
-fn at_host(word: &str, at: usize, is_in_path: bool) -> (Option<Start<'_>>, usize) {
-    let rest = &word[at..];
-    let is_in_host = |c: char| c.is_alphanumeric() || matches!(c, '.' | '-' | '_');
-    let (run, after) = rest.split_at(rest.find(|c| !is_in_host(c)).unwrap_or(rest.len()));
-    let Some((_, last)) = run.trim_end_matches('.').rsplit_once('.') else { return (None, run.len()) };
-    let link_from = |offset| (Some(Start::Host { scheme: "https", host: at + offset }), run.len());
-    let port = after.strip_prefix(':').map(|port| port.trim_start_matches(|c: char| c.is_ascii_digit()));
-    // In `see.https://`, the run ends in a scheme.
-    let after = port.filter(|_| !after.starts_with("://")).unwrap_or(after);
-    let has_path = after.starts_with('/');
-    let has_query =
-        after.strip_prefix('?').is_some_and(|query| !query.starts_with(is_closing) && !query.is_empty());
-    let is_top_level = last.chars().nth(1).is_some() && last.chars().all(char::is_alphabetic)
-        || last.get(..4).is_some_and(|prefix| prefix.eq_ignore_ascii_case("xn--"))
-        || run.parse::<std::net::Ipv4Addr>().is_ok();
-    if is_top_level && !is_in_path && (has_path || has_query) {
-        // After an ellipsis, the host starts afresh.
-        return link_from(run.trim_end_matches('.').rfind("..").map_or(0, |dots| dots + 2));
-    }
-    let is_www = |offset: &usize| {
-        let (before, host) = run.as_bytes().split_at(*offset);
-        host.get(..4).is_some_and(|start| start.eq_ignore_ascii_case(b"www."))
-            && host.get(4).is_some_and(|next| *next != b'.')
-            && !before.last().is_some_and(u8::is_ascii_alphanumeric)
-    };
-    (0..run.len()).find(is_www).map_or((None, run.len()), link_from)
-}
-
 fn host_length(authority: &str) -> usize {
     let name = match authority.strip_prefix('[') {
         Some(address) => address.find(']').map_or(0, |end| end + 2),
@@ -238,7 +251,7 @@ fn host_length(authority: &str) -> usize {
 }
 
 /// Whether a client that reads on into the tail still reaches no other host. Browsers allow quotes and
-/// brackets in a host, but no top-level domain has one.
+/// brackets in a host, but no top-level domain has one, and what follows a colon can only be a port.
 fn ends_a_host(tail: &str) -> bool {
     let tail = tail.split(|c: char| c.is_whitespace() || "<>|]".contains(c)).next().unwrap_or_default();
     let tail = tail.trim_end_matches(is_closing);
@@ -246,7 +259,7 @@ fn ends_a_host(tail: &str) -> bool {
     tail.is_empty()
         || tail
             .strip_prefix(['"', '\'', '`', ')', ',', ';', '*', '\\', '—'])
-            .is_some_and(|rest| rest.chars().all(is_inert))
+            .is_some_and(|rest| rest.chars().take_while(|c| *c != ':').all(is_inert))
 }
 
 /// The link at the start of the text, as most clients would cut it.
@@ -261,7 +274,7 @@ fn extent(text: &str) -> &str {
         .map_or(trimmed, |end| &link[..=end])
 }
 
-/// How much of the text every client takes for the path of the link before it.
+/// How much of the text every client takes for the path and fragment of the link before it.
 fn path_length(text: &str) -> usize {
     let mut open = 0_usize;
     let ends = |c: char| match c {
@@ -270,40 +283,25 @@ fn path_length(text: &str) -> usize {
             false
         }
         ')' => open.checked_sub(1).map(|left| open = left).is_none(),
-        _ => !(c.is_ascii_alphanumeric() || "/.-_~%+@=:".contains(c) || c.is_alphabetic()),
+        _ => !(c.is_ascii_alphanumeric() || "/.-_~%+@=:,;!#".contains(c) || c.is_alphabetic()),
     };
-    if text.starts_with('/') { text.find(ends).unwrap_or(text.len()) } else { 0 }
+    if text.starts_with(['/', '#']) { text.find(ends).unwrap_or(text.len()) } else { 0 }
+}
+
+/// Where the path of a file ends, if the word begins with one.
+fn file_path_end(word: &str) -> usize {
+    let path = word.trim_start_matches(['"', '\'', '`', '(', '[']);
+    let is_path = path.strip_prefix('/').is_some_and(|rest| !rest.starts_with(SLASHES));
+    if is_path { word.len() - path.len() + path_length(path) } else { 0 }
 }
 
 /// Punctuation that follows a link in a sentence or in markup.
-fn is_closing(c: char) -> bool {
+pub(super) fn is_closing(c: char) -> bool {
     ".,;:!?)]}>\"'`*_~”’»…。，、！？）」".contains(c)
 }
 
 fn is_web_scheme(scheme: &str) -> bool {
     WEB_SCHEMES.iter().any(|web| scheme.eq_ignore_ascii_case(web))
-}
-
-/// The targets of HTML attributes, CSS and Markdown that have white space in them, which does not end them.
-/// Browsers drop line breaks and tabs there.
-fn spaced_targets(text: &str) -> impl Iterator<Item = String> {
-    memchr::memchr3_iter(b'"', b'\'', b'<', text.as_bytes()).filter_map(|at| {
-        let (before, opening, rest) =
-            (text[..at].trim_end(), char::from(text.as_bytes()[at]), &text[at + 1..]);
-        let end = match opening {
-            '<' if before.ends_with(['(', ':']) => {
-                rest.match_indices(['<', '>']).map(|(at, _)| at).find(|at| !rest[..*at].ends_with('\\'))
-            }
-            '"' | '\'' if before.ends_with(['=', '(']) => rest.find(opening),
-            _ => return None,
-        };
-        let value =
-            Some(&rest[..end.unwrap_or(rest.len())]).filter(|it| it.contains([' ', '\t', '\n', '\r']))?;
-        let value = value.replace(['\t', '\n', '\r'], "");
-        let plain = decoded(&value);
-        let start = plain.as_deref().unwrap_or(&value).trim_start();
-        (start.starts_with(SLASHES) || is_on_web(start)).then_some(value)
-    })
 }
 
 /// With one layer of entities, backslash escapes and percent escapes resolved, and without invisible

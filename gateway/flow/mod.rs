@@ -5,8 +5,10 @@
 
 mod destination;
 mod hold;
+mod hosts;
 mod labels;
 mod links;
+mod markup;
 mod path;
 mod trusted;
 

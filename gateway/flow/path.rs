@@ -1,6 +1,8 @@
 //! An entry of `sends_to`: which values in a call's arguments are destinations.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, ptr, str::FromStr};
+
+use indexmap::IndexMap;
 
 use crate::json::{Value, pointer_token};
 
@@ -24,7 +26,7 @@ pub(super) enum Spelling {
     Exact,
     /// Under a name that a lenient server may take for the one in the path.
     Alike,
-    /// The path leads on, and the value has no members.
+    /// The path leads on, and the value has no members, or is an element that has none of those named.
     CutShort,
 }
 
@@ -39,35 +41,56 @@ impl ArgumentPath {
     }
 
     /// With lists flattened, and without nulls and empty strings, which fill no argument.
-    pub(super) fn values<'a>(&self, arguments: &'a Value) -> Vec<Found<'a>> {
-        let mut found = Vec::new();
-        follow(arguments, &self.0, Spelling::Exact, &mut found);
-        found
+    pub(super) fn values<'a>(paths: &[Self], arguments: &'a Value) -> Vec<Found<'a>> {
+        let mut walk = Walk::default();
+        paths.iter().for_each(|path| walk.follow(arguments, &path.0, Spelling::Exact));
+        // Such an element names its destination in some way that no label knows.
+        let unnamed = walk.elements.into_values().flatten();
+        walk.found.extend(unnamed.map(|value| Found { value, spelling: Spelling::CutShort }));
+        walk.found
     }
 }
 
-fn follow<'a>(value: &'a Value, steps: &[String], spelling: Spelling, found: &mut Vec<Found<'a>>) {
-    match (value, steps.split_first()) {
-        (Value::Null, _) => {}
-        (Value::String(text), _) if text.is_empty() => {}
-        (Value::Array(elements), next) => {
-            // An index stands for every element too, or a second recipient would go unchecked.
-            let rest =
-                next.filter(|(step, _)| ArgumentPath::is_element(step)).map_or(steps, |(_, rest)| rest);
-            elements.iter().for_each(|element| follow(element, rest, spelling, found));
-        }
-        (Value::Object(members), Some((step, rest))) => {
-            for (name, member) in members {
-                if name == step || step == "*" {
-                    follow(member, rest, spelling, found);
-                } else if folded(name).eq(folded(step)) {
-                    follow(member, rest, Spelling::Alike, found);
+#[derive(Default)]
+struct Walk<'a> {
+    found: Vec<Found<'a>>,
+    /// The objects in lists on the way. Each is `None` once a path has led to a value in it.
+    elements: IndexMap<*const Value, Option<&'a Value>>,
+}
+
+impl<'a> Walk<'a> {
+    fn follow(&mut self, value: &'a Value, steps: &[String], spelling: Spelling) {
+        match (value, steps.split_first()) {
+            (Value::Null, _) => {}
+            (Value::String(text), _) if text.is_empty() => {}
+            (Value::Array(elements), next) => {
+                // An index stands for every element too, or a second recipient would go unchecked.
+                let rest =
+                    next.filter(|(step, _)| ArgumentPath::is_element(step)).map_or(steps, |(_, rest)| rest);
+                elements.iter().for_each(|element| self.follow_element(element, rest, spelling));
+            }
+            (Value::Object(members), Some((step, rest))) => {
+                for (name, member) in members {
+                    if name == step || step == "*" {
+                        self.follow(member, rest, spelling);
+                    } else if folded(name).eq(folded(step)) {
+                        self.follow(member, rest, Spelling::Alike);
+                    }
                 }
             }
+            (_, Some((step, rest))) if ArgumentPath::is_element(step) => self.follow(value, rest, spelling),
+            (_, Some(_)) => self.found.push(Found { value, spelling: Spelling::CutShort }),
+            (_, None) => self.found.push(Found { value, spelling }),
         }
-        (_, Some((step, rest))) if ArgumentPath::is_element(step) => follow(value, rest, spelling, found),
-        (_, Some(_)) => found.push(Found { value, spelling: Spelling::CutShort }),
-        (_, None) => found.push(Found { value, spelling }),
+    }
+
+    fn follow_element(&mut self, element: &'a Value, steps: &[String], spelling: Spelling) {
+        let before = self.found.len();
+        self.follow(element, steps, spelling);
+        if element.as_object().is_some_and(|members| !members.is_empty()) {
+            let unnamed = self.elements.entry(ptr::from_ref(element)).or_insert(Some(element));
+            unnamed.take_if(|_| self.found[before..].iter().any(|it| it.spelling != Spelling::Alike));
+        }
     }
 }
 

@@ -3,7 +3,7 @@ use serde_json::json;
 use super::*;
 use crate::json::Value;
 
-const TRUSTED: [&str; 9] = [
+const TRUSTED: [&str; 10] = [
     "*@example.com",
     "audit@partner.example",
     "*@*.corp.example",
@@ -13,6 +13,7 @@ const TRUSTED: [&str; 9] = [
     "http://[::1]/",
     "#general",
     "DE89 3704",
+    "4711",
 ];
 
 fn judge(sends_to: &[&str], arguments: serde_json::Value) -> Option<Hold> {
@@ -70,11 +71,8 @@ fn a_near_miss_is_not_trusted_and_its_entry_holds_no_data() {
         ("http://wiki.example.com/", "http://wiki.example.com/"),
         ("https://wiki.example.com:8443/", "https://wiki.example.com:8443/"),
         ("https://wiki.xn--exmple-cua.com/", "https://wiki.xn--exmple-cua.com/"),
-        ("https://git.example/oursx", "https://git.example/"),
-        ("https://git.example/ours/../theirs", "https://git.example/"),
-        ("https://git.example/ours/%2e%2e%2ftheirs", "https://git.example/"),
-        ("https://git.example/ours/%252e%252e/theirs", "https://git.example/"),
-        ("https://git.example/ours/..;/theirs", "https://git.example/"),
+        ("https://git.example/oursx", "https://git.example/oursx"),
+        ("https://git.example/theirs/repo/?secret#a", "https://git.example/theirs/repo"),
         ("https://wiki.example.com/go?to=https://other.example/secret", "https://other.example/"),
         ("https://wiki.example.com/go?to=https%253A%252F%252Fother.example", "https://other.example/"),
         ("https://wiki.example.com/go?to=other.example%2Fsecret", "https://other.example/"),
@@ -86,6 +84,26 @@ fn a_near_miss_is_not_trusted_and_its_entry_holds_no_data() {
         assert_eq!(judge(&["to"], json!({"to": to})), Some(expected), "{to}");
         assert!(entry.parse::<Trusted>().is_ok(), "{entry}");
     }
+}
+
+#[test]
+fn no_entry_is_offered_for_the_whole_of_a_site_that_is_trusted_in_part() {
+    let cases = [
+        "https://git.example",
+        "https://git.example//?secret",
+        "https://git.example/a*",
+        "https://git.example/ours/../theirs",
+        "https://git.example/ours/%2e%2e%2ftheirs",
+        "https://git.example/ours/%252e%252e/theirs",
+        "https://git.example/ours/..;/theirs",
+    ];
+    assert_eq!(wrong(&cases, |to| reason(&["to"], json!({"to": to})) == Some(Reason::WholeSite)), [""; 0]);
+}
+
+#[test]
+fn a_plain_integer_is_a_name() {
+    assert_eq!(reason(&["to"], json!({"to": 4711})), None);
+    assert_eq!(judge(&["to"], json!({"to": -4712})).unwrap().destinations, ["-4712"]);
 }
 
 #[test]
@@ -120,7 +138,7 @@ fn what_parsers_could_differ_on_is_unclear() {
         "#general,#public",
     ];
     assert_eq!(wrong(&cases, |to| reason(&["to"], json!({"to": to})) == Some(Reason::Unclear)), [""; 0]);
-    for to in [json!(4711), json!(true), json!({"email": "ben@example.com"})] {
+    for to in [json!(4711.0), json!(1_u64 << 53), json!(true), json!({"email": "ben@example.com"})] {
         assert_eq!(reason(&["to"], json!({"to": to})), Some(Reason::Unclear), "{to}");
     }
 }
@@ -179,9 +197,63 @@ fn links_are_found_in_every_form_that_a_client_makes_live() {
         "[a](mailto:kim@other.example?body=x)",
         "mailto:ben@example.com?cc=kim%40other.example",
         "mailto:?to=kim@other.example",
+        "other.example?_=secret",
+        "other.example?.x",
+        "other.example?*x",
+        "other.example?~x",
+        "other.example?'x",
+        "→192.0.2.1/a",
+        "→_192.0.2.1/a",
+        "请看@www.other.example",
+        "[a](https://git.example/ours_)",
+        "[a]( //git.example/ours. 'b')",
+        "[a]: https://git.example/ours!",
+        "<https://git.example/ours_>",
+        "<img src=\"https://git.example/ours.\">",
+        "<img src = '&#104;ttps://git.example/ours.'>",
+        "<img src=\"https://git.example/ours|x/a\">",
+        "<img src=\"https://git.example/ours x/a\">",
+        "<img src=https://git.example/ours.>",
+        "<img src=\\\"https:\\/\\/git.example\\/ours.\\\">",
+        "<meta content='0;url=https://wiki.example.com @other.example'>",
+        "background:url(https://git.example/ours.)",
+        "www.other.example@example.com",
+        "www.smith@other.example/a",
+        "www.smith@other.example#a",
+        "kim@www.other.example#a",
+        "@www.other.example",
+        "https://wiki.example.com,ben@example.com",
+        "https://wiki.example.com\",\"b\":\"kim@other.example",
+        "https://wiki.example.com\",\".other.example:443",
+        "https://wiki.example.com/a,other.example/b",
+        "https://wiki.example.com/a→other.example/b",
+        "https://wiki.example.com/a&#10;other.example/b",
+        "https://wiki.example.com/#/a=//other.example",
+        "https://wiki.example.com/#/go?to=other.example/a",
+        "wiki.example.com/(www.other.example)",
+        "/www.other.example",
+        "/a:other.example/b",
+        "/请看other.example/b",
+        "/a,//other.example",
     ];
     assert_eq!(wrong(&cases, |body| in_body(body).is_some()), [""; 0]);
     assert!(judge(&["to"], json!({"to": "#general", "a": [{"https://other.example": 1}]})).is_some());
+}
+
+#[test]
+fn a_host_outside_ascii_is_unclear() {
+    let cases = [
+        "i❤.ws/secret",
+        "😀.example/a",
+        "other。example/a",
+        "请看other．example?a",
+        "other.example｡/a",
+        "www。other。example",
+        "192。0。2。1/a",
+        "other.இந்தியா/a",
+        "cafe\u{301}.example/a",
+    ];
+    assert_eq!(wrong(&cases, |body| in_body(body).is_some_and(|it| it.reason == Reason::Unclear)), [""; 0]);
 }
 
 #[test]
@@ -201,6 +273,18 @@ fn ordinary_text_and_trusted_links_pass() {
         "{\"url\":\"https://wiki.example.com\",\"n\":1}",
         "www.example.com, or...wiki.example.com/plan",
         "请看https://wiki.example.com。 See.https://wiki.example.com—it helps",
+        "今天开会。请带上笔记本/电脑。已经完成了。CI/CD也好了。请看README。然后提交/推送。好吗?是的",
+        "確認しました。明日/明後日に伺います。サーバー。TCP/IPの設定です．はい/いいえ",
+        "Done✅ 20°C/68°F, €1.50/kg, main.rs→lib.rs, **main.rs?**",
+        "www.smith@other.example, <www.x+a@example.com>; kim@www.other.example. (kim@www.other.example)",
+        "https://wiki.example.com/wiki/A,B/index.php?title=x https://wiki.example.com/a;v=1/index.php?x=1",
+        "https://wiki.example.com/#/app.html?x=1 https://wiki.example.com#!/app.html?x=1",
+        "https://wiki.example.com/files/www.zip",
+        "{\"a\":\"https://wiki.example.com\",\"b\":\"main.rs\"}",
+        "/home/kim.lee/notes.txt and `/etc/nginx.conf/x`",
+        "https://git.example/ours. (https://git.example/ours.) [a](https://git.example/ours). <https://git.example/ours>",
+        "[a](https://git.example/ours/a_(b)_ \"c\") <a href=\"https://git.example/ours\">b</a>, <a href=https://git.example/ours>",
+        "<a href=\"https://wiki.example.com/go?to=https://git.example/ours\"> print(\"https://wiki.example.com is down\")",
     ];
     assert_eq!(wrong(&cases, |body| in_body(body).is_none()), [""; 0]);
 }
@@ -212,7 +296,14 @@ fn a_path_reaches_every_value_that_a_server_could_take_for_it() {
         assert_eq!(reason(&[path], json!({"to": [ben, ben]})), None, "{path}");
         assert_eq!(reason(&[path], json!({"to": [ben, kim]})), Some(Reason::Untrusted), "{path}");
         assert_eq!(reason(&[path], json!({"to": [ben, "ann@example.com"]})), Some(Reason::Unclear), "{path}");
+        assert_eq!(reason(&[path], json!({"to": [ben, {}, null]})), None, "{path}");
+        for other in
+            [json!({"id": "U9"}), json!({"email": "", "id": "U9"}), json!({"Email": "ann@example.com"})]
+        {
+            assert_eq!(reason(&[path], json!({"to": [ben, other]})), Some(Reason::Unclear), "{path} {other}");
+        }
     }
+    assert_eq!(reason(&["/to/email", "/to/id"], json!({"to": [ben, {"id": "#general"}]})), None);
     let both = ["to", "copies"];
     assert_eq!(reason(&both, json!({"to": "#general", "copies": ""})), None);
     assert_eq!(reason(&both, json!({"to": "#general", "COPIEſ": "#public"})), Some(Reason::Untrusted));
@@ -227,6 +318,8 @@ fn too_much_to_list_or_to_search_is_held() {
     assert_eq!(reason(&["to"], json!({"to": many})), Some(Reason::TooMany));
     assert_eq!(in_body(&"https://wiki.example.com/a ".repeat(10_000)), None);
     assert_eq!(in_body(&"https://wiki.example.com/a,".repeat(10_000)).unwrap().reason, Reason::Unclear);
+    assert_eq!(in_body(&"a=b(c,'d');".repeat(100_000)), None);
+    assert_eq!(in_body(&"](&#".repeat(100_000)).unwrap().reason, Reason::Unclear);
 }
 
 #[test]

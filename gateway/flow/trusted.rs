@@ -35,12 +35,16 @@ impl Trusted {
                 Destination::Address { mailbox, domain },
             ) => (self.any_mailbox || ours == mailbox) && self.covers_host(base, domain),
             (Destination::Url(ours), Destination::Url(url)) => {
-                (&ours.scheme, ours.port) == (&url.scheme, url.port)
-                    && self.covers_host(&ours.host, &url.host)
-                    && is_under(ours, url)
+                self.is_for_origin_of(destination) && is_under(ours, url)
             }
             _ => false,
         }
+    }
+
+    /// Whatever the path.
+    pub(super) fn is_for_origin_of(&self, destination: &Destination) -> bool {
+        let (Destination::Url(ours), Destination::Url(url)) = (&self.base, destination) else { return false };
+        (&ours.scheme, ours.port) == (&url.scheme, url.port) && self.covers_host(&ours.host, &url.host)
     }
 
     fn covers_host(&self, base: &str, host: &str) -> bool {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use super::{
-    ApprovalId, ApprovalState, HeldFlow,
+    ApprovalCause, ApprovalId, ApprovalState, HeldFlow,
     backend::{Row, params},
     change::{Change, steps},
     error::Fault,
@@ -23,6 +23,7 @@ pub(super) struct ApprovalRequest {
     /// As the store keeps them.
     arguments: Bytes,
     flow: Option<Bytes>,
+    cause: Option<ApprovalCause>,
     ttl: Duration,
     open_limit: usize,
 }
@@ -52,12 +53,12 @@ steps! {
                 WHERE principal = :principal AND state = 'pending' AND expires > :now) < :limit";
     require insert_approval(
         id: ApprovalId, principal: &Digest, request: &Digest, expires: Moment, ttl: i64, arguments: &[u8],
-        flow: Option<&[u8]>,
+        flow: Option<&[u8]>, cause: &Option<String>,
         caller: &str, subject: &Option<String>, tenant: &Option<String>, item: &str, version: &str, pin: &Digest,
         args_hash: &Digest, action: &Digest, person: &Option<String>, groups: &Option<String>,
-    ) = "INSERT INTO approvals (id, principal, request, state, expires, ttl, arguments, flow,
+    ) = "INSERT INTO approvals (id, principal, request, state, expires, ttl, arguments, flow, cause,
             caller, subject, tenant, item, version, pin, args_hash, action, person, group_names)
-        VALUES (:id, :principal, :request, 'pending', :expires, :ttl, :arguments, :flow,
+        VALUES (:id, :principal, :request, 'pending', :expires, :ttl, :arguments, :flow, :cause,
             :caller, :subject, :tenant, :item, :version, :pin, :args_hash, :action, :person, :groups)
         ON CONFLICT DO NOTHING";
 }
@@ -66,7 +67,21 @@ impl ApprovalRequest {
     pub fn new(intent: &Intent<'_>, arguments: &json::Text, stored: Bytes, open_limit: usize) -> Self {
         let (item, action) = (intent.item.to_string(), action(arguments, intent.key_argument));
         let digest = Digest::of_parts([item.as_bytes(), intent.pin.as_bytes(), action.as_bytes()]);
-        Self { digest, arguments: stored, flow: None, ttl: intent.access.approval_ttl, open_limit }
+        Self {
+            digest,
+            arguments: stored,
+            flow: None,
+            cause: None,
+            ttl: intent.access.approval_ttl,
+            open_limit,
+        }
+    }
+
+    /// A grant whose approver was not told of the cause is another request's.
+    pub fn caused_by(self, cause: Option<ApprovalCause>) -> Self {
+        let with =
+            |cause: ApprovalCause| Digest::of_parts([self.digest.as_bytes(), cause.as_str().as_bytes()]);
+        Self { digest: cause.map_or(self.digest, with), cause, ..self }
     }
 
     /// For a call that the data-flow rule holds. A grant that did not show what is at issue is another request's,
@@ -107,6 +122,7 @@ impl ApprovalRequest {
             micros(self.ttl),
             &self.arguments,
             self.flow.as_deref(),
+            &self.cause.map(|cause| cause.to_string()),
             &origin.caller,
             &origin.subject,
             &origin.tenant,

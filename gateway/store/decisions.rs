@@ -23,6 +23,7 @@ pub struct Approval {
     pub expires: Timestamp,
     pub decided_by: Option<String>,
     pub reason: Option<String>,
+    pub cause: Option<ApprovalCause>,
     #[serde(flatten)]
     pub origin: Origin,
     #[serde(skip)]
@@ -37,6 +38,23 @@ words! {
         Spent = "spent",
         /// Pending or granted for too long. It is never stored.
         Expired = "expired",
+    }
+}
+
+words! {
+    /// What asks for an approval, other than the item's own rule and the data-flow rule.
+    pub enum ApprovalCause {
+        Scanner = "scanner",
+        Budget = "budget",
+    }
+}
+
+impl ApprovalCause {
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::Scanner => "A scanner holds this call for what is in its arguments.",
+            Self::Budget => "This call would exceed a budget. A grant lets it past, and it is still charged.",
+        }
     }
 }
 
@@ -58,7 +76,7 @@ pub enum DecisionError {
 macro_rules! select_approvals {
     ($rest:literal) => {
         concat!(
-            "SELECT id, state, expires, ttl, decided_by, reason,
+            "SELECT id, state, expires, ttl, decided_by, reason, cause,
                 caller, subject, tenant, item, version, pin, args_hash, action, person, group_names FROM approvals ",
             $rest
         )
@@ -153,6 +171,7 @@ fn reader(now: Moment) -> impl Fn(&mut Row) -> Result<Approval, Fault> {
             ttl: Duration::from_micros(row.take()?),
             decided_by: row.take()?,
             reason: row.take()?,
+            cause: row.take::<Option<String>>()?.and_then(|cause| cause.parse().ok()),
             origin: Origin::read(row)?,
         })
     }

@@ -27,7 +27,8 @@ pub(super) struct Entry {
     pub sent: Option<Bytes>,
     pub approval: Option<ApprovalRequest>,
     pub charges: Option<Arc<[Charge]>>,
-    /// Otherwise it is of a safe class and here only to be charged. It is entered as done, and so is never unknown.
+    /// Otherwise it is of a safe class and here only to be charged or to spend a round. It is entered as done,
+    /// and so is never unknown.
     pub is_tracked: bool,
     pub retention: Duration,
     pub record: Encoded,
@@ -113,6 +114,8 @@ impl Entry {
         let row = CallRow {
             slot: claim.slots()[0].filter(|_| vacancy.is_empty()),
             state: if self.is_tracked { CallState::Running } else { CallState::Done },
+            // One that is entered as done may never be settled, and its round must stay spent.
+            lease: if self.is_tracked || claim.slot.is_none() { LEASE } else { self.retention },
             hold: micros(self.retention),
             approval,
             predecessor: vacancy.predecessor(),
@@ -155,6 +158,7 @@ pub(super) fn forestall(change: &mut Change<'_>, Entered { call, claim, .. }: &E
     let row = CallRow {
         slot: None,
         state: CallState::Unsent,
+        lease: LEASE,
         hold: 0,
         approval: None,
         predecessor: None,
@@ -167,6 +171,7 @@ pub(super) fn forestall(change: &mut Change<'_>, Entered { call, claim, .. }: &E
 struct CallRow<'a> {
     slot: Option<&'a [u8]>,
     state: CallState,
+    lease: Duration,
     hold: i64,
     approval: Option<ApprovalId>,
     predecessor: Option<CallId>,
@@ -183,7 +188,7 @@ impl CallRow<'_> {
             call,
             self.slot,
             self.state.as_str(),
-            change.clock.now + LEASE,
+            change.clock.now + self.lease,
             self.hold,
             claim.keyed,
             self.approval,

@@ -55,7 +55,7 @@ pub use calls::{Call, CallState, Resolution, ResolutionError};
 pub use cipher::{Cipher, Unreadable};
 pub use console_tokens::{ConsoleToken, ConsoleTokenKind};
 pub use credentials::{Connecting, Reading};
-pub use decisions::{Approval, ApprovalState, Decision, DecisionError};
+pub use decisions::{Approval, ApprovalCause, ApprovalState, Decision, DecisionError};
 pub use delivery::Receipt;
 use encryption::Encryption;
 pub use error::StoreError;

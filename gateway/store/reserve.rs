@@ -6,7 +6,8 @@ use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 
 use super::{
-    ApprovalId, CallId, Charge, HeldFlow, Intent, Ledger, Permit, Repeat, Result, Shortfall, StoreError,
+    ApprovalCause, ApprovalId, CallId, Charge, HeldFlow, Intent, Ledger, Permit, Repeat, Result, Shortfall,
+    StoreError,
     approvals::{ApprovalRequest, Grant},
     budgets::{self, Standing},
     encryption::Body,
@@ -37,6 +38,7 @@ pub struct ApprovalNeed<'a> {
     /// Exactly what would be sent.
     pub arguments: &'a json::Text,
     pub flow: Option<&'a HeldFlow>,
+    pub cause: Option<ApprovalCause>,
     /// Told of a new approval before the request waits for it.
     pub on_open: &'a (dyn Fn(ApprovalId) + Sync),
 }
@@ -139,9 +141,10 @@ impl Ledger {
         record: Encoded,
     ) -> Result<Entry> {
         let encrypt = |arguments: &Bytes| self.worker.encryption.encrypt(Body::Arguments, arguments);
-        let request = |ApprovalNeed { arguments, flow, .. }: &ApprovalNeed<'_>| {
+        let request = |ApprovalNeed { arguments, flow, cause, .. }: &ApprovalNeed<'_>| {
             let stored = encrypt(arguments.bytes())?;
             let request = ApprovalRequest::new(intent, arguments, stored, self.limits.open_approvals);
+            let request = request.caused_by(*cause);
             Ok(match flow {
                 Some(flow) => request.held(flow, encrypt(&flow.to_json())?),
                 None => request,

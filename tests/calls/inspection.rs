@@ -90,6 +90,8 @@ fn a_held_call_runs_once_when_it_is_granted() {
     for tool in ["balance", "transfer"] {
         let call = scene.alice.prepare_call(&format!("bank_{tool}"), json!({"amount": 3}));
         let id = text(&call.send().refused("approval_required")["approvalId"]);
+        assert_eq!(call.send().refused("approval_required")["cause"], "scanner");
+        scene.site.run(&["approvals", "show", &id]).exits(0).says("A scanner holds this call");
         assert_eq!(scene.bank.count(tool), 0);
         scene.site.run(&["approvals", "grant", &id, "--by", "dana"]).exits(0);
         once_past("approval_required", &call).ran();

@@ -102,3 +102,15 @@ fn a_person_who_is_no_reader_agrees_to_their_own_call_and_sees_nothing_else() {
     assert_eq!([ben.decide(&trust, "").status, ana.decide(&trust, "").status], [404, 303]);
     held(&transfer(&agent, KIM, 3));
 }
+
+#[test]
+fn an_approver_is_told_that_a_budget_asks_for_the_approval() {
+    let budget = json!({"budget": {"sum": "amount", "limit": 1, "per": "1d", "over": "approval"}});
+    let scene = Scene::arranged(|site, _| site.access("bank/transfer", budget));
+    let refusal = transfer(&scene.gateway.client("alice"), KIM, 2).refused("approval_required").clone();
+    let id = refusal["approvalId"].as_str().unwrap();
+    let shown = scene.site.run(&["approvals", "show", id, "--format", "json"]).exits(0).json();
+    assert_eq!([&refusal["cause"], &shown["cause"]], ["budget", "budget"]);
+    let dana = scene.person("dana", json!({"roles": [READER, GLOBAL, APPROVER]}));
+    assert_contains(&dana.read(&format!("/approvals/{id}")), "would exceed a budget");
+}

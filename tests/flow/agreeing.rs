@@ -173,6 +173,19 @@ fn agreeing_lifts_no_budget() {
 }
 
 #[test]
+fn an_agreement_given_within_a_budget_takes_no_call_past_it() {
+    let budget = json!({"budget": {"limit": 1, "per": "1d", "over": "approval"}});
+    let office = Office::with_people(|site, _| site.access("office/send", budget));
+    let call = eliciting(&office.gateway, MODERN).prepare_call("office_send", outside());
+    let asked = call.send();
+    office.alice.call("office_send", letter("ben@example.com", "Hello")).ran();
+    let id = held(&answering(&call, &asked, "accept").send());
+    office.site.run(&["approvals", "grant", &id, "--by", "alice"]).exits(1);
+    assert_eq!(office.vendor.count("send"), 1);
+    office.site.run(&["approvals", "show", &id]).exits(0).says("exceed a budget").says("data-flow rule");
+}
+
+#[test]
 fn a_token_with_a_name_is_a_person_unless_its_clients_entry_says_otherwise() {
     let site = Site::new();
     let (_vendor, corp) = (furnish(&site), Issuer::in_file(&site, "corp"));

@@ -2,6 +2,7 @@
 
 mod agreeing;
 mod generated;
+mod rounds;
 mod rule;
 mod slips;
 mod trust;

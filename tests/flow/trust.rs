@@ -54,6 +54,35 @@ fn a_trusted_destination_passes_for_that_person_and_tool_until_it_is_ended() {
 }
 
 #[test]
+fn on_a_site_that_is_trusted_in_part_only_the_held_path_is_trusted_or_suggested() {
+    let office = Office::arranged(|site, _| {
+        site.access("office/send", json!({"trusted": ["https://git.example/ours"]}))
+    });
+    let link = |path: &str| letter("ben@example.com", &format!("https://git.example/{path}"));
+    office.trust(link("partner/repo?tab=1"), "dana", "1h");
+    assert_eq!(office.trusts(&[])[0]["destination"], "https://git.example/partner/repo");
+    office.alice.call("office_send", link("partner/repo/issues")).ran();
+    held(&office.alice.call("office_send", link("stranger/repo")));
+    let root = held(&office.alice.call("office_send", link("?q=41")));
+    office.site.run(&["approvals", "grant", &root, "--by", "dana", "--trust", "1h"]).exits(1);
+
+    office.record(json!({"flow_reason": "whole_site"}));
+    let suggested = r#"trusted = ["https://git.example/partner/repo", "https://git.example/stranger/repo"]"#;
+    office.site.run(&["flows"]).exits(0).says(suggested);
+}
+
+#[test]
+fn flows_does_not_count_calls_that_ran_under_trust() {
+    let office = Office::new();
+    office.trust(outside(), "dana", "1h");
+    office.alice.call("office_send", letter("kim@other.example", "Again")).ran();
+    office.record(json!({"flow": "trusted", "event": "call"}));
+    let report = office.site.run(&["flows", "--format", "json"]).exits(0).json();
+    let calls = &report["holds"]["calls"][0];
+    assert_eq!([&calls["held"], &calls["would_hold"]], [1, 0]);
+}
+
+#[test]
 fn trust_runs_out() {
     let office = Office::new();
     office.trust(outside(), "dana", "1s");

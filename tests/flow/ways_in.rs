@@ -18,7 +18,9 @@ fn with_prompts_and_resources() -> Office {
             );
         }
         vendor.offer_in(List::Resources, json!({"name": "terms", "uri": "office://terms"}));
-        for template in ["office://page/{url}", "office://any/{name}", "https://{host}/{page}"] {
+        for template in
+            ["office://page/{url}", "office://web/{+url}", "office://any/{name}", "https://{host}/{page}"]
+        {
             vendor.offer_in(List::Templates, json!({"name": "entry", "uriTemplate": template}));
         }
         site.run(&["fetch", "office"]).exits(0);
@@ -27,6 +29,7 @@ fn with_prompts_and_resources() -> Office {
             "office/*": {"sends_to": null},
             "office/prompt:read": {"sends_to": ["url"]},
             "office/resource:office://page/{url}": {"sends_to": ["url"]},
+            "office/resource:office://web/{+url}": {"sends_to": ["url"]},
             "office/resource:https://{host}/{page}": {"sends_to": ["uri"]},
         }}));
     })
@@ -71,15 +74,22 @@ fn a_prompt_or_completion_with_arguments_that_would_be_held_is_withheld() {
 fn the_variables_of_a_template_are_its_arguments() {
     let Office { alice, vendor, gateway, .. } = &with_prompts_and_resources();
     let read = |uri: &str| alice.request("resources/read", json!({"uri": uri}));
-    for uri in ["office://terms", "https://wiki.example.com/plan"] {
+    for uri in
+        ["office://terms", "https://wiki.example.com/plan", "office://web/https://wiki.example.com/a%20b"]
+    {
         read(uri).result();
     }
     let legacy = gateway.client_at("alice", LEGACY);
-    for uri in ["office://page/other.example", "office://any/41", "https://other.example/41"] {
+    for uri in [
+        "office://page/other.example",
+        "office://any/41",
+        "https://other.example/41",
+        "office://web/https://wiki.example.com%20@other.example/",
+    ] {
         assert_withheld(&read(uri));
         assert_withheld(&legacy.request("resources/subscribe", json!({"uri": uri})));
     }
-    assert_eq!(vendor.count("resources/read"), 2);
+    assert_eq!(vendor.count("resources/read"), 3);
 }
 
 #[test]

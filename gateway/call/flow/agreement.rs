@@ -66,7 +66,8 @@ async fn decide(call: &mut Call, sealed: String) -> Result<(), Refusal> {
             Err(Refusal::ApprovalDenied(approval))
         }
         _ => {
-            let flow = gateway.store.held_flow(approval).await?.ok_or(Refusal::ApprovalRequired(approval))?;
+            let flow =
+                gateway.store.held_flow(approval).await?.ok_or(Refusal::ApprovalRequired(approval, None))?;
             call.announce_approval(approval);
             Err(Refusal::Held(Box::new(Held::new(call, approval, &flow))))
         }

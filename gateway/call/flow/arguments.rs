@@ -15,14 +15,19 @@ pub(in crate::call) fn of_uri(offer: &Offer, vendors_uri: &str, labels: &Labels)
     let Some(variables) = offer.variables(vendors_uri) else {
         return arguments.string(WHOLE_URI, vendors_uri).finish();
     };
+    let is_named = |name: &str| labels.sends_to.arguments().iter().any(|path| path.steps() == [name]);
     for (name, written) in variables.iter() {
-        let decoded = Text::string(&percent_decode_str(written).decode_utf8_lossy());
+        let mut decoded = percent_decode_str(written).decode_utf8_lossy();
+        // Whoever fetches a URL escapes its spaces again.
+        if is_named(name) && decoded.contains("://") {
+            decoded = decoded.replace(' ', "%20").into();
+        }
+        let decoded = Text::string(&decoded);
         // Not every server decodes, and as it is written it may lead elsewhere.
         let as_written = written.contains(['/', '@', ':']).then(|| Text::string(written));
         arguments.array(name, as_written.iter().chain([&decoded]).map(Text::raw));
     }
-    let is_named = labels.sends_to.arguments().iter().any(|path| path.steps() == [WHOLE_URI]);
-    if is_named && variables.iter().all(|(name, _)| name != WHOLE_URI) {
+    if is_named(WHOLE_URI) && variables.iter().all(|(name, _)| name != WHOLE_URI) {
         arguments.string(WHOLE_URI, vendors_uri);
     }
     arguments.finish()

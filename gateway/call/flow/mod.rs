@@ -10,10 +10,10 @@ pub(super) use agreement::{Held, asks_in_client, take_answer};
 pub(super) use arguments::{of_completion, of_uri};
 pub(super) use reads::Reads;
 
-use super::{context::Call, refusal::Refusal};
+use super::{context::Call, methods::Prepared, refusal::Refusal};
 use crate::{
     contract::ValidArguments,
-    flow::{Flow, Hold, Labels, Mode},
+    flow::{Flow, Hold, Labels, Mode, Reason},
     json::Text,
     record::FlowAction,
     store::HeldFlow,
@@ -62,18 +62,51 @@ impl<'a> Rule<'a> {
     }
 }
 
-/// Everything that a request carries to the upstream, but for a tool's arguments.
+/// What a request carries to the upstream, but for a tool's arguments and for answers.
 pub(super) fn check_request(call: &Call) -> Result<(), Refusal> {
     let Some(rule) = Rule::of(call) else { return Ok(()) };
-    let in_answers = || {
-        let answers = rule.labels.is_way_out().then(|| call.request().params.get("inputResponses"))??;
-        rule.flow.judge_answers(rule.labels, answers.raw())
+    let hold = call.method().judge(call, rule).and_then(|hold| rule.enforce(call, hold));
+    hold.map_or(Ok(()), |hold| Err(withhold(call, hold, Refusal::NoWayOut)))
+}
+
+/// The `inputResponses` to an upstream's questions.
+pub(super) async fn check_answers(call: &Call, prepared: &Prepared) -> Result<(), Refusal> {
+    let Some((rule, answers)) = Rule::of(call).zip(call.request().params.get("inputResponses")) else {
+        return Ok(());
     };
-    let hold = call.method().judge(call, rule).or_else(in_answers);
+    // As repaired, since what repair drops was never judged. A call that was held has a reservation in each round.
+    let sent = match prepared {
+        Prepared::Reservable(reservable) if !call.round().is_first() => {
+            Some(reservable.arguments.text().raw())
+        }
+        _ => None,
+    };
+    let hold = rule.flow.judge_answers(rule.labels, answers.raw(), sent);
     let Some(hold) = hold.and_then(|hold| rule.enforce(call, hold)) else { return Ok(()) };
-    let refusal = Refusal::NoWayOut(hold.reason);
+    beyond_trust(call, hold).await?.map_or(Ok(()), |hold| Err(withhold(call, hold, Refusal::AnswersWithheld)))
+}
+
+fn withhold(call: &Call, hold: Hold, refusal: fn(Reason) -> Refusal) -> Refusal {
+    let refusal = refusal(hold.reason);
     call.note(FlowAction::Held, hold);
-    Err(refusal)
+    refusal
+}
+
+/// What is left of a hold under timed trust.
+async fn beyond_trust(call: &Call, hold: Hold) -> Result<Option<Hold>, Refusal> {
+    if !hold.yields_to_trust() {
+        return Ok(Some(hold));
+    }
+    let (store, person) = (&call.gateway().store, call.principal().person_id());
+    let left = hold.beyond(&store.trusted(person, call.offer().id(), people_agree(call)).await?);
+    if left.is_none() {
+        call.note(FlowAction::Trusted, hold);
+    }
+    Ok(left)
+}
+
+fn people_agree(call: &Call) -> bool {
+    call.offer().item().flow.as_deref().is_some_and(Flow::lets_people_agree)
 }
 
 /// A later round has the arguments that its first went out with.
@@ -86,19 +119,11 @@ pub(super) fn judge_tool_call(call: &Call, arguments: &ValidArguments) -> Option
 /// never agrees in place of an approver.
 pub(super) async fn for_approval(
     call: &Call,
-    mut hold: Hold,
+    hold: Hold,
     needs_approver: bool,
 ) -> Result<Option<HeldFlow>, Refusal> {
     let (gateway, principal, identity) = (call.gateway(), call.principal(), call.request().identity());
-    let people_agree = call.offer().item().flow.as_deref().is_some_and(Flow::lets_people_agree);
-    if hold.yields_to_trust() {
-        let trusted = gateway.store.trusted(principal.person_id(), call.offer().id(), people_agree).await?;
-        if hold.destinations.iter().all(|destination| trusted.contains(destination)) {
-            call.note(FlowAction::Trusted, hold);
-            return Ok(None);
-        }
-        hold.destinations.retain(|destination| !trusted.contains(destination));
-    }
+    let Some(hold) = beyond_trust(call, hold).await? else { return Ok(None) };
     call.note(FlowAction::Held, hold.clone());
     let mut recent_reads = gateway.store.recent_reads(principal.id()).await?;
     // What has since left the view is as hidden as anything else.
@@ -107,7 +132,7 @@ pub(super) async fn for_approval(
     Ok(Some(HeldFlow {
         hold,
         recent_reads,
-        may_agree: people_agree && identity.is_interactive && !needs_approver,
+        may_agree: people_agree(call) && identity.is_interactive && !needs_approver,
         person_id: principal.person_id(),
         issuer: principal.issuer.clone(),
     }))

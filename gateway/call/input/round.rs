@@ -88,6 +88,11 @@ impl Round {
         self.first_call
     }
 
+    /// Whether its first round had a reservation. What that spent pays for each later round once.
+    pub fn is_single_use(&self) -> bool {
+        self.first_call.is_some()
+    }
+
     pub fn is_first(&self) -> bool {
         self.number == 0
     }

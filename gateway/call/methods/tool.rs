@@ -107,6 +107,7 @@ impl Method for CallTool {
                 if flow_hold.is_none()
                     && !call.offer().item().needs_approval(&arguments)
                     && call.budgets().is_empty()
+                    && !call.round().is_single_use()
                     && !call.is_inspected(Stage::Arguments) =>
             {
                 Prepared::Direct(Action::Send(message))

@@ -122,7 +122,11 @@ impl Held {
 
 /// A call that a person agreed to was counted when it was held.
 fn finding(entry: &Entry) -> Option<(FlowAction, Reason, &str)> {
-    let action =
-        entry.flow.as_ref()?.parse().ok().filter(|it| *it != FlowAction::Held || entry.event == "refusal")?;
+    let counts = |action: &FlowAction| match action {
+        FlowAction::WouldHold => true,
+        FlowAction::Held => entry.event == "refusal",
+        FlowAction::Trusted => false,
+    };
+    let action = entry.flow.as_ref()?.parse().ok().filter(counts)?;
     Some((action, entry.flow_reason.as_ref()?.parse().ok()?, entry.item.as_deref()?))
 }

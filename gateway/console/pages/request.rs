@@ -16,7 +16,9 @@ use crate::{
     json,
     model::text,
     review::page::Tone,
-    store::{ApprovalState, Call, CallState, Decision, HeldFlow, Origin, RecentRead, Resolution},
+    store::{
+        ApprovalCause, ApprovalState, Call, CallState, Decision, HeldFlow, Origin, RecentRead, Resolution,
+    },
 };
 
 const IDENTICAL_CALLS: usize = 10;
@@ -39,6 +41,7 @@ struct DecisionPage<'a> {
     prompt: Option<Prompt>,
     /// `None` for someone who may not read the log.
     records: Option<String>,
+    cause: Option<ApprovalCause>,
     flow: Option<FlowPanel>,
 }
 
@@ -87,6 +90,7 @@ pub fn approval(visit: &Visit) -> Answer {
     let mut page = DecisionPage {
         arguments: Some(pretty(&arguments)),
         identical: calls(&identical),
+        cause: approval.cause,
         flow: flow.as_ref().map(FlowPanel::new),
         ..DecisionPage::new(visit, origin, (approval_state(approval.state), meaning), facts, choices)
     };
@@ -165,6 +169,7 @@ impl<'a> DecisionPage<'a> {
             identical: calls(&[]),
             prompt: (!choices.is_empty()).then(|| Prompt::new(action, right, choices)),
             records: is_reader.then(|| link("/audit", &[("id", visit.arrival.segments().1)])),
+            cause: None,
             flow: None,
         }
     }

@@ -164,3 +164,6 @@ CREATE TABLE trusts (
     tenant TEXT
 );
 CREATE UNIQUE INDEX trusts_by_person ON trusts (person_id, item, destination);
+
+-- 'scanner' or 'budget', if one of those asked for it.
+ALTER TABLE approvals ADD COLUMN cause TEXT;

@@ -190,6 +190,7 @@ impl Replica {
             arguments,
             on_open,
             flow: None,
+            cause: None,
         });
         self.ledger().reserve(&ask.intent(), ask.wait, need, record("send")).await
     }
