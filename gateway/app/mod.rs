@@ -94,8 +94,15 @@ fn announce(decision: &Entry, notifier: &Notifier) {
         subject: decision.subject.as_deref(),
         person: decision.person.as_deref(),
         groups: decision.groups.as_deref().unwrap_or_default(),
-        issuer: None,
         tenant: decision.tenant.as_deref(),
+        ..Who::default()
     };
-    notifier.post(Notice::Decision { id, who, item, outcome, by });
+    notifier.post(Notice::Decision {
+        id,
+        who,
+        item,
+        outcome,
+        by,
+        by_name: decision.approver_name.as_deref(),
+    });
 }

@@ -22,6 +22,7 @@ pub(super) async fn start(gateway: &Arc<Gateway>, folder: &Folder) {
     gateway.suspend_parties(&suspensions.parties);
     suspensions.follow(gateway).await;
     Vital("the follower of suspensions").spawn(follow_suspensions(Arc::clone(gateway), suspensions));
+    Vital("the recorder of suspended subjects").spawn(hold_suspended(Arc::clone(gateway)));
     follow_revocations(gateway).await;
     Vital("the follower of revocations").spawn(keep_following_revocations(Arc::clone(gateway)));
     Vital("the recorder of unknown names").spawn(record_not_found(Arc::clone(gateway)));
@@ -31,6 +32,18 @@ pub(super) async fn start(gateway: &Arc<Gateway>, folder: &Folder) {
 async fn follow_suspensions(gateway: Arc<Gateway>, mut suspensions: Suspensions) {
     while pause(&gateway, TICK).await {
         suspensions.follow(&gateway).await;
+    }
+}
+
+async fn hold_suspended(gateway: Arc<Gateway>) {
+    let mut unheld = Vec::new();
+    while pause(&gateway, TICK).await {
+        if unheld.is_empty() {
+            unheld = gateway.catalog().keyring.take_unheld();
+        }
+        if !unheld.is_empty() && gateway.store.hold_suspended(unheld.clone()).await.is_ok() {
+            unheld.clear();
+        }
     }
 }
 

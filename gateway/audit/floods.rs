@@ -63,7 +63,7 @@ impl Floods {
         }
         let Record {
             event,
-            who: Who { caller, subject, person, groups, issuer, tenant },
+            who: Who { caller, subject, person, groups, issuer, tenant, .. },
             item,
             view,
             outcome,
@@ -99,7 +99,7 @@ impl Floods {
         for count in ended.counts.values() {
             let [caller, subject, person, issuer, tenant] = count.who.each_ref().map(Option::as_deref);
             write(&Record {
-                who: Who { caller, subject, person, groups: &count.groups, issuer, tenant },
+                who: Who { caller, subject, person, names: &[], groups: &count.groups, issuer, tenant },
                 item: count.item.as_ref(),
                 view: count.view,
                 outcome: count.outcome.as_deref(),

@@ -94,7 +94,8 @@ impl Counts {
         }
         let [caller, issuer, tenant, subject] = [caller, issuer, tenant, subject].map(str::to_owned);
         let (name, groups) = (who.person.map(str::to_owned), who.groups.to_vec());
-        let person = KnownPerson { issuer, tenant, subject, name, groups, last_call: time };
+        let person =
+            KnownPerson { issuer, tenant, subject, name, names: who.names.to_vec(), groups, last_call: time };
         self.insert_person(key, PersonUsage { item: item.clone(), caller, person });
     }
 

@@ -90,6 +90,7 @@ impl Claims {
         let vouched = matches!(proof, Proof::Token { .. }).then_some((issuer, settings.issuer.as_str()));
         let mut principal = Principal::of_subject(vouched, &tenant, &caller, &subject);
         principal.name = names.first().cloned();
+        principal.names.clone_from(&names);
         principal.groups = groups.iter().map(|(name, _)| String::clone(name)).collect();
         // Records and bound arguments must not pass it off as another entry's caller.
         if config.policies.callers.get(&caller).is_some_and(|named| named.issuer != entry.issuer) {
@@ -117,6 +118,9 @@ pub struct PersonClaims {
     pub subject: String,
     /// Whatever else the same person's access tokens could have as their subject.
     pub aliases: BTreeSet<String>,
+    /// The first of the name claims.
+    #[serde(default)]
+    pub name: Option<String>,
     /// Theirs to choose, and so only for show.
     pub display_name: Option<String>,
     pub tenants: BTreeSet<String>,
@@ -148,6 +152,7 @@ impl PersonClaims {
             subject: name(&subject.into(), "subject")?,
             groups: Membership::read(token, &issuer.claims.groups),
             aliases: naming.map(String::as_str).chain(usual).filter_map(said).collect(),
+            name: issuer.claims.name.iter().map(String::as_str).find_map(said),
             display_name: ["name", "email", "preferred_username"].into_iter().find_map(said),
             tenants,
             scopes: scopes.map(str::to_owned).collect(),

@@ -13,13 +13,13 @@ use super::{
     claims::{Claims, PersonClaims},
     identity::{Identity, Proof},
     rejection::{Flaw, Rejection},
-    suspended::Suspended,
+    suspended::{Suspended, Unheld},
     tokens::Tokens,
 };
 use crate::{
     config::Config,
     json::Value,
-    model::{Principal, SuspendedParty},
+    model::{NameBearer, Principal, SuspendedParty},
     wire::headers,
 };
 
@@ -31,6 +31,8 @@ pub struct Keyring {
     anonymous: Option<Arc<Identity>>,
     /// Shared with the keyrings before and after this one.
     suspended: Arc<ArcSwap<Suspended>>,
+    /// So is this.
+    unheld: Arc<Unheld>,
 }
 
 impl Keyring {
@@ -46,7 +48,8 @@ impl Keyring {
             config.settings.anonymous.as_deref().and_then(|name| identify(config, name, Proof::Anonymous));
         let tokens = Tokens::new(config, earlier.map(|earlier| &earlier.tokens));
         let suspended = earlier.map_or_else(Arc::default, |earlier| Arc::clone(&earlier.suspended));
-        Self { config: Arc::clone(config), keys: keys.collect(), tokens, anonymous, suspended }
+        let unheld = earlier.map_or_else(Arc::default, |earlier| Arc::clone(&earlier.unheld));
+        Self { config: Arc::clone(config), keys: keys.collect(), tokens, anonymous, suspended, unheld }
     }
 
     /// Bad credentials never fall back to the anonymous caller.
@@ -64,7 +67,12 @@ impl Keyring {
     }
 
     pub fn is_suspended(&self, identity: &Identity) -> bool {
-        self.suspended.load().has(identity)
+        self.suspended.load().has(identity, &self.unheld)
+    }
+
+    /// Those who were refused by name since it was last asked, and whom the store should hold by their subject.
+    pub fn take_unheld(&self) -> Vec<NameBearer> {
+        self.unheld.lock().drain().collect()
     }
 
     /// The same for someone whom this `[auth.jwt]` table has signed in with a browser.

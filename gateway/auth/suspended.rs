@@ -1,12 +1,20 @@
 //! The people and callers whom an operator has cut off, in a form that is quick to ask.
 
 use foldhash::{HashMap, HashSet};
+use parking_lot::Mutex;
 
 use super::Identity;
-use crate::model::{Party, SuspendedParty, text};
+use crate::model::{NameBearer, Party, Principal, SuspendedParty, text};
+
+/// Past so many, people are noted at a later request.
+const MAX_UNHELD: usize = 10_000;
+
+/// Those who were refused by a name, and whose subject its suspension does not hold yet.
+pub(super) type Unheld = Mutex<HashSet<NameBearer>>;
 
 #[derive(Default)]
 pub(super) struct Suspended {
+    parties: Vec<SuspendedParty>,
     callers: HashSet<String>,
     /// As they were typed.
     subjects: HashSet<String>,
@@ -17,7 +25,7 @@ pub(super) struct Suspended {
 
 impl Suspended {
     pub fn new(parties: &[SuspendedParty]) -> Self {
-        let mut all = Self::default();
+        let mut all = Self { parties: parties.to_vec(), ..Self::default() };
         for SuspendedParty { party, subjects } in parties {
             match party {
                 Party::Caller(name) => _ = all.callers.insert(name.clone()),
@@ -33,10 +41,13 @@ impl Suspended {
         all
     }
 
-    pub fn has(&self, identity: &Identity) -> bool {
+    pub fn has(&self, identity: &Identity, unheld: &Unheld) -> bool {
         let principal = &identity.principal;
+        if identity.names.iter().any(|name| self.names.contains(name)) {
+            self.note(principal, unheld);
+            return true;
+        }
         self.callers.contains(&principal.caller)
-            || identity.names.iter().any(|name| self.names.contains(name))
             || principal
                 .subject
                 .as_ref()
@@ -48,6 +59,17 @@ impl Suspended {
         aliases.any(|alias| {
             self.has_subject(Some(issuer), alias) || self.names.contains(&text::lower_name(alias))
         })
+    }
+
+    fn note(&self, principal: &Principal, unheld: &Unheld) {
+        let Some((issuer, subject)) = principal.issuer.clone().zip(principal.subject.clone()) else { return };
+        let bearer = NameBearer { issuer, subject, names: principal.names.clone() };
+        if self.parties.iter().any(|party| party.has_yet_to_hold(&bearer)) {
+            let mut unheld = unheld.lock();
+            if unheld.len() < MAX_UNHELD {
+                unheld.insert(bearer);
+            }
+        }
     }
 
     fn has_subject(&self, issuer: Option<&str>, subject: &str) -> bool {

@@ -8,6 +8,7 @@ use memchr::memmem::Finder;
 
 use super::{Gateway, Request, context::Call, methods::resource::MAX_URI_BYTES, refusal::Refusal};
 use crate::{
+    contract::Narrowing,
     json::{Members, Raw, Text},
     model::{Digest, ItemId, ItemKind},
     store::StoreError,
@@ -45,7 +46,11 @@ pub(super) async fn remember(call: &Call, shaped: &Result<Members, Refusal>) {
     let uris = links.filter_map(|link| link.text_of("uri")).take(MAX_LINKS_IN_A_RESULT);
     let unknown =
         uris.filter(|uri| uri.len() <= MAX_URI_BYTES && call.request().view().resource(uri).is_none());
-    let hashes = Vec::from_iter(unknown.map(|uri| Digest::of(uri.as_bytes())));
+    let (narrowings, mut hashes) = (call.narrowings(), Vec::new());
+    for uri in unknown {
+        hashes.push(Digest::of(uri.as_bytes()));
+        hashes.extend(narrowings.iter().map(|narrowing| hash_under(narrowing, &uri)));
+    }
     if !hashes.is_empty()
         && matches!(item.kind, ItemKind::Tool | ItemKind::Prompt)
         && let Err(error) = call.gateway().store.add_links(call.principal().id(), item, hashes).await
@@ -54,11 +59,28 @@ pub(super) async fn remember(call: &Call, shaped: &Result<Members, Refusal>) {
     }
 }
 
-/// The item whose result gave this principal a link to the URI.
+/// The item whose result gave this principal a link to the URI, under every narrowing that is on it now.
 pub(super) async fn source(
     gateway: &Gateway,
     request: &Request,
     uri: &str,
 ) -> Result<Option<ItemId>, StoreError> {
-    gateway.store.link_source(request.principal().id(), Digest::of(uri.as_bytes())).await
+    let look_up = |hash| gateway.store.link_source(request.principal().id(), hash);
+    let Some(item) = look_up(Digest::of(uri.as_bytes())).await? else { return Ok(None) };
+    let required: Vec<Digest> = match request.view().linked(&item, uri) {
+        Some(offer) => {
+            offer.narrowings(&request.identity().grants).map(|(_, it)| hash_under(it, uri)).collect()
+        }
+        None => Vec::new(),
+    };
+    for hash in required {
+        if look_up(hash).await?.as_ref() != Some(&item) {
+            return Ok(None);
+        }
+    }
+    Ok(Some(item))
+}
+
+fn hash_under(narrowing: &Narrowing, uri: &str) -> Digest {
+    Digest::of_parts([&narrowing.digest.as_bytes()[..], uri.as_bytes()])
 }

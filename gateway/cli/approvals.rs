@@ -138,7 +138,7 @@ fn show(id: ApprovalId, format: Format, folder: &Folder) -> Outcome {
         ("tenant", origin.tenant.clone()),
         ("opened", Some(operator::time(approval.opened))),
         ("expires", Some(operator::time(approval.expires))),
-        ("decided by", approval.decided_by.clone()),
+        ("decided by", approval.decider()),
         ("reason", approval.reason.clone()),
     ] {
         value.inspect(|value| say(format_args!("{label:12}{}", text::one_line(value))));
@@ -168,7 +168,7 @@ fn say_at_issue(flow: &HeldFlow) {
 }
 
 fn grant(Ruling { id, by, reason }: Ruling, trust: Option<TrustTime>, folder: &Folder) -> Outcome {
-    match operator::ask(folder, async |store| store.grant(id, Decider { name: by, reason }, trust).await)? {
+    match operator::ask(folder, async |store| store.grant(id, Decider::new(by, reason), trust).await)? {
         Some(Ok(())) => operator::done(format_args!(
             "Granted {id}: the call runs once, when its caller repeats it.{}",
             if trust.is_some() { " Its destinations are trusted: see `pinwall trust list`." } else { "" }
@@ -183,7 +183,7 @@ fn grant(Ruling { id, by, reason }: Ruling, trust: Option<TrustTime>, folder: &F
 }
 
 fn deny(Ruling { id, by, reason }: Ruling, folder: &Folder) -> Outcome {
-    let decider = Decider { name: by, reason };
+    let decider = Decider::new(by, reason);
     match operator::ask(folder, async |store| store.decide(id, Decision::Deny, decider).await)? {
         Some(Ok(())) => operator::done(format_args!("Denied {id}.")),
         Some(Err(error)) => undecided(id, error),

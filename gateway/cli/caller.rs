@@ -13,6 +13,8 @@ use crate::{
 };
 
 const HEADING: &str = "For a caller that signs in with tokens";
+/// Stands in where every tenant sees the same.
+const ANY_TENANT: &str = "any-tenant";
 
 #[derive(clap::Args)]
 pub struct Who {
@@ -54,10 +56,26 @@ impl Who {
     }
 
     pub fn identify(&self, loaded: &Loaded) -> Result<Arc<Identity>, Failure> {
-        let (config, caller) = (&loaded.catalog.config, text::one_line(&self.caller));
+        self.identify_in(self.tenant.as_deref(), loaded)
+    }
+
+    /// For a command that only looks. A group has no tenant, so one is supplied where there is no real choice.
+    pub fn identify_viewer(&self, loaded: &Loaded) -> Result<Arc<Identity>, Failure> {
+        let config = &loaded.catalog.config;
+        let issuer = self.issuer(config)?.filter(|_| !self.groups.is_empty());
+        let evident = issuer.and_then(|issuer| evident_tenant(config, issuer, &self.caller));
+        self.identify_in(self.tenant.as_deref().or(evident), loaded)
+    }
+
+    /// Of the token that they stand in for, if any.
+    pub fn issuer<'a>(&'a self, config: &'a Config) -> Result<Option<&'a String>, Failure> {
         let entry = config.policies.callers.get(&self.caller);
-        let issuer = self.issuer.as_ref().or(entry.and_then(|entry| entry.issuer.as_ref()));
-        let Some(issuer) = self.issuer_of_groups(config, issuer)? else {
+        self.issuer_of_groups(config, self.issuer.as_ref().or(entry.and_then(|entry| entry.issuer.as_ref())))
+    }
+
+    fn identify_in(&self, tenant: Option<&str>, loaded: &Loaded) -> Result<Arc<Identity>, Failure> {
+        let (config, caller) = (&loaded.catalog.config, text::one_line(&self.caller));
+        let Some(issuer) = self.issuer(config)? else {
             if self.tenant.is_some() || self.scopes.is_some() || self.subject.is_some() {
                 return Err(Failure::new(format_args!(
                     "--tenant, --scopes and --subject describe a token, and no entry gives `{caller}` an \
@@ -88,7 +106,7 @@ impl Who {
             scope_limit: None,
             caller: self.caller.clone(),
             subject,
-            tenants: self.tenant.iter().cloned().collect(),
+            tenants: tenant.into_iter().map(str::to_owned).collect(),
             scopes,
             groups: Membership::Named(self.groups.iter().cloned().collect()),
             names: Vec::new(),
@@ -120,5 +138,26 @@ impl Who {
             return Err(Failure::new(text::one_line(&fault)));
         }
         Ok(known)
+    }
+}
+
+/// The only tenant that such a token can have, or else any if no rule depends on it.
+fn evident_tenant<'c>(config: &'c Config, issuer: &str, caller: &str) -> Option<&'c str> {
+    let (settings, callers) = (config.settings.issuers.get(issuer)?, &config.policies.callers);
+    // The entry supplies it.
+    if config.token_entry(issuer, caller)?.grants.tenant.is_some() {
+        return None;
+    }
+    let of_rules = config.policies.access.values().flat_map(|rule| rule.tenants.iter().flatten());
+    let of_upstreams = config.settings.upstreams.values().flat_map(|upstream| upstream.tenants.keys());
+    let deciding = BTreeSet::from_iter(of_rules.chain(of_upstreams));
+    let mut possible = BTreeSet::from_iter(settings.tenants());
+    if possible.is_empty() {
+        possible.extend(callers.values().filter_map(|entry| entry.grants.tenant.as_ref()));
+        possible.extend(deciding.iter().copied());
+    }
+    match possible.pop_first() {
+        Some(only) if possible.is_empty() => Some(only.as_str()),
+        _ => deciding.is_empty().then_some(ANY_TENANT),
     }
 }

@@ -35,7 +35,7 @@ pub struct Args {
 pub fn run(args: Args, folder: &Folder) -> Outcome {
     let name = args.by.unwrap_or_else(operator::login_name);
     if args.sign_out.is_some() || args.sign_out_all {
-        return sign_out(args.sign_out, Decider { name, reason: None }, folder);
+        return sign_out(args.sign_out, Decider::new(name, None), folder);
     }
     let settings = Config::load(folder)?.settings;
     let url = settings.console_url().ok_or_else(|| {

@@ -46,7 +46,7 @@ struct Report {
 
 pub fn run(args: Args, folder: &Folder) -> Outcome {
     let loaded = Loaded::read(folder)?;
-    let (catalog, identity) = (&loaded.catalog, args.who.identify(&loaded)?);
+    let (catalog, identity) = (&loaded.catalog, args.who.identify_viewer(&loaded)?);
     let served = [ItemKind::Tool, ItemKind::Prompt, ItemKind::Resource, ItemKind::Skill]
         .into_iter()
         .find_map(|kind| catalog.item_named(kind, &args.item));
@@ -56,7 +56,7 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
         None => return Err(not_served(&args.item, catalog)),
     };
     let found = catalog.explain(&identity, &item);
-    let offer = found.as_ref().ok();
+    let (offer, issuer) = (found.as_ref().ok(), args.who.issuer(&catalog.config)?);
     let report = Report {
         caller: args.who.caller.clone(),
         groups: identity.principal.groups.clone(),
@@ -65,7 +65,8 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
         name: offer.map(|offer| offer.name().to_string()),
         version: offer.map(|offer| offer.pin().version.clone()),
         side_effect: offer.map(Offer::side_effect),
-        notes: (group_notes(&item, &identity, catalog).into_iter())
+        notes: (issuer.into_iter())
+            .flat_map(|issuer| scope_notes(&item, &identity, issuer, &args.who.caller, catalog))
             .chain(offer.into_iter().flat_map(|offer| notes(offer, &identity, &loaded, folder)))
             .collect(),
         item,
@@ -101,12 +102,26 @@ fn admission(offer: &Offer) -> String {
     format!("{scopes}, it is open to {tenants}, and the caller is cleared for {}", access.classification)
 }
 
-/// Which groups give each scope that the item needs.
-fn group_notes(id: &ItemId, identity: &Identity, catalog: &Catalog) -> Vec<String> {
-    let (Ok(item), Some(_)) = (catalog.item(id), &identity.principal.subject) else { return Vec::new() };
+/// For each scope that the item needs, which groups give it, or that the caller's entry rules it out.
+fn scope_notes(
+    id: &ItemId,
+    identity: &Identity,
+    issuer: &str,
+    caller: &str,
+    catalog: &Catalog,
+) -> Vec<String> {
+    let (Ok(item), Some(entry)) = (catalog.item(id), catalog.config.token_entry(issuer, caller)) else {
+        return Vec::new();
+    };
     let note = |scope: &String| {
+        if !entry.any_scopes && !entry.grants.scopes.contains(scope) {
+            return Some(format!(
+                "The scope {scope} is not in the `scopes` of [callers.{}], so no token or group gives it to this caller.",
+                toml_edit::Key::new(caller)
+            ));
+        }
         let is_held = identity.grants.scopes.contains(scope);
-        let groups = catalog.config.policies.groups.iter().filter(|(name, group)| {
+        let groups = catalog.config.groups_of(issuer).filter(|(name, group)| {
             group.scopes.contains(scope) && (!is_held || identity.principal.groups.contains(name))
         });
         let names = Vec::from_iter(groups.map(|(name, _)| name.as_str())).join(", ");
@@ -149,7 +164,7 @@ fn notes(offer: &Offer, identity: &Identity, loaded: &Loaded, folder: &Folder) -
         block_on(async { Ok((store.suspensions().await?, store.party_suspensions().await?)) }).ok()
     };
     let ((suspensions, parties), asker) = (store.and_then(both).unwrap_or_default(), &identity.principal);
-    for suspension in parties.iter().filter(|it| it.who.covers(&asker.caller, asker.subject.as_deref(), None))
+    for suspension in parties.iter().filter(|it| it.who.covers(&asker.caller, asker.subject.as_deref(), &[]))
     {
         notes.push(format!(
             "Every request is refused until `pinwall resume {}`.",

@@ -95,6 +95,6 @@ impl Listing {
 
 impl Signature {
     pub fn decider(self) -> Decider {
-        Decider { name: self.by.unwrap_or_else(login_name), reason: self.reason }
+        Decider::new(self.by.unwrap_or_else(login_name), self.reason)
     }
 }

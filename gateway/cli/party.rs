@@ -6,8 +6,8 @@ use super::{
 };
 use crate::{
     config::{Config, Folder},
-    model::{Party, text},
-    store::{KnownPerson, Store, StoreError, Suspending},
+    model::{NameBearer, Party, text},
+    store::{Store, StoreError, Suspending},
 };
 
 #[derive(clap::Args)]
@@ -60,12 +60,12 @@ pub fn suspend(party: &Party, signature: Signature, folder: &Folder) -> Outcome 
 pub fn resume(party: &Party, signature: Signature, folder: &Folder) -> Outcome {
     let (lifted, remaining, people) = operator::ask(folder, async |store| {
         let lifted = store.resume_party(party.clone(), signature.decider()).await?;
-        Ok((lifted, store.party_suspensions().await?, store.people().await?))
+        Ok((lifted, store.party_suspensions().await?, store.name_bearers().await?))
     })?
     .unwrap_or_default();
-    let is_meant = |it: &&KnownPerson| matches!(party, Party::Person(name) if it.subject == *name || text::is_same_name(it.shown_as(), name));
+    let is_meant = |it: &&NameBearer| party.is_person(&it.subject, &it.names);
     let other = people.iter().filter(is_meant).find_map(|person| {
-        remaining.iter().find(|it| it.who.covers("", Some(&person.subject), person.name.as_deref()))
+        remaining.iter().find(|it| it.who.covers("", Some(&person.subject), &person.names))
     });
     match other {
         Some(other) => operator::refuse(format_args!(
@@ -94,8 +94,8 @@ async fn known_names(
             names.retain(|(name, _)| {
                 callers.get(name).is_some_and(|it| it.issuer.is_none() || !it.keys.is_empty())
             });
-            for KnownPerson { subject, name, .. } in store.people().await? {
-                names.extend(name.map(|name| (name, false)).into_iter().chain([(subject, true)]));
+            for NameBearer { subject, names: borne, .. } in store.name_bearers().await? {
+                names.extend(borne.into_iter().map(|name| (name, false)).chain([(subject, true)]));
             }
         }
     }

@@ -52,7 +52,7 @@ struct Entry<'a> {
 pub fn run(args: Args, folder: &Folder) -> Outcome {
     let loaded = Loaded::read(folder)?;
     let toolset = loaded.toolset(args.toolset.as_deref())?;
-    let view = loaded.catalog.view(&*args.who.identify(&loaded)?, toolset.as_deref());
+    let view = loaded.catalog.view(&*args.who.identify_viewer(&loaded)?, toolset.as_deref());
     let list = view.list(ListKind::Tools);
     let entries = |kinds: &[ListKind]| {
         kinds.iter().flat_map(|kind| &view.list(*kind).offers).map(entry).collect::<Vec<_>>()

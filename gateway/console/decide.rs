@@ -61,8 +61,7 @@ pub fn trust(visit: &Visit) -> Answer {
     let attempt =
         Record { item: Some(&trust.item), name: Some(&trust.destination), ..Record::new(Event::Decision) };
     require(visit, visit.person.may_end(&trust, visit.catalog()), attempt)?;
-    visit
-        .wait(visit.store().end_trust(trust.id, Decider { name: visit.person.name.clone(), reason: None }))?;
+    visit.wait(visit.store().end_trust(trust.id, visit.person.decider(None)))?;
     Ok(redirect("/trust"))
 }
 
@@ -119,13 +118,13 @@ fn decider(visit: &Visit, right: Result<(), Bar>, attempt: Record<'_>) -> Result
         None => {
             Err(ErrorPage::field("reason", format!("give one, of at most {MAX_REASON_BYTES} characters")))
         }
-        reason => Ok(Decider { name: visit.person.name.clone(), reason }),
+        reason => Ok(visit.person.decider(reason)),
     }
 }
 
 /// Someone who decides on their own call owes nobody a reason.
 fn for_themselves(visit: &Visit) -> Decider {
-    Decider { name: visit.person.name.clone(), reason: Some("answered in the console".to_owned()) }
+    visit.person.decider(Some("answered in the console".to_owned()))
 }
 
 fn require(visit: &Visit, right: Result<(), Bar>, attempt: Record<'_>) -> Result<(), ErrorPage> {

@@ -14,7 +14,7 @@ use crate::{
     config::{Access, Caller, Config},
     flow::Flow,
     model::ItemPattern,
-    store::{HeldFlow, Origin, Trust},
+    store::{Decider, HeldFlow, Origin, Trust},
 };
 
 /// What was established at sign-in.
@@ -38,6 +38,8 @@ pub struct Person {
     /// As decisions are signed.
     pub name: String,
     pub shown_as: String,
+    /// What records give beside `name`.
+    pub recorded_name: Option<String>,
     /// The names that a request of their own could bear.
     aliases: BTreeSet<String>,
     /// `None` is the whole installation.
@@ -74,6 +76,12 @@ impl Credential {
         }
     }
 
+    /// As their calls would be recorded, or else as they call themselves.
+    pub fn recorded_name(&self) -> Option<String> {
+        let Self::Provider { claims, .. } = self else { return None };
+        claims.name.as_ref().or(claims.display_name.as_ref()).filter(|name| **name != claims.subject).cloned()
+    }
+
     pub fn origin(&self) -> String {
         match self {
             Self::Operator { decides: true, .. } => "an operator's link".into(),
@@ -95,6 +103,7 @@ impl Person {
                 return Ok(Self {
                     shown_as: name.clone(),
                     name,
+                    recorded_name: None,
                     aliases: own,
                     tenants: None,
                     power,
@@ -128,6 +137,7 @@ impl Person {
         Ok(Self {
             shown_as: claims.display_name.clone().unwrap_or_else(|| name.clone()),
             name,
+            recorded_name: credential.recorded_name(),
             aliases: claims.aliases.iter().cloned().chain(own).collect(),
             tenants,
             power,
@@ -169,6 +179,10 @@ impl Person {
             return Ok(());
         }
         self.is_approver(catalog.item(&trust.item).ok().map(|item| &item.access))
+    }
+
+    pub fn decider(&self, reason: Option<String>) -> Decider {
+        Decider { name: self.name.clone(), shown_as: self.recorded_name.clone(), reason }
     }
 
     pub fn role(&self) -> String {

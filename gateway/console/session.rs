@@ -98,8 +98,11 @@ impl ConsoleSession {
     }
 
     fn token(&self, kind: ConsoleTokenKind, secret: &str, lifetime: Duration) -> ConsoleToken {
-        let holder =
-            Decider { name: self.credential.name().to_owned(), reason: Some(self.credential.origin()) };
+        let holder = Decider {
+            name: self.credential.name().to_owned(),
+            shown_as: self.credential.recorded_name(),
+            reason: Some(self.credential.origin()),
+        };
         let person = Bytes::from(serde_json::to_vec(self).unwrap_or_default());
         ConsoleToken { kind, secret_hash: hash(secret), holder, person, lifetime }
     }

@@ -54,7 +54,12 @@ impl Visit {
         self.wait(audit.admit())
             .map_err(|error| ErrorPage::unavailable(format!("Nothing was done: {error}.")))?;
         let (approver, source) = (Some(&*self.person.name), Some(self.arrival.source));
-        audit.record(&Record { approver, source, ..record });
+        audit.record(&Record {
+            approver,
+            approver_name: self.person.recorded_name.as_deref(),
+            source,
+            ..record
+        });
         Ok(())
     }
 

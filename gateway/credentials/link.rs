@@ -112,7 +112,7 @@ impl Visit<'_> {
         let (provider, vendor) = ticket.parties(self.vault, self.settings).ok_or(LinkError::Stale)?;
         let (upstream, person) = (ticket.upstream.clone(), ticket.person.clone());
         if path != SIGNED_IN {
-            let by = Decider { name: person.subject.clone().unwrap_or_default(), reason: None };
+            let by = Decider::new(person.subject.clone().unwrap_or_default(), None);
             vendor.finish_login(started, self.query, Some(&person), by).await?;
             return Ok(Step::Connected { upstream });
         }

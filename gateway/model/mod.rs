@@ -16,7 +16,7 @@ pub use decimal::{Amount, Decimal};
 pub use digest::Digest;
 pub use host::is_loopback;
 pub use item::{ItemId, ItemKind, ItemPattern, is_upstream_name};
-pub use party::{Party, SuspendedParty};
+pub use party::{NameBearer, Party, SuspendedParty};
 pub use principal::{Principal, RepeatOwner};
 pub use revision::Revision;
 pub use words::UnknownWord;

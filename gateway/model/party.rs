@@ -24,7 +24,24 @@ pub struct SuspendedParty {
     pub subjects: Vec<(String, String)>,
 }
 
+/// Someone who has come with a token, and the names that it gave them.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct NameBearer {
+    pub issuer: String,
+    pub subject: String,
+    pub names: Vec<String>,
+}
+
 impl Party {
+    /// Whether it is a person who goes by this subject or by any of these names.
+    pub fn is_person(&self, subject: &str, names: &[String]) -> bool {
+        matches!(self, Self::Person(own) if own == subject) || self.is_among(names)
+    }
+
+    pub fn is_among(&self, names: &[String]) -> bool {
+        matches!(self, Self::Person(own) if names.iter().any(|name| text::is_same_name(own, name)))
+    }
+
     /// As in its flag.
     pub fn kind(&self) -> &'static str {
         match self {
@@ -46,16 +63,21 @@ impl Party {
 
 impl SuspendedParty {
     /// Whether someone who is known by these names is meant. Without a subject, the caller is the person.
-    pub fn covers(&self, caller: &str, subject: Option<&str>, name: Option<&str>) -> bool {
+    pub fn covers(&self, caller: &str, subject: Option<&str>, names: &[String]) -> bool {
         match (&self.party, subject) {
             (Party::Caller(own), _) => own == caller,
             (Party::Person(own), None) => text::is_same_name(own, caller),
-            (Party::Person(own), Some(subject)) => {
-                own == subject
-                    || name.is_some_and(|name| text::is_same_name(own, name))
+            (Party::Person(_), Some(subject)) => {
+                self.party.is_person(subject, names)
                     || self.subjects.iter().any(|(_, known)| known == subject)
             }
         }
+    }
+
+    /// Whether they bear its name, and could still get back in by dropping it.
+    pub fn has_yet_to_hold(&self, NameBearer { issuer, subject, names }: &NameBearer) -> bool {
+        self.party.is_among(names)
+            && !self.subjects.iter().any(|held| held.0 == *issuer && held.1 == *subject)
     }
 }
 

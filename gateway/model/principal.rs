@@ -16,6 +16,9 @@ pub struct Principal {
     /// What people call the subject, such as a mail address. It can change, so nothing is keyed by it.
     #[serde(skip)]
     pub name: Option<String>,
+    /// What every name claim says, `name` first.
+    #[serde(skip)]
+    pub names: Vec<String>,
     /// The `[groups]` that the subject is in, in order.
     #[serde(skip)]
     pub groups: Vec<String>,
@@ -54,7 +57,17 @@ impl Principal {
     pub fn of_caller(caller: &str, tenant: Option<&str>) -> Self {
         let id = Digest::of_parts(["caller", caller]);
         let (caller, tenant) = (caller.to_owned(), tenant.map(str::to_owned));
-        Self { caller, tenant, subject: None, issuer: None, name: None, groups: Vec::new(), id, person: None }
+        Self {
+            caller,
+            tenant,
+            subject: None,
+            issuer: None,
+            name: None,
+            names: Vec::new(),
+            groups: Vec::new(),
+            id,
+            person: None,
+        }
     }
 
     /// Someone who uses a caller. The issuer is its name and its address: the id follows the address, so a
@@ -67,6 +80,7 @@ impl Principal {
             subject: Some(subject.to_owned()),
             issuer: name.map(str::to_owned),
             name: None,
+            names: Vec::new(),
             groups: Vec::new(),
             id: Digest::of_parts(["subject", address.unwrap_or_default(), tenant, caller, subject]),
             person: Some(Digest::of_parts(["person", address.unwrap_or_default(), tenant, subject])),

@@ -28,6 +28,8 @@ pub enum Notice<'a> {
         /// As in the decision's record: `granted`, for one.
         outcome: &'a str,
         by: &'a str,
+        /// Set where `by` is a subject.
+        by_name: Option<&'a str>,
     },
     /// What has drifted at one upstream. Each reason goes on from its item's name: "has changed upstream".
     Drift {
@@ -56,16 +58,19 @@ impl Notice<'_> {
                 "approval_required",
                 about(principal.into(), json!({"approval_id": id, "item": item})),
             ),
-            Self::Decision { id, who, item, outcome, by } => (
+            Self::Decision { id, who, item, outcome, by, by_name } => (
                 format!(
                     "The request of {} to call {} was {} by {}.",
                     asker(who),
                     code(item),
                     inert(outcome),
-                    code(by)
+                    code(by_name.unwrap_or(by))
                 ),
                 "approval_decided",
-                about(who, json!({"approval_id": id, "item": item, "outcome": outcome, "approver": by})),
+                about(
+                    who,
+                    json!({"approval_id": id, "item": item, "outcome": outcome, "approver": by, "approver_name": by_name}),
+                ),
             ),
             Self::Drift { upstream, items, on_call } => {
                 let (text, data) = drift(upstream, items, on_call);

@@ -37,9 +37,10 @@ impl Encoded {
         self.extended(|line| line.text("call_id", Some(call_id), WORD_BYTES))
     }
 
-    pub fn approved(&self, approval_id: &str, approver: &str) -> Self {
+    pub fn approved(&self, approval_id: &str, approver: &str, approver_name: Option<&str>) -> Self {
         self.extended(|line| {
             line.text("approver", Some(approver), WORD_BYTES);
+            line.text("approver_name", approver_name, WORD_BYTES);
             line.text("approval_id", Some(approval_id), WORD_BYTES);
         })
     }
@@ -85,6 +86,7 @@ pub fn write_record(out: &mut Vec<u8>, record: &Record, bodies: Bodies) {
         line.text("destinations", destinations.as_deref(), BODY_BYTES);
     }
     line.text("approver", record.approver, WORD_BYTES);
+    line.text("approver_name", record.approver_name, WORD_BYTES);
     line.text("approval_id", record.approval_id, WORD_BYTES);
     line.text("call_id", record.call_id, WORD_BYTES);
     line.text("trace_id", record.trace_id, WORD_BYTES);

@@ -79,6 +79,8 @@ pub struct Record<'a> {
     pub flow: Option<(FlowAction, &'a Hold)>,
     /// Who approved the call, or made the decision.
     pub approver: Option<&'a str>,
+    /// Their name, where `approver` is a subject.
+    pub approver_name: Option<&'a str>,
     pub approval_id: Option<&'a str>,
     pub call_id: Option<&'a str>,
     pub trace_id: Option<&'a str>,
@@ -97,6 +99,8 @@ pub struct Who<'a> {
     pub subject: Option<&'a str>,
     /// The subject's name.
     pub person: Option<&'a str>,
+    /// All of the subject's names. They go to the store, and not into the record.
+    pub names: &'a [String],
     pub groups: &'a [String],
     pub issuer: Option<&'a str>,
     pub tenant: Option<&'a str>,
@@ -137,6 +141,7 @@ impl Record<'_> {
             reason: None,
             flow: None,
             approver: None,
+            approver_name: None,
             approval_id: None,
             call_id: None,
             trace_id: None,
@@ -154,6 +159,7 @@ impl<'a> From<&'a Principal> for Who<'a> {
             caller: Some(&principal.caller),
             subject: principal.subject.as_deref(),
             person: principal.name.as_deref(),
+            names: &principal.names,
             groups: &principal.groups,
             issuer: principal.issuer.as_deref(),
             tenant: principal.tenant.as_deref(),

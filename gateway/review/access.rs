@@ -33,12 +33,23 @@ enum Viewer<'a> {
     Member {
         issuer: &'a str,
         value: &'a str,
+        with: Besides<'a>,
     },
     /// With an issuer, the most that a token could claim. Without a name, that of a caller with no entry.
     Caller {
         name: Option<&'a str>,
         issuer: Option<&'a str>,
     },
+}
+
+/// What a member has from elsewhere. A group with no scopes of its own changes nothing for one who has nothing.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Besides<'a> {
+    Nothing,
+    /// Only what this group opens together with others.
+    OtherGroups(&'a str),
+    Scopes,
+    ScopesAndClearance,
 }
 
 /// The policies of one commit, over the items that are compared.
@@ -76,9 +87,15 @@ fn viewers<'a>(before: &'a Config, after: &'a Config) -> BTreeSet<Viewer<'a>> {
         }
         viewers
             .extend(config.settings.issuers.keys().map(|it| Viewer::Caller { name: None, issuer: Some(it) }));
-        for (name, Group { issuer, members, narrower, .. }) in &config.policies.groups {
+        for (name, group) in &config.policies.groups {
+            let (Group { issuer, members, narrower, clearance, .. }, same) =
+                (group, other.policies.groups.get(name));
             viewers.extend([Viewer::Everyone { issuer }, Viewer::Group(name), Viewer::Combined(name)]);
-            let Some(same) = other.policies.groups.get(name) else {
+            let member = |value, with| Viewer::Member { issuer, value, with };
+            if same.and_then(|same| same.clearance) != *clearance {
+                viewers.extend(members.iter().map(|value| member(value.as_str(), Besides::Scopes)));
+            }
+            let Some(same) = same else {
                 viewers.extend(narrower.as_ref().map(|_| Viewer::Narrowed(name)));
                 continue;
             };
@@ -86,9 +103,17 @@ fn viewers<'a>(before: &'a Config, after: &'a Config) -> BTreeSet<Viewer<'a>> {
             if table(config) != table(other) {
                 viewers.insert(Viewer::Narrowed(name));
             }
-            let moved =
-                members.iter().filter(|value| same.issuer != *issuer || !same.members.contains(*value));
-            viewers.extend(moved.map(|value| Viewer::Member { issuer, value }));
+            for value in
+                members.iter().filter(|value| same.issuer != *issuer || !same.members.contains(*value))
+            {
+                let besides = [
+                    Some(Besides::Nothing),
+                    Some(Besides::OtherGroups(name)),
+                    clearance.map(|_| Besides::Scopes),
+                    narrower.as_ref().map(|_| Besides::ScopesAndClearance),
+                ];
+                viewers.extend(besides.into_iter().flatten().map(|with| member(value.as_str(), with)));
+            }
         }
     }
     viewers
@@ -101,7 +126,15 @@ impl Viewer<'_> {
             Self::Group(name) => format!("group {name}"),
             Self::Combined(name) => format!("group {name}, together with other groups"),
             Self::Narrowed(name) => format!("group {name}, whatever scopes its people have"),
-            Self::Member { issuer, value } => format!("members of {value} at {issuer}"),
+            Self::Member { issuer, value, with } => {
+                let besides = match with {
+                    Besides::Nothing => String::new(),
+                    Besides::OtherGroups(name) => format!(", in group {name} together with other groups"),
+                    Besides::Scopes => ", whatever scopes they have".to_owned(),
+                    Besides::ScopesAndClearance => ", whatever scopes and clearance they have".to_owned(),
+                };
+                format!("members of {value} at {issuer}{besides}")
+            }
             Self::Caller { name, issuer: None } => name.unwrap_or_default().to_owned(),
             Self::Caller { name, issuer: Some(issuer) } => {
                 format!("{} (tokens of {issuer})", name.unwrap_or("any other caller"))
@@ -128,7 +161,17 @@ impl<'a> Side<'a> {
         };
         let entry = match *viewer {
             Viewer::Everyone { issuer } => person(issuer, &|_| false),
-            Viewer::Member { issuer, value } => person(issuer, &|group| group.members.contains(value)),
+            Viewer::Member { issuer, value, with: Besides::OtherGroups(name) } => {
+                let group = config.policies.groups.get(name);
+                let group = group.filter(|it| it.issuer == issuer && it.members.contains(value));
+                return group.and_then(|_| self.combined(name)).unwrap_or_default();
+            }
+            Viewer::Member { issuer, value, with } => person(issuer, &|group| group.members.contains(value))
+                .map(|member| Caller {
+                    any_scopes: with != Besides::Nothing,
+                    bounds_clearance: with != Besides::ScopesAndClearance,
+                    ..member
+                }),
             Viewer::Group(name) => config.member_of(name),
             Viewer::Combined(name) => return self.combined(name).unwrap_or_default(),
             Viewer::Narrowed(name) => {

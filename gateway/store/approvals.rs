@@ -11,7 +11,7 @@ use super::{
     error::Fault,
     id::{Moment, micros},
     intent::{Claim, Intent, action},
-    origin::join_groups,
+    origin::join_names,
     transaction::Transaction,
 };
 use crate::{json, model::Digest};
@@ -31,6 +31,7 @@ pub(super) struct ApprovalRequest {
 pub(super) struct Grant {
     pub approval: ApprovalId,
     pub by: String,
+    pub by_name: Option<String>,
 }
 
 pub(super) enum ApprovalStatus {
@@ -56,10 +57,13 @@ steps! {
         flow: Option<&[u8]>, cause: &Option<String>,
         caller: &str, subject: &Option<String>, tenant: &Option<String>, item: &str, version: &str, pin: &Digest,
         args_hash: &Digest, action: &Digest, person: &Option<String>, groups: &Option<String>,
+        names: &Option<String>, issuer: &Option<String>,
     ) = "INSERT INTO approvals (id, principal, request, state, expires, ttl, arguments, flow, cause,
-            caller, subject, tenant, item, version, pin, args_hash, action, person, group_names)
+            caller, subject, tenant, item, version, pin, args_hash, action, person, group_names,
+            names, issuer)
         VALUES (:id, :principal, :request, 'pending', :expires, :ttl, :arguments, :flow, :cause,
-            :caller, :subject, :tenant, :item, :version, :pin, :args_hash, :action, :person, :groups)
+            :caller, :subject, :tenant, :item, :version, :pin, :args_hash, :action, :person, :groups,
+            :names, :issuer)
         ON CONFLICT DO NOTHING";
 }
 
@@ -94,14 +98,14 @@ impl ApprovalRequest {
     pub fn status(&self, tx: &mut Transaction<'_>, claim: &Claim) -> Result<ApprovalStatus, Fault> {
         // A release can hand back a grant after a second approval was opened. A denial then goes before
         // the grant, and the grant before what is pending, which is also their alphabetical order.
-        let sql = "SELECT id, state, decided_by FROM approvals
+        let sql = "SELECT id, state, decided_by, decided_by_name FROM approvals
             WHERE principal = ?1 AND request = ?2 AND expires > ?3 AND state <> 'spent' ORDER BY state, id LIMIT 1";
-        let read = |row: &mut Row| Ok((row.take()?, row.parse()?, row.take()?));
+        let read = |row: &mut Row| Ok((row.take()?, row.parse()?, row.take()?, row.take()?));
         Ok(match tx.first(sql, params![&claim.principal, &self.digest, tx.now], read)? {
-            Some((approval, ApprovalState::Granted, Some(by))) => {
-                ApprovalStatus::Granted(Grant { approval, by })
+            Some((approval, ApprovalState::Granted, Some(by), by_name)) => {
+                ApprovalStatus::Granted(Grant { approval, by, by_name })
             }
-            Some((approval, ApprovalState::Pending, _)) => ApprovalStatus::Pending(approval),
+            Some((approval, ApprovalState::Pending, ..)) => ApprovalStatus::Pending(approval),
             Some((approval, ..)) => ApprovalStatus::Denied(approval),
             None if count_open(tx, claim)? >= self.open_limit as u64 => ApprovalStatus::TooMany,
             None => ApprovalStatus::Unasked,
@@ -132,7 +136,9 @@ impl ApprovalRequest {
             &origin.args_hash,
             &origin.action,
             &origin.person,
-            &join_groups(&origin.groups),
+            &join_names(&origin.groups),
+            &join_names(&origin.names),
+            &origin.issuer,
         )?;
         Ok(id)
     }

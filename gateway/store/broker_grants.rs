@@ -186,7 +186,7 @@ pub(super) fn revoke_all(
         None => (None, None),
     };
     let person = subject.as_deref().map(text::lower_name);
-    revoke(tx, sql, params![tx.now, &subject, &person, &caller], Some(&by.name), by.reason.as_deref())
+    revoke(tx, sql, params![tx.now, &subject, &person, &caller], Some(by), by.reason.as_deref())
 }
 
 fn person(holder: &Principal) -> Option<String> {
@@ -198,7 +198,7 @@ fn revoke(
     tx: &mut Transaction<'_>,
     sql: &'static str,
     params: &[Param<'_>],
-    approver: Option<&str>,
+    by: Option<&Decider>,
     reason: Option<&str>,
 ) -> Result<usize, Fault> {
     let read = |row: &mut Row| -> Result<(Digest, [Option<String>; 5]), Fault> {
@@ -208,10 +208,11 @@ fn revoke(
     for (id, holder) in &revoked {
         let [caller, issuer, tenant, subject, person] = holder.each_ref().map(Option::as_deref);
         tx.audit_decision(Record {
-            who: Who { caller, issuer, tenant, subject, person, groups: &[] },
+            who: Who { caller, issuer, tenant, subject, person, ..Who::default() },
             name: Some(&id.short()),
             outcome: Some("revoked"),
-            approver,
+            approver: by.map(|by| by.name.as_str()),
+            approver_name: by.and_then(|by| by.shown_as.as_deref()),
             reason,
             ..Record::new(Event::SignIn)
         })?;

@@ -66,7 +66,8 @@ macro_rules! select_calls {
     ($rest:literal) => {
         concat!(
             "SELECT id, state, held_until, idempotency_key,
-                caller, subject, tenant, item, version, pin, args_hash, action, person, group_names FROM calls ",
+                caller, subject, tenant, item, version, pin, args_hash, action, person, group_names, names, issuer
+                FROM calls ",
             $rest
         )
     };

@@ -57,7 +57,7 @@ impl Store {
         let sql = "DELETE FROM passes WHERE secret_hash = ?1 RETURNING holder";
         let end = move |tx: &mut Transaction<'_>| {
             let Some(name) = tx.first(sql, params![&secret_hash], Row::take)? else { return Ok(()) };
-            tx.audit_decision(Decider { name, reason: None }.record("signed_out"))
+            tx.audit_decision(Decider::new(name, None).record("signed_out"))
         };
         self.worker.write(end).await
     }

@@ -22,6 +22,8 @@ pub struct Approval {
     pub opened: Timestamp,
     pub expires: Timestamp,
     pub decided_by: Option<String>,
+    /// Set where `decided_by` is a subject.
+    pub decided_by_name: Option<String>,
     pub reason: Option<String>,
     pub cause: Option<ApprovalCause>,
     #[serde(flatten)]
@@ -76,11 +78,20 @@ pub enum DecisionError {
 macro_rules! select_approvals {
     ($rest:literal) => {
         concat!(
-            "SELECT id, state, expires, ttl, decided_by, reason, cause,
-                caller, subject, tenant, item, version, pin, args_hash, action, person, group_names FROM approvals ",
+            "SELECT id, state, expires, ttl, decided_by, decided_by_name, reason, cause,
+                caller, subject, tenant, item, version, pin, args_hash, action, person, group_names, names, issuer
+                FROM approvals ",
             $rest
         )
     };
+}
+
+impl Approval {
+    /// Who decided it, for people to read.
+    pub fn decider(&self) -> Option<String> {
+        let by = self.decided_by.as_ref()?;
+        Some(self.decided_by_name.as_ref().map_or_else(|| by.clone(), |name| format!("{name} ({by})")))
+    }
 }
 
 impl Store {
@@ -148,8 +159,9 @@ fn decide(
         _ => return Ok(Err(DecisionError::Closed(state))),
     }
     tx.execute(
-        "UPDATE approvals SET state = ?2, expires = ?3, decided_by = ?4, reason = ?5 WHERE id = ?1",
-        params![id, decision.as_str(), tx.now + ttl, &decider.name, &decider.reason],
+        "UPDATE approvals SET state = ?2, expires = ?3, decided_by = ?4, reason = ?5, decided_by_name = ?6
+            WHERE id = ?1",
+        params![id, decision.as_str(), tx.now + ttl, &decider.name, &decider.reason, &decider.shown_as],
     )?;
     let record = origin.describe(decider.record(decision.as_str()));
     tx.audit_decision(Record { approval_id: Some(&id.to_string()), ..record }).map(Ok)
@@ -170,6 +182,7 @@ fn reader(now: Moment) -> impl Fn(&mut Row) -> Result<Approval, Fault> {
             expires: expires.timestamp(),
             ttl: Duration::from_micros(row.take()?),
             decided_by: row.take()?,
+            decided_by_name: row.take()?,
             reason: row.take()?,
             cause: row.take::<Option<String>>()?.and_then(|cause| cause.parse().ok()),
             origin: Origin::read(row)?,

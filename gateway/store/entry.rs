@@ -14,7 +14,7 @@ use super::{
     holders::{self, Earlier, Finding, Vacancy},
     id::{Moment, micros},
     intent::Claim,
-    origin::join_groups,
+    origin::join_names,
     permit::{Entered, LEASE},
     transaction::Transaction,
 };
@@ -56,10 +56,13 @@ steps! {
         predecessor: Option<CallId>, key: &Option<String>, arguments: Option<&[u8]>, first_round: Option<CallId>,
         caller: &str, subject: &Option<String>, tenant: &Option<String>, item: &str, version: &str, pin: &Digest,
         args_hash: &Digest, action: &Digest, person: &Option<String>, groups: &Option<String>,
+        names: &Option<String>, issuer: &Option<String>,
     ) = "INSERT INTO calls (id, slot, state, held_until, hold, keyed, approval, predecessor, idempotency_key,
-            arguments, first_round, caller, subject, tenant, item, version, pin, args_hash, action, person, group_names)
+            arguments, first_round, caller, subject, tenant, item, version, pin, args_hash, action, person, group_names,
+            names, issuer)
         VALUES (:id, :slot, :state, :lease, :hold, :keyed, :approval, :predecessor, :key, :arguments,
-            :first_round, :caller, :subject, :tenant, :item, :version, :pin, :args_hash, :action, :person, :groups)
+            :first_round, :caller, :subject, :tenant, :item, :version, :pin, :args_hash, :action, :person, :groups,
+            :names, :issuer)
         ON CONFLICT DO NOTHING";
 }
 
@@ -127,9 +130,9 @@ impl Entry {
         }
         budgets::charge(change, call, self.charges.as_deref().unwrap_or_default())?;
         let mut record = self.record.of_call(&call.to_string());
-        if let Some(Grant { approval, by }) = grant {
+        if let Some(Grant { approval, by, by_name }) = grant {
             approvals::move_state(change, *approval, "granted", "spent")?;
-            record = record.approved(&approval.to_string(), by);
+            record = record.approved(&approval.to_string(), by, by_name.as_deref());
         }
         change.audit(&record)?;
         Ok(Entered {
@@ -181,8 +184,20 @@ struct CallRow<'a> {
 impl CallRow<'_> {
     /// Stops the change if the id or the slot is taken.
     fn insert(&self, change: &mut Change<'_>, call: CallId, claim: &Claim) -> Result<(), Fault> {
-        let Origin { caller, subject, tenant, item, version, pin, args_hash, action, person, groups } =
-            &claim.origin;
+        let Origin {
+            caller,
+            subject,
+            tenant,
+            item,
+            version,
+            pin,
+            args_hash,
+            action,
+            person,
+            groups,
+            names,
+            issuer,
+        } = &claim.origin;
         insert_call(
             change,
             call,
@@ -205,7 +220,9 @@ impl CallRow<'_> {
             args_hash,
             action,
             person,
-            &join_groups(groups),
+            &join_names(groups),
+            &join_names(names),
+            issuer,
         )
     }
 }

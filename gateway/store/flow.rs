@@ -100,10 +100,16 @@ impl Store {
         let Some(flow) = flow.filter(|_| may_agree || !origin.is_by(&decider.name)) else {
             return Ok(self.decide(id, Decision::Grant, decider).await?.map_err(GrantError::Decision));
         };
-        let sql = "UPDATE approvals SET state = 'granted', expires = ?2 + ttl, decided_by = ?3, reason = ?4
+        let sql = "UPDATE approvals SET state = 'granted', expires = ?2 + ttl, decided_by = ?3, reason = ?4,
+            decided_by_name = ?5
             WHERE id = ?1 AND state = 'pending' AND expires > ?2 RETURNING id";
         let grant = move |tx: &mut Transaction<'_>| {
-            if tx.first(sql, params![id, tx.now, &decider.name, &decider.reason], |_| Ok(()))?.is_none() {
+            if tx
+                .first(sql, params![id, tx.now, &decider.name, &decider.reason, &decider.shown_as], |_| {
+                    Ok(())
+                })?
+                .is_none()
+            {
                 return Ok(false);
             }
             record(tx, id, &origin, &flow, decider.record(Decision::Grant.as_str()))?;
@@ -122,11 +128,12 @@ impl Store {
         let Some(((approval, _), flow)) = self.approval(id).await?.zip(self.held_flow(id).await?) else {
             return Ok(());
         };
-        let sql = "UPDATE approvals SET state = 'denied', expires = ?2, decided_by = ?3, reason = ?4
+        let sql = "UPDATE approvals SET state = 'denied', expires = ?2, decided_by = ?3, reason = ?4,
+            decided_by_name = ?5
             WHERE id = ?1 AND (state = 'pending' OR state = 'granted') AND expires > ?2 RETURNING id";
         let decline = move |tx: &mut Transaction<'_>| match tx.first(
             sql,
-            params![id, tx.now, &decider.name, &decider.reason],
+            params![id, tx.now, &decider.name, &decider.reason, &decider.shown_as],
             |_| Ok(()),
         )? {
             Some(()) => record(tx, id, &approval.origin, &flow, decider.record(Decision::Deny.as_str())),

@@ -112,6 +112,8 @@ impl Intent<'_> {
                 subject: principal.subject.clone(),
                 person: principal.name.clone(),
                 groups: principal.groups.clone(),
+                names: principal.names.clone(),
+                issuer: principal.issuer.clone(),
                 tenant: principal.tenant.clone(),
                 item: self.item.clone(),
                 version: self.version.clone(),

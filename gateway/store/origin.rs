@@ -25,12 +25,19 @@ pub struct Origin {
     /// The subject's name.
     pub person: Option<String>,
     pub groups: Vec<String>,
+    /// What every name claim said.
+    #[serde(skip)]
+    pub names: Vec<String>,
+    #[serde(skip)]
+    pub issuer: Option<String>,
 }
 
 /// The person behind a decision, and why they made it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Decider {
     pub name: String,
+    /// What people call them, where `name` is a subject.
+    pub shown_as: Option<String>,
     pub reason: Option<String>,
 }
 
@@ -40,15 +47,21 @@ impl Origin {
             caller: Some(&self.caller),
             subject: self.subject.as_deref(),
             person: self.person.as_deref(),
+            names: &self.names,
             groups: &self.groups,
             tenant: self.tenant.as_deref(),
-            issuer: None,
+            issuer: self.issuer.as_deref(),
         }
     }
 
     /// Whether whoever asked goes by this name, in any letter case.
     pub fn is_by(&self, name: &str) -> bool {
-        self.subject.iter().chain(&self.person).chain([&self.caller]).any(|own| text::is_same_name(own, name))
+        self.subject
+            .iter()
+            .chain(&self.person)
+            .chain(&self.names)
+            .chain([&self.caller])
+            .any(|own| text::is_same_name(own, name))
     }
 
     pub(super) fn read(row: &mut Row) -> Result<Self, Fault> {
@@ -62,7 +75,9 @@ impl Origin {
             args_hash: row.take()?,
             action: row.take()?,
             person: row.take()?,
-            groups: split_groups(row.take()?),
+            groups: split_names(row.take()?),
+            names: split_names(row.take()?),
+            issuer: row.take()?,
         })
     }
 
@@ -80,21 +95,26 @@ impl Origin {
 }
 
 impl Decider {
+    pub fn new(name: String, reason: Option<String>) -> Self {
+        Self { name, shown_as: None, reason }
+    }
+
     pub(super) fn record<'a>(&'a self, outcome: &'a str) -> Record<'a> {
         Record {
             outcome: Some(outcome),
             approver: Some(&self.name),
+            approver_name: self.shown_as.as_deref(),
             reason: self.reason.as_deref(),
             ..Record::new(Event::Decision)
         }
     }
 }
 
-/// For a `group_names` column. No name has a line break in it.
-pub(super) fn join_groups(groups: &[String]) -> Option<String> {
-    (!groups.is_empty()).then(|| groups.join("\n"))
+/// For a `names` or `group_names` column. No name has a line break in it.
+pub(super) fn join_names(names: &[String]) -> Option<String> {
+    (!names.is_empty()).then(|| names.join("\n"))
 }
 
-pub(super) fn split_groups(column: Option<String>) -> Vec<String> {
+pub(super) fn split_names(column: Option<String>) -> Vec<String> {
     column.iter().flat_map(|names| names.lines()).map(str::to_owned).collect()
 }

@@ -13,7 +13,7 @@ use super::{
     transaction::Transaction,
 };
 use crate::{
-    model::{Party, SuspendedParty, text},
+    model::{NameBearer, Party, SuspendedParty, text},
     record::{Record, Who},
 };
 
@@ -40,23 +40,36 @@ impl Store {
     }
 
     pub async fn suspend_party(&self, party: Party, decider: Decider) -> Result<Suspending> {
-        let sql = "INSERT INTO party_suspensions VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO NOTHING RETURNING name";
+        let sql = "INSERT INTO party_suspensions VALUES (?1, ?2, '[]', ?3, ?4, ?5) ON CONFLICT DO NOTHING RETURNING name";
         let suspend = move |tx: &mut Transaction<'_>| {
-            let who = SuspendedParty { party: party.clone(), subjects: bearers(tx, &party)? };
-            let subjects = serde_json::to_string(&who.subjects).unwrap_or_default();
-            let row = params![party.kind(), party.name(), &subjects, &decider.name, &decider.reason, tx.now];
+            let row = params![party.kind(), party.name(), &decider.name, &decider.reason, tx.now];
             let is_new = tx.first(sql, row, |_| Ok(()))?.is_some();
             if is_new {
                 tx.audit_decision(about(&party, decider.record("suspended")))?;
             }
-            // Otherwise the tokens on a lost laptop would work again once its owner is resumed.
-            let subjects = who.subjects.iter().map(|(_, subject)| Party::Person(subject.clone()));
-            for holder in subjects.chain([party.clone()]) {
-                broker_grants::revoke_all(tx, Some(&holder), &decider)?;
-            }
-            Ok(Suspending { is_new, withdrawn: withdraw_approvals(tx, &who, &decider)? })
+            let bearers = people::name_bearers(tx)?;
+            Ok(Suspending { is_new, withdrawn: hold(tx, &party, &bearers, &decider)? })
         };
-        self.worker.write(suspend).await
+        let suspending = self.worker.write(suspend).await?;
+        // A call that was saved meanwhile did not see the suspension, and was not seen by it.
+        self.hold_suspended(self.name_bearers().await?).await?;
+        Ok(suspending)
+    }
+
+    /// Those who bear a suspended name are held by their subject from now on.
+    pub async fn hold_suspended(&self, bearers: Vec<NameBearer>) -> Result<()> {
+        let mut lacking = self.party_suspensions().await?;
+        lacking.retain(|it| bearers.iter().any(|bearer| it.who.has_yet_to_hold(bearer)));
+        if lacking.is_empty() {
+            return Ok(());
+        }
+        let hold_all = move |tx: &mut Transaction<'_>| {
+            for PartySuspension { who, by, reason, .. } in &lacking {
+                hold(tx, &who.party, &bearers, &Decider::new(by.clone(), reason.clone()))?;
+            }
+            Ok(())
+        };
+        self.worker.write(hold_all).await
     }
 
     /// Lifts what was suspended under this name, in any letter case for a person. False if nothing was.
@@ -92,9 +105,7 @@ fn all(tx: &mut Transaction<'_>) -> Result<Vec<PartySuspension>, Fault> {
     tx.all(sql, &[], |row| {
         let party = if row.take::<String>()? == "caller" { Party::Caller } else { Party::Person };
         let party = party(row.take()?);
-        let subjects = serde_json::from_str(&row.take::<String>()?)
-            .map_err(|error| Fault::Corrupt(error.to_string()))?;
-        let who = SuspendedParty { party, subjects };
+        let who = SuspendedParty { party, subjects: read_subjects(row)? };
         Ok(PartySuspension {
             who,
             by: row.take()?,
@@ -104,11 +115,39 @@ fn all(tx: &mut Transaction<'_>) -> Result<Vec<PartySuspension>, Fault> {
     })
 }
 
-fn bearers(tx: &mut Transaction<'_>, party: &Party) -> Result<Vec<(String, String)>, Fault> {
-    let Party::Person(name) = party else { return Ok(Vec::new()) };
-    let known = people::all(tx)?.into_iter();
-    let bearers = known.filter(|it| it.name.as_ref().is_some_and(|own| text::is_same_name(own, name)));
-    Ok(bearers.map(|it| (it.issuer, it.subject)).collect())
+fn read_subjects(row: &mut Row) -> Result<Vec<(String, String)>, Fault> {
+    serde_json::from_str(&row.take::<String>()?).map_err(|error| Fault::Corrupt(error.to_string()))
+}
+
+/// Adds those who bear its name to a suspension, and ends the grants of all whom it holds. Returns how many
+/// approvals that withdrew.
+fn hold(
+    tx: &mut Transaction<'_>,
+    party: &Party,
+    bearers: &[NameBearer],
+    decider: &Decider,
+) -> Result<usize, Fault> {
+    // Locks the row, so that no other replica's additions are lost.
+    let sql =
+        "UPDATE party_suspensions SET subjects = subjects WHERE kind = ?1 AND name = ?2 RETURNING subjects";
+    let Some(subjects) = tx.first(sql, params![party.kind(), party.name()], read_subjects)? else {
+        return Ok(0);
+    };
+    let mut who = SuspendedParty { party: party.clone(), subjects };
+    for bearer in bearers {
+        if who.has_yet_to_hold(bearer) {
+            who.subjects.push((bearer.issuer.clone(), bearer.subject.clone()));
+        }
+    }
+    let subjects = serde_json::to_string(&who.subjects).unwrap_or_default();
+    let sql = "UPDATE party_suspensions SET subjects = ?3 WHERE kind = ?1 AND name = ?2";
+    tx.execute(sql, params![party.kind(), party.name(), &subjects])?;
+    // Otherwise the tokens on a lost laptop would work again once its owner is resumed.
+    let holders = who.subjects.iter().map(|(_, subject)| Party::Person(subject.clone()));
+    for holder in holders.chain([party.clone()]) {
+        broker_grants::revoke_all(tx, Some(&holder), decider)?;
+    }
+    withdraw_approvals(tx, &who, decider)
 }
 
 /// They expire now. A denial would go on refusing the same call after the suspension.
@@ -117,17 +156,21 @@ fn withdraw_approvals(
     who: &SuspendedParty,
     decider: &Decider,
 ) -> Result<usize, Fault> {
-    let sql = "SELECT id, caller, subject, tenant, item, version, pin, args_hash, action, person, group_names
+    let sql =
+        "SELECT id, caller, subject, tenant, item, version, pin, args_hash, action, person, group_names,
+            names, issuer
         FROM approvals WHERE (state = 'pending' OR state = 'granted') AND expires > ?1 ORDER BY id";
     let read = |row: &mut Row| Ok((row.take::<ApprovalId>()?, Origin::read(row)?));
     let open = tx.all(sql, params![tx.now], read)?;
-    let sql = "UPDATE approvals SET expires = ?2, decided_by = ?3, reason = ?4
+    let sql = "UPDATE approvals SET expires = ?2, decided_by = ?3, reason = ?4, decided_by_name = ?5
         WHERE id = ?1 AND (state = 'pending' OR state = 'granted') AND expires > ?2 RETURNING id";
     let (reason, mut withdrawn) = (format!("withdrawn, as {} was suspended", who.party), 0);
-    for (id, origin) in
-        open.iter().filter(|(_, it)| who.covers(&it.caller, it.subject.as_deref(), it.person.as_deref()))
+    for (id, origin) in open.iter().filter(|(_, it)| who.covers(&it.caller, it.subject.as_deref(), &it.names))
     {
-        if tx.first(sql, params![*id, tx.now, &decider.name, &reason], |_| Ok(()))?.is_some() {
+        if tx
+            .first(sql, params![*id, tx.now, &decider.name, &reason, &decider.shown_as], |_| Ok(()))?
+            .is_some()
+        {
             let record = origin.describe(decider.record("withdrawn"));
             tx.audit_decision(Record {
                 approval_id: Some(&id.to_string()),

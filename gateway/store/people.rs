@@ -1,6 +1,9 @@
 //! The people who have called with tokens, and what each has called.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -10,10 +13,10 @@ use super::{
     backend::{Row, params},
     error::Fault,
     id::Moment,
-    origin::{join_groups, split_groups},
+    origin::{join_names, split_names},
     transaction::Transaction,
 };
-use crate::model::{Digest, ItemId};
+use crate::model::{Digest, ItemId, NameBearer};
 
 /// For how long after a call it is remembered who made it.
 const RETENTION: Duration = Duration::from_hours(90 * 24);
@@ -26,6 +29,9 @@ pub struct KnownPerson {
     pub subject: String,
     #[serde(rename = "person")]
     pub name: Option<String>,
+    /// What every name claim said.
+    #[serde(skip)]
+    pub names: Vec<String>,
     pub groups: Vec<String>,
     pub last_call: Timestamp,
 }
@@ -43,6 +49,10 @@ impl KnownPerson {
         self.name.as_ref().unwrap_or(&self.subject)
     }
 
+    fn bearer(&self) -> NameBearer {
+        NameBearer { issuer: self.issuer.clone(), subject: self.subject.clone(), names: self.names.clone() }
+    }
+
     fn id(&self) -> [u8; 32] {
         *Digest::of_parts([&self.issuer, &self.tenant, &self.subject]).as_bytes()
     }
@@ -53,7 +63,8 @@ impl KnownPerson {
             tenant: row.take()?,
             subject: row.take()?,
             name: row.take()?,
-            groups: split_groups(row.take()?),
+            names: split_names(row.take()?),
+            groups: split_names(row.take()?),
             last_call: row.take::<Moment>()?.timestamp(),
         })
     }
@@ -62,7 +73,7 @@ impl KnownPerson {
 macro_rules! select_usage {
     ($rest:literal) => {
         concat!(
-            "SELECT item, caller, issuer, tenant, subject, person, group_names, person_usage.last_call
+            "SELECT item, caller, issuer, tenant, subject, person, names, group_names, person_usage.last_call
                 FROM person_usage JOIN people ON people.id = person_id ",
             $rest
         )
@@ -73,17 +84,20 @@ impl Store {
     pub async fn add_person_usage(&self, mut batch: Vec<PersonUsage>) -> Result<()> {
         // Of each the latest, and in one order, so that two replicas never wait for each other's rows.
         batch.sort_by_key(|used| used.person.last_call);
+        let bearers = HashSet::<_>::from_iter(batch.iter().map(|used| used.person.bearer()));
         let (mut people, mut calls) = (BTreeMap::new(), BTreeMap::new());
         for PersonUsage { item, caller, person } in batch {
             calls.insert((item.to_string(), caller, person.id()), person.last_call.as_microsecond());
             people.insert(person.id(), person);
         }
         let add = move |tx: &mut Transaction<'_>| {
-            let sql = "INSERT INTO people AS old VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (id) DO UPDATE
-                SET person = coalesce(?5, old.person), group_names = ?6, last_call = ?7 WHERE old.last_call < ?7";
-            for (id, KnownPerson { issuer, tenant, subject, name, groups, last_call }) in &people {
-                let (groups, time) = (join_groups(groups), last_call.as_microsecond());
-                tx.execute(sql, params![&id[..], issuer, tenant, subject, name, &groups, time])?;
+            let sql = "INSERT INTO people AS old VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (id) DO UPDATE
+                SET person = coalesce(?5, old.person), names = coalesce(?8, old.names), group_names = ?6, last_call = ?7
+                WHERE old.last_call < ?7";
+            for (id, KnownPerson { issuer, tenant, subject, name, names, groups, last_call }) in &people {
+                let (names, groups, time) =
+                    (join_names(names), join_names(groups), last_call.as_microsecond());
+                tx.execute(sql, params![&id[..], issuer, tenant, subject, name, &groups, time, &names])?;
             }
             let sql = "INSERT INTO person_usage AS old VALUES (?1, ?2, ?3, ?4)
                 ON CONFLICT (item, caller, person_id) DO UPDATE SET last_call = ?4 WHERE old.last_call < ?4";
@@ -91,7 +105,9 @@ impl Store {
                 tx.execute(sql, params![item, caller, &id[..], *time])
             })
         };
-        self.worker.write(add).await
+        self.worker.write(add).await?;
+        // They may have been suspended since they called.
+        self.hold_suspended(Vec::from_iter(bearers)).await
     }
 
     pub async fn forget_absent_people(&self) -> Result<()> {
@@ -106,6 +122,11 @@ impl Store {
     /// Those who called last come first.
     pub async fn people(&self) -> Result<Vec<KnownPerson>> {
         self.worker.read(all).await
+    }
+
+    /// Everyone who is on record as having called, or asked for an approval, with a token.
+    pub async fn name_bearers(&self) -> Result<Vec<NameBearer>> {
+        self.worker.read(name_bearers).await
     }
 
     /// Of these items, or of all.
@@ -125,8 +146,15 @@ impl Store {
     }
 }
 
-pub(super) fn all(tx: &mut Transaction<'_>) -> Result<Vec<KnownPerson>, Fault> {
-    let sql =
-        "SELECT issuer, tenant, subject, person, group_names, last_call FROM people ORDER BY last_call DESC";
+pub(super) fn name_bearers(tx: &mut Transaction<'_>) -> Result<Vec<NameBearer>, Fault> {
+    let sql = "SELECT issuer, subject, names FROM people
+        UNION SELECT issuer, subject, names FROM approvals WHERE issuer IS NOT NULL AND subject IS NOT NULL";
+    tx.all(sql, &[], |row| {
+        Ok(NameBearer { issuer: row.take()?, subject: row.take()?, names: split_names(row.take()?) })
+    })
+}
+
+fn all(tx: &mut Transaction<'_>) -> Result<Vec<KnownPerson>, Fault> {
+    let sql = "SELECT issuer, tenant, subject, person, names, group_names, last_call FROM people ORDER BY last_call DESC";
     tx.all(sql, &[], KnownPerson::read)
 }

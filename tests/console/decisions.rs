@@ -206,3 +206,20 @@ fn markup_and_hidden_characters_in_arguments_and_reasons_stay_visible_text() {
     assert_contains(&page, "\"</pre><h1>safe\\u202e\"");
     assert_contains(&page, "<i>no\\u{200b}");
 }
+
+#[test]
+fn a_decider_is_shown_by_name_as_well_as_by_subject() {
+    let scene = Scene::new();
+    let dana = scene.person("00u9", patched(approver(), json!({"email": "dana@example.com"})));
+    let approval = scene.ask("alice", "savings");
+    dana.decide(&approval, "granted");
+    scene.close("alice", "savings").send().ran();
+    for path in ["/approvals", &approval] {
+        assert_contains(&dana.read(path), "dana@example.com (00u9)");
+    }
+    let search = ["audit", "show", "--approver", "Dana@example.com", "--event", "send", "--format", "json"];
+    let sent = wait_for("the record", || scene.site.run(&search).json().get(0).cloned());
+    for record in [sent, scene.record("granted")] {
+        assert_eq!(json!([record["approver"], record["approver_name"]]), json!(["00u9", "dana@example.com"]));
+    }
+}

@@ -31,7 +31,7 @@ fn bank_with_a_closed_resource(site: &Site) -> Mock {
 
 #[test]
 fn it_takes_every_route_in_a_generated_installation_and_finds_nothing() {
-    let site = World::generate(&mut Rng::with_seed(1), false).build(true).0;
+    let site = World::generate(&mut Rng::with_seed(1), false, false).build(true).0;
     site.caller("outsider", json!({"scopes": [], "discovery": "deferred", "rate": "1/d"}));
     let report = report(&site, &["--caller", "alice", "--caller", "outsider"], 0);
     let help = site.run(&["probe", "--route", "?"]).exits(2).text();

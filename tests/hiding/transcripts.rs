@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 
-use super::world::{Barrier, Kind, TOOLSETS, TOPICS, World, pick};
+use super::world::{Barrier, Kind, POOLED, SHARED_LIMIT, TOOLSETS, TOPICS, World, pick};
 use crate::support::*;
 
 const SEEDS: u64 = 6;
@@ -20,7 +20,7 @@ fn a_transcript_is_the_same_with_and_without_everything_outside_the_view() {
     let met: BTreeSet<_> = (0..seeds).flat_map(compare_transcripts).collect();
     // Two gateways that refused everything would agree too.
     let outcomes = "result, replay, possible_repeat, invalid_arguments, withheld, rate_limited, key_conflict, approval_required, \
-        Unknown tool, Unknown prompt, Unknown resource, Unknown skill, Unknown task, Unknown toolset, 400, 429";
+        budget_exceeded, remaining, Unknown tool, Unknown prompt, Unknown resource, Unknown skill, Unknown task, Unknown toolset, 400, 429";
     let missed: Vec<_> = outcomes.split(", ").filter(|outcome| !met.contains(*outcome)).collect();
     assert!(missed.is_empty(), "no transcript has {missed:?}");
 }
@@ -28,7 +28,7 @@ fn a_transcript_is_the_same_with_and_without_everything_outside_the_view() {
 /// Returns the kinds of outcome that there were.
 fn compare_transcripts(seed: u64) -> BTreeSet<String> {
     let random = &mut Rng::with_seed(seed);
-    let world = World::generate(random, seed.is_multiple_of(2));
+    let world = World::generate(random, seed.is_multiple_of(2), seed % 4 < 2);
     let [(whole, one), (bare, other)] = [true, false].map(|is_whole| world.build(is_whole));
     let (sites, credentials) = ([whole, bare], [one, other]);
     let gateways = sites.each_ref().map(Site::serve);
@@ -38,9 +38,15 @@ fn compare_transcripts(seed: u64) -> BTreeSet<String> {
     });
     let (mut rival, mut met) = (Visitor::new(&gateways[0], &api_key("rival")), BTreeSet::new());
 
-    for number in 0..STEPS {
-        let step = Step::generate(random, &world);
-        if random.bool() {
+    let tools = world.items.iter().filter(|item| item.kind == Kind::Tool);
+    let mut spending = tools.flat_map(|item| (0..4).map(move |turn| Step::spend(&item.name(), turn)));
+    for number in 0.. {
+        let step = if number < STEPS { Some(Step::generate(random, &world)) } else { spending.next() };
+        let Some(step) = step else { break };
+        // A budget of everyone's is meant to feel other people's calls.
+        let is_pooled =
+            step.method == "tools/call" && step.params.to_string().contains(&format!("{POOLED}_"));
+        if random.bool() && !(world.has_pool && is_pooled) {
             rival.take(&step);
         }
         if number == STEPS / 2 {
@@ -83,6 +89,13 @@ struct Step {
 }
 
 impl Step {
+    /// A few of these use up any budget.
+    fn spend(tool: &str, turn: u8) -> Self {
+        let (method, mut params) = call(tool, json!({"amount": 3}));
+        params["_meta"] = json!({"pinwall/idempotencyKey": format!("{tool} {turn}")});
+        Self { revision: MODERN, path: "/mcp".to_owned(), method, params, header: None, is_batch: false }
+    }
+
     fn generate(random: &mut Rng, world: &World) -> Self {
         let revision = pick(random, &[MODERN, MODERN, LEGACY, BATCHING]);
         let path = match random.u8(..5) {
@@ -218,7 +231,16 @@ impl<'a> Visitor<'a> {
                 reply.body.replace(&token, &blank(&token)).replace(&token[..16], &blank(&token[..16]));
             reply.body = reply.body.replace(|c: char| c.is_ascii_digit(), "0");
         }
-        if reply.body.contains("retryAfterMs") {
+        if reply.body.contains("budget_exceeded") {
+            // Only the wait goes by the clock. The other figures must agree.
+            for lead in [r#""retryAfterMs":"#, "It will fit in "] {
+                if let Some(wait) = number_after(&reply.body, lead) {
+                    reply.body =
+                        reply.body.replace(&format!("{lead}{wait}"), &format!("{lead}{}", blank(&wait)));
+                }
+            }
+            drop_shared_remainder(&mut reply);
+        } else if reply.body.contains("retryAfterMs") {
             reply.body = reply.body.replace(|c: char| c.is_ascii_digit(), "0");
         }
         // The body has them all.
@@ -227,10 +249,29 @@ impl<'a> Visitor<'a> {
     }
 }
 
+/// What is left of a `*` budget by person is withheld where a hidden tool shares it. This takes out that field,
+/// and the clause that says it in words.
+fn drop_shared_remainder(reply: &mut Reply) {
+    let Some(start) = reply.body.find(&format!("the budget of {SHARED_LIMIT} calls ")) else { return };
+    let (length, end) =
+        (reply.body.len(), start + reply.body[start..].find(" left").unwrap() + " left".len());
+    reply.body.replace_range(start..end, "a budget");
+    let lead = r#","remaining":"#;
+    reply.body = reply.body.replace(&format!("{lead}{}", number_after(&reply.body, lead).unwrap()), "");
+    if let Some(stated) = reply.headers.get_mut("content-length") {
+        *stated = (stated.parse::<usize>().unwrap() + reply.body.len() - length).to_string();
+    }
+}
+
+fn number_after(text: &str, lead: &str) -> Option<String> {
+    Some(text.split_once(lead)?.1.chars().take_while(char::is_ascii_digit).collect())
+}
+
 fn outcome(reply: &Reply) -> String {
     let after = |lead: &str| Some(reply.body.split_once(lead)?.1.split('"').next()?.to_owned());
     match reply.status {
         200 if reply.body.contains("pinwall/replayed") => "replay".to_owned(),
+        200 if reply.body.contains(r#""remaining":"#) => "remaining".to_owned(),
         200 => after(r#""code":""#).or_else(|| after(r#""message":""#)).unwrap_or("result".to_owned()),
         status => status.to_string(),
     }

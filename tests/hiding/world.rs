@@ -11,6 +11,10 @@ pub const TOOLSETS: [&str; 3] = ["morning", "evening", "night"];
 pub const TOPICS: [&str; 6] = ["invoice", "mortgage", "payroll", "pension", "customer", "branch"];
 
 const SERVERS: [&str; 3] = ["bank", "loans", "vault"];
+/// Its tools may share a budget of everyone's.
+pub const POOLED: &str = SERVERS[1];
+/// The limit of the budget by person that the tools of another upstream share. No other budget has it.
+pub const SHARED_LIMIT: u32 = 3;
 const FOLDER: &str = "book";
 const WORDS: &str = "acorn bison cedar dingo ember falcon gecko heron ibis jackal koala lemur marten newt otter \
     panda quail raven salmon tapir urchin viper walrus yak";
@@ -24,6 +28,8 @@ pub struct World {
     alice: Value,
     /// Whether she comes with a token, whose groups give her what her entry otherwise does.
     is_in_groups: bool,
+    /// Whether [`POOLED`] has its budget.
+    pub has_pool: bool,
 }
 
 pub struct Item {
@@ -71,7 +77,7 @@ enum Quirk {
 }
 
 impl World {
-    pub fn generate(random: &mut Rng, is_in_groups: bool) -> Self {
+    pub fn generate(random: &mut Rng, is_in_groups: bool, has_pool: bool) -> Self {
         let foreign = random.bool().then_some(SERVERS[2]);
         let mut words: Vec<_> = WORDS.split(' ').collect();
         random.shuffle(&mut words);
@@ -100,7 +106,7 @@ impl World {
         items.push(Item { barrier: None, quirk: None, class: "write_non_idempotent", ..write });
         let rate = (random.u8(..4) == 0).then_some("150/d");
         let alice = json!({"discovery": pick(random, &["full", "deferred"]), "rate": rate});
-        Self { items, eras: [(); 3].map(|()| pick(random, &ERAS)), foreign, alice, is_in_groups }
+        Self { items, eras: [(); 3].map(|()| pick(random, &ERAS)), foreign, alice, is_in_groups, has_pool }
     }
 
     /// Has the callers `alice` and, in the whole of it, `rival`, who sees most of what she does not.
@@ -135,6 +141,14 @@ impl World {
                 Some(Quirk::Drifted) => item.offer(&site, &mocks, " It has changed."),
                 Some(Quirk::Suspended) => _ = site.run(&["suspend", &item.id()]).exits(0),
                 _ => {}
+            }
+        }
+        let pool = self.has_pool.then(|| (POOLED, json!({"limit": 2, "per": "1d", "by": "all"})));
+        for (upstream, budget) in
+            pool.into_iter().chain([(SERVERS[2], json!({"limit": SHARED_LIMIT, "per": "1d"}))])
+        {
+            if pinned.iter().any(|item| item.upstream == upstream && item.kind == Kind::Tool) {
+                site.access(&format!("{upstream}/*"), json!({"budget": budget}));
             }
         }
         for id in ids(&|item| item.barrier == Some(Barrier::Retired)) {
@@ -250,7 +264,13 @@ impl Item {
             Some(Barrier::Clearance) => json!({"classification": "confidential"}),
             _ => json!({}),
         };
-        patched(barrier, json!({"rate": rate}))
+        let has_amount = !matches!(self.barrier, Some(Barrier::Narrowing | Barrier::Retired));
+        let budget = match self.word.as_bytes()[0] % 3 {
+            0 if self.kind == Kind::Tool => json!({"limit": 2, "per": "1d"}),
+            1 if self.kind == Kind::Tool && has_amount => json!({"sum": "amount", "limit": 7, "per": "1d"}),
+            _ => Value::Null,
+        };
+        patched(barrier, json!({"rate": rate, "budget": budget}))
     }
 
     fn offer(&self, site: &Site, mocks: &BTreeMap<&str, Mock>, addition: &str) {

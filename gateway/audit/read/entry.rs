@@ -29,7 +29,7 @@ macro_rules! entry {
 entry! {
     caller, subject, tenant, item, version, pin, reviewer, name, view, args_hash, outcome, reason, approver,
     approval_id, call_id, trace_id, source, outbox_id, replica, issuer, code, person, flow, flow_reason,
-    destinations;
+    destinations, approver_name;
     seq: u64, count: u64, groups: Vec<String>, items: Vec<Listed>, arguments: Box<RawValue>, result: Box<RawValue>
 }
 

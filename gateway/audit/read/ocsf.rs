@@ -39,7 +39,7 @@ pub fn activity(entry: &Entry) -> Activity<'_> {
     };
     // In a decision the actor is who decided; the caller is whose call it was.
     let (application, user) = match event {
-        Some(Event::Decision) => (None, entry.approver.as_ref().map(|name| json!({"name": name}))),
+        Some(Event::Decision) => (None, decider(entry)),
         Some(Event::Unauthenticated) => (Some("unknown"), None),
         _ => (entry.caller.as_deref(), user(entry)),
     };
@@ -75,6 +75,16 @@ pub fn activity(entry: &Entry) -> Activity<'_> {
     });
     drop_nulls(&mut mapped);
     Activity { mapped, unmapped: entry }
+}
+
+fn decider(entry: &Entry) -> Option<Value> {
+    let by = entry.approver.as_ref()?;
+    Some(
+        entry
+            .approver_name
+            .as_ref()
+            .map_or_else(|| json!({"name": by}), |name| json!({"name": name, "uid": by})),
+    )
 }
 
 fn user(entry: &Entry) -> Option<Value> {

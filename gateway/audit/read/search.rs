@@ -71,10 +71,9 @@ struct Cursor<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(filter: &'a Filter) -> Self {
-        let own = [&filter.caller, &filter.tenant, &filter.approver, &filter.id]
-            .into_iter()
-            .flatten()
-            .map(|text| needle(text));
+        let own = [&filter.caller, &filter.tenant, &filter.id].into_iter().flatten().map(|text| needle(text));
+        // A name matches in any letter case, so only its field can be looked for.
+        let own = own.chain(filter.approver.iter().map(|_| needle("approver")));
         let item = filter.item.iter().map(|pattern| needle(&format!("{}/", pattern.upstream())));
         Self {
             filter,
@@ -189,12 +188,16 @@ impl<'a> Search<'a> {
 impl Filter {
     pub(super) fn admits(&self, entry: &Entry) -> bool {
         let same = |wanted: &Option<String>, found: &Option<String>| wanted.is_none() || wanted == found;
-        let name = self.subject.as_ref().zip(entry.person.as_ref());
+        let is_named = |wanted: &Option<String>, found: &Option<String>| {
+            wanted
+                .as_ref()
+                .zip(found.as_ref())
+                .is_some_and(|(wanted, found)| text::is_same_name(wanted, found))
+        };
         same(&self.caller, &entry.caller)
-            && (same(&self.subject, &entry.subject)
-                || name.is_some_and(|(wanted, found)| text::is_same_name(wanted, found)))
+            && (same(&self.subject, &entry.subject) || is_named(&self.subject, &entry.person))
             && same(&self.tenant, &entry.tenant)
-            && same(&self.approver, &entry.approver)
+            && (same(&self.approver, &entry.approver) || is_named(&self.approver, &entry.approver_name))
             && (same(&self.id, &entry.call_id) || same(&self.id, &entry.approval_id))
             && self.view.as_ref().is_none_or(|view| view.begins(entry.view.as_deref()))
             && (self.events.is_empty() || self.events.iter().any(|event| event.as_str() == entry.event))

@@ -26,6 +26,8 @@ use crate::{
 
 const MAX_ID_BYTES: usize = 1024;
 const KNOWN: [&str; 6] = ["status", "createdAt", "lastUpdatedAt", "ttlMs", "pollIntervalMs", "_meta"];
+const NARROWED: &str = "This task was started and may have had its effect, but it can no longer be followed, since \
+    the limits on this caller's arguments have changed. Do not start it again; tell the user";
 
 /// The request's parameters are what was sealed in the task's id, with that id and the caller's answers.
 struct Follow(&'static str);
@@ -67,6 +69,9 @@ impl Method for Follow {
     }
 
     fn prepare(&self, call: &Call, admitted: Admitted) -> Result<Prepared, Refusal> {
+        if self.0 != method::CANCEL_TASK && !was_made_under_its_narrowings(call) {
+            return Err(Refusal::invalid_params(NARROWED));
+        }
         let mut params = Members::default().with("taskId", call.arguments().clone());
         if let Some(responses) = call.request().params.get("inputResponses") {
             params.set("inputResponses", responses.clone());
@@ -129,8 +134,18 @@ pub(in crate::call) async fn created(
     if let Some(first) = call.first_call() {
         contents.set("call", Text::string(&first.to_string()));
     }
+    let narrowings = Vec::from_iter(call.narrowings().iter().map(|narrowing| narrowing.digest.short()));
+    if !narrowings.is_empty() {
+        contents.set("narrowings", Text::string(&narrowings.join(" ")));
+    }
     let sealed = call.gateway().sealer.seal(call.request().identity(), context, &contents).await?;
     Ok(status(call, &task, sealed, secrets).with("resultType", Text::string("task")).into())
+}
+
+/// The call's arguments are gone, so a narrowing that they were not checked against counts as broken.
+fn was_made_under_its_narrowings(call: &Call) -> bool {
+    let passed = call.request().params.text_of("narrowings").unwrap_or_default();
+    call.narrowings().iter().all(|narrowing| passed.split(' ').any(|it| it == narrowing.digest.short()))
 }
 
 fn status(call: &Call, task: &Members, sealed: Text, secrets: &Secrets) -> Members {

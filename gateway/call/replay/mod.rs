@@ -54,6 +54,10 @@ pub(super) async fn answer(call: &mut Call, repeat: Repeat) -> Result<Reply, Ref
     let is_keyless = call.key().is_none() && call.round().is_first();
     let ran = |call| Confirmed { call, ran: true };
     let (named, earlier) = match (latest(call, first).await?, receipt) {
+        (Latest::Result(id, result), Some(receipt)) if is_outside_narrowings(call) => {
+            return replay_unshown(call, id, &result, receipt);
+        }
+        (Latest::Result(id, _), None) if is_outside_narrowings(call) => (ran(id), possible::Earlier::Unshown),
         (Latest::Result(id, result), Some(receipt)) => {
             let token = is_keyless.then(|| call.gateway().repeat_tokens.issue(ran(id)));
             let token = OptionFuture::from(token).await.transpose()?;
@@ -150,6 +154,40 @@ fn replay(
     let usable = Some(stored).filter(|_| !is_task || call.client().capabilities.has(Capabilities::TASKS));
     let receipt = if is_task { receipt.unfinished() } else { receipt };
     Ok(with_receipts(call, mark_replayed(call, usable, token.as_deref()).into(), receipt))
+}
+
+/// Whether its principal could not make the call now, and so may not see what came of it.
+fn is_outside_narrowings(call: &Call) -> bool {
+    let narrowings = call.narrowings();
+    !narrowings.is_empty()
+        && !call.offer().rules().is_ok_and(|rules| {
+            rules.validate_narrowed(call.arguments(), call.principal(), call.key(), &narrowings).is_ok()
+        })
+}
+
+/// Says that the call ran, and of its result only whether it is a success.
+fn replay_unshown(
+    call: &mut Call,
+    id: CallId,
+    stored: &SharedResult,
+    receipt: Receipt,
+) -> Result<Reply, Refusal> {
+    admission::readmit(call)?;
+    call.record_replay(id);
+    let note = text_block(
+        "This repeats a call that ran earlier. It did not run again, and its result is no longer shown, since \
+        these arguments are now outside this caller's limits. Do not try another way round.",
+    );
+    let marks = Members::default().with(meta::REPLAYED, Text::TRUE).to_text();
+    let mut result = Members::default().with("content", Text::array(vec![note.raw()])).with("_meta", marks);
+    let is_unfinished = stored.members().is_some_and(|it| it.get("resultType").is_some());
+    let has_failed = stored
+        .outcome()
+        .is_some_and(|it| it.as_ref().ok().is_none_or(|it| it.get("isError") == Some(&Text::TRUE)));
+    if is_unfinished || has_failed || call.offer().has_output_schema() {
+        result.set("isError", Text::TRUE);
+    }
+    Ok(with_receipts(call, result.into(), if is_unfinished { receipt.unfinished() } else { receipt }))
 }
 
 fn mark_replayed(call: &Call, stored: Option<&Arc<SharedResult>>, token: Option<&str>) -> Outcome {

@@ -17,6 +17,8 @@ const MAX_SHOWN_BYTES: usize = 128 << 10;
 pub(super) enum Earlier {
     /// `None` if its result is no longer stored.
     Ran(Option<Outcome>),
+    /// It ran, with arguments that a narrowing now refuses.
+    Unshown,
     /// It asked for input, and never got it.
     Abandoned,
     /// It did not succeed, and what it said is no longer stored.
@@ -48,6 +50,9 @@ impl PossibleRepeat {
                 "and stopped to ask for input that it never got. It may have had part of its effect"
             }
             Earlier::Failed => "and did not succeed. Its answer is no longer stored",
+            Earlier::Unshown => {
+                "and ran. Its result is no longer shown, since these arguments are now outside this caller's limits"
+            }
             Earlier::Ran(None) => "and ran. Its result is no longer stored",
             Earlier::Ran(Some(Err(error))) => {
                 blocks.push(text_block(&error.message));

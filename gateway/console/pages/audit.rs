@@ -117,6 +117,7 @@ impl Row {
             let search = |field| value.map(|value| link("/audit", &[(field, value)]));
             let href = match *name {
                 "caller" | "subject" | "tenant" | "approver" | "item" | "pin" => search(*name),
+                "approver_name" => search("approver"),
                 "person" => search("subject"),
                 "approval_id" | "call_id" => search("id"),
                 _ => None,
@@ -130,7 +131,8 @@ impl Row {
         let texts = Entry::TEXT_NAMES.iter().zip(entry.texts()).map(text);
         let groups = ("groups", Cell::list(entry.groups.iter().flatten(), ""));
         let is = |event: Event| entry.event == event.as_str();
-        let who = if is(Event::Decision) { &entry.approver } else { &entry.caller };
+        let decider = entry.approver_name.as_ref().or(entry.approver.as_ref());
+        let who = if is(Event::Decision) { decider } else { entry.caller.as_ref() };
         let tone = match entry.outcome.as_deref() {
             Some("ok" | "granted" | "restored" | "resumed") => Tone::Fresh,
             Some("denied" | "failed" | "not_allowed" | "drifted" | "unknown" | "outcome_unknown") => {
@@ -145,7 +147,7 @@ impl Row {
         Self {
             time: entry.time.strftime("%F %T").to_string(),
             event: entry.event.clone(),
-            who: Cell::maybe(who.as_ref().or(entry.source.as_ref())).detail(behalf),
+            who: Cell::maybe(who.or(entry.source.as_ref())).detail(behalf),
             what: Cell::list(entry.item.as_ref().or(entry.name.as_ref()).or(items.as_ref()), ""),
             outcome: entry.outcome.as_ref().map(|outcome| Cell::tag(outcome, tone)).unwrap_or_default(),
             facts: Facts::new(

@@ -51,7 +51,9 @@ pub fn inbox(visit: &Visit) -> Answer {
     let suspension = |Suspension { pattern, by, reason, since }| {
         [Cell::item(pattern), Cell::text(by), Cell::time(since), Cell::maybe(reason)]
     };
-    let decision = |Approval { id, state, opened, decided_by, reason, origin, .. }| {
+    let decision = |approval: Approval| {
+        let decided_by = approval.decider();
+        let Approval { id, state, opened, reason, origin, .. } = approval;
         let item = Cell::code(&origin.item).link(format!("/approvals/{id}")).detail(id.to_string());
         [
             item,

@@ -76,8 +76,8 @@ pub fn party(visit: &Visit) -> Answer {
     visit.require_everything()?;
     let (party, suspensions) = (named_party(visit)?, visit.wait(visit.store().party_suspensions())?);
     let people = match &party {
-        Party::Person(name) => {
-            let is_meant = |it: &KnownPerson| it.subject == *name || text::is_same_name(it.shown_as(), name);
+        Party::Person(_) => {
+            let is_meant = |it: &KnownPerson| party.is_person(&it.subject, &it.names);
             Some(Vec::from_iter(known(visit)?.into_iter().filter(is_meant)))
         }
         Party::Caller(_) => None,
@@ -139,7 +139,7 @@ fn suspension_of<'s>(
     person: &KnownPerson,
     suspensions: &'s [PartySuspension],
 ) -> Option<&'s PartySuspension> {
-    suspensions.iter().find(|it| it.who.covers("", Some(&person.subject), person.name.as_deref()))
+    suspensions.iter().find(|it| it.who.covers("", Some(&person.subject), &person.names))
 }
 
 fn table(people: &[KnownPerson], suspensions: &[PartySuspension]) -> Table {

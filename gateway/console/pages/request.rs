@@ -70,7 +70,7 @@ pub fn approval(visit: &Visit) -> Answer {
     let facts = [
         ("Asked", Cell::time(approval.opened).detail(utc(approval.opened))),
         ("Expires", if choices.is_empty() { Cell::default() } else { Cell::time(approval.expires) }),
-        ("Decided by", Cell::maybe(approval.decided_by.as_ref()).detail(approval.reason.clone())),
+        ("Decided by", Cell::maybe(approval.decider()).detail(approval.reason.clone())),
         ("Approval", Cell::code(approval.id)),
     ];
     let identical = match choices {

@@ -23,6 +23,8 @@ pub struct Narrowings {
 /// One entry of such a table.
 pub struct Narrowing {
     pub written: Value,
+    /// Of what is written, to tell whether something was obtained under it.
+    pub digest: Digest,
     pub(super) schema: Schema,
     /// The top-level arguments that it names.
     pub arguments: BTreeSet<String>,
@@ -92,7 +94,8 @@ impl Narrowing {
         let schema = Schema::verified_guard(written, Formats::Asserted)?;
         let arguments = schema.normal().top().all().flat_map(declared).map(str::to_owned).collect();
         let is_shared = matches!(items, ItemPattern::Upstream(_));
-        Ok(Self { written: written.clone(), schema, arguments, is_shared })
+        let digest = Digest::of(written.to_string().as_bytes());
+        Ok(Self { written: written.clone(), digest, schema, arguments, is_shared })
     }
 
     /// It is `{}`, or says no more than that.

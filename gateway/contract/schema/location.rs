@@ -4,6 +4,7 @@
 //! all the usual readings give the same one.
 
 use percent_encoding::percent_decode;
+use unicode_normalization::UnicodeNormalization;
 use url::{Position, Url};
 
 /// How often a chain of servers might decode one value.
@@ -100,24 +101,33 @@ fn pieces(segment: &str) -> Option<Vec<String>> {
 fn decode(segment: &str) -> Option<String> {
     let mut bytes = segment.as_bytes().to_vec();
     for _ in 0..=MAX_DECODINGS {
-        let decoded = Vec::from_iter(percent_decode(&bytes));
+        let decoded = normalize(&Vec::from_iter(percent_decode(&bytes)));
         if decoded == bytes {
             // The last two begin overlong forms of ASCII, which careless decoders accept.
             let is_text = !bytes.iter().any(|byte| byte.is_ascii_control() || matches!(byte, 0xc0 | 0xc1));
-            return is_text.then(|| String::from_utf8_lossy(&bytes).chars().map(narrow_form).collect());
+            return (is_text && !has_wide_escape(&bytes))
+                .then(|| String::from_utf8_lossy(&bytes).into_owned());
         }
         bytes = decoded;
     }
     None
 }
 
-/// Unicode normalization and Windows both turn these into ASCII.
-fn narrow_form(c: char) -> char {
-    match c {
-        '\u{ff01}'..='\u{ff5e}' => char::from_u32(u32::from(c) - 0xfee0).unwrap_or(c),
-        '\u{2024}' | '\u{fe52}' => '.',
-        _ => c,
+/// NFKC makes dots, slashes and percent signs of their look-alikes. Other bytes may be text after the next decoding.
+fn normalize(bytes: &[u8]) -> Vec<u8> {
+    let mut normal = Vec::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        normal.extend(chunk.valid().nfkc().collect::<String>().bytes());
+        normal.extend(chunk.invalid());
     }
+    normal
+}
+
+/// `%u002e`, which IIS and JavaScript's `unescape` decode.
+fn has_wide_escape(bytes: &[u8]) -> bool {
+    bytes
+        .windows(6)
+        .any(|it| matches!(it, [b'%', b'u' | b'U', hex @ ..] if hex.iter().all(u8::is_ascii_hexdigit)))
 }
 
 fn is_one_step(segment: &str, pieces: &[String]) -> bool {

@@ -87,6 +87,21 @@ impl<'a> Place<'a> {
         Self::spread(self.normal, seeds)
     }
 
+    /// Whether a schema here, or one for any part of the value, has the keyword.
+    pub fn uses(&self, keyword: &str) -> bool {
+        let (mut pending, mut seen) = (Vec::from_iter(self.all()), HashSet::new());
+        while let Some(schema) = pending.pop() {
+            if schema.get(keyword).is_some() {
+                return true;
+            }
+            if seen.insert(std::ptr::from_ref(schema)) {
+                pending.extend(self.normal.target(schema));
+                pending.extend(children(schema).iter().map(|child| child.schema));
+            }
+        }
+        false
+    }
+
     /// Each branch of a union here, and each `then`, with what a value must satisfy to be meant for it.
     pub fn branches(&self) -> Vec<(&'a Value, Self)> {
         let present = self.addresses();

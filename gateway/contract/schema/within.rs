@@ -91,8 +91,7 @@ pub(super) fn first_unresolved(place: &Place<'_>, value: Raw<'_>) -> Option<Mism
         }
         // To many tools, no paths means all of them.
         Kind::Array if value.elements().next().is_none() => {
-            let is_of_paths = !keywords_at(&place.step(Step::Element(0))).is_empty();
-            is_of_paths.then(|| Mismatch::whole(EMPTY))
+            place.step(Step::Element(0)).uses(WITHIN).then(|| Mismatch::whole(EMPTY))
         }
         Kind::Array => value
             .elements()

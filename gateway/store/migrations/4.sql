@@ -71,6 +71,13 @@ ALTER TABLE calls ADD COLUMN person TEXT;
 ALTER TABLE calls ADD COLUMN group_names TEXT;
 ALTER TABLE approvals ADD COLUMN person TEXT;
 ALTER TABLE approvals ADD COLUMN group_names TEXT;
+-- All their names, one a line, and who vouches for their subject.
+ALTER TABLE calls ADD COLUMN names TEXT;
+ALTER TABLE calls ADD COLUMN issuer TEXT;
+ALTER TABLE approvals ADD COLUMN names TEXT;
+ALTER TABLE approvals ADD COLUMN issuer TEXT;
+-- Set where `decided_by` is a subject.
+ALTER TABLE approvals ADD COLUMN decided_by_name TEXT;
 
 -- For a call that the data-flow rule holds: what is at issue, as JSON, encrypted like the arguments.
 ALTER TABLE approvals ADD COLUMN flow BLOB;
@@ -115,7 +122,8 @@ CREATE TABLE people (
     subject TEXT NOT NULL,
     person TEXT,
     group_names TEXT,
-    last_call INTEGER NOT NULL
+    last_call INTEGER NOT NULL,
+    names TEXT
 );
 
 CREATE TABLE person_usage (

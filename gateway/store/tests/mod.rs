@@ -294,7 +294,7 @@ fn record(outcome: &str) -> Encoded {
 }
 
 fn by(name: &str) -> Decider {
-    Decider { name: name.into(), reason: None }
+    Decider::new(name.into(), None)
 }
 
 async fn eventually(mut condition: impl AsyncFnMut() -> bool) {

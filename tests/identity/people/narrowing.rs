@@ -217,3 +217,116 @@ fn a_slip_in_a_narrowing_fails_check() {
         .exits(1)
         .says("an entry in a `narrow` table");
 }
+
+#[test]
+fn dots_in_disguise_lead_nowhere_and_other_scripts_pass() {
+    let (company, _files) = company();
+    let gateway = company.site.serve();
+    let carl = company.person(&gateway, "carl", &["contractors"]);
+    let open = |rest: &str| carl.call("files_open", json!({"path": format!("/srv/contract/{rest}")}));
+    for rest in ["\u{2025}/x", "\u{fe30}/x", "..\u{fe68}x", "％2e％2e/x", "%u002e%u002e/x", "%25e2%80%a5/x"]
+    {
+        assert_eq!(open(rest).code(), Some("invalid_arguments"), "{rest}");
+    }
+    for rest in ["cafe\u{301}…", "caf%C3%A9", "ﾒﾓ（１）", "100%useful"] {
+        open(rest).ran();
+    }
+}
+
+#[test]
+fn an_empty_list_is_refused_however_deep_its_paths_would_lie() {
+    let (company, files) = company();
+    let mut edit = tool("edit");
+    let file = json!({"type": "object", "properties": {"path": {"type": "string"}}});
+    edit["inputSchema"]["properties"] = json!({"files": {"type": "array", "items": file}});
+    files.offer(edit);
+    company.site.pin("files/edit", "read", &[]);
+    let each = json!({"items": {"properties": {"path": {"within": "/srv/contract"}}}});
+    company.group("contractors", json!({"narrow": {"files/edit": {"properties": {"files": each}}}}));
+    let gateway = company.site.serve();
+    let carl = company.person(&gateway, "carl", &["contractors"]);
+    carl.call("files_edit", json!({"files": [{"path": "/srv/contract/a"}]})).ran();
+    let refusal = carl.call("files_edit", json!({"files": []})).refused("invalid_arguments");
+    assert_contains(&refusal["violations"].to_string(), "must not be empty");
+}
+
+/// The group `kept` may transfer only within one folder of accounts.
+fn company_with_a_kept_group() -> Company {
+    let company = Company::new(&["transfer"]);
+    let limit = json!({"properties": {"account": {"within": "/srv/contract"}}});
+    company.group("kept", json!({"narrow": {"bank/*": limit}}));
+    company
+}
+
+#[test]
+fn a_repeat_from_outside_a_later_narrowing_hears_that_it_ran_and_sees_nothing() {
+    let company = company_with_a_kept_group();
+    company.bank.on("transfer", |call| call.reply_text("private words"));
+    let gateway = company.site.serve();
+    let [before, after] = [&["staff"][..], &["staff", "kept"]].map(|it| company.person(&gateway, "carl", it));
+    let keyed = |client: &Client, account: &str| {
+        client.call_keyed("bank_transfer", json!({"account": account}), account)
+    };
+    let keyless = |client: &Client| client.call("bank_transfer", json!({"account": "/srv/other"}));
+    for first in [keyed(&before, "/srv/pay"), keyed(&before, "/srv/contract/a"), keyless(&before)] {
+        first.ran();
+    }
+    assert!(keyed(&after, "/srv/pay").is_replay());
+    for repeat in [keyed(&after, "/srv/pay"), keyless(&after), keyless(&after)] {
+        assert_lacks(&repeat.body, "private words");
+        assert_contains(&repeat.text(), " ran");
+        assert_contains(&repeat.text(), "no longer shown");
+    }
+    assert_contains(&keyed(&after, "/srv/contract/a").text(), "private words");
+    assert_contains(&keyed(&before, "/srv/pay").text(), "private words");
+    assert_eq!(company.bank.count("transfer"), 3);
+}
+
+#[test]
+fn a_task_is_followed_only_under_narrowings_that_its_call_passed() {
+    let company = company_with_a_kept_group();
+    let time = "2026-08-01T09:00:00Z";
+    let task = json!({"taskId": "t", "status": "working", "createdAt": time, "lastUpdatedAt": time, "ttlMs": 600_000});
+    let created = patched(task.clone(), json!({"resultType": "task"}));
+    company.bank.on("transfer", move |call| call.reply(created.clone()));
+    company.bank.on("tasks/get", move |get| get.reply(task.clone()));
+    company.bank.on("tasks/cancel", |cancel| cancel.reply(json!({})));
+    let gateway = company.site.serve();
+    let [free, kept] = [&["staff"][..], &["staff", "kept"]].map(|groups| {
+        company.person(&gateway, "carl", groups).declaring(json!({"extensions": {reserved("tasks"): {}}}))
+    });
+    let start = |client: &Client, account: &str| {
+        let created = client.call("bank_transfer", json!({"account": account}));
+        json!({"taskId": created.result()["taskId"], "inputResponses": {}})
+    };
+    let (outside, inside) = (start(&free, "/srv/pay"), start(&kept, "/srv/contract"));
+    for method in ["tasks/get", "tasks/update"] {
+        assert_contains(&kept.request(method, outside.clone()).body, "may have had its effect");
+        assert_eq!(company.bank.count(method), 0);
+    }
+    for (client, id) in [(&free, &outside), (&free, &inside), (&kept, &inside)] {
+        assert_eq!(client.request("tasks/get", id.clone()).result()["status"], "working");
+    }
+    assert_eq!(kept.request("tasks/cancel", outside).rpc_error(), None);
+}
+
+#[test]
+fn a_link_is_read_only_under_narrowings_that_its_call_passed() {
+    let company = company_with_a_kept_group();
+    company.bank.on("transfer", |call| {
+        let uri = format!("bank://receipts{}", call.request.arguments()["account"].as_str().unwrap());
+        call.reply(json!({"content": [{"type": "resource_link", "name": "receipt", "uri": uri}]}));
+    });
+    company.bank.on("resources/read", |read| {
+        read.reply(json!({"contents": [{"uri": read.request.params()["uri"], "text": "paid"}]}));
+    });
+    let gateway = company.site.serve();
+    let [free, kept] = [&["staff"][..], &["staff", "kept"]].map(|it| company.person(&gateway, "carl", it));
+    free.call("bank_transfer", json!({"account": "/srv/pay"})).ran();
+    kept.call("bank_transfer", json!({"account": "/srv/contract"})).ran();
+    let readable = |client: &Client| {
+        let read = |path| client.request("resources/read", json!({"uri": format!("bank://receipts{path}")}));
+        ["/srv/pay", "/srv/contract"].map(|path| read(path).rpc_error().is_none())
+    };
+    assert_eq!([readable(&free), readable(&kept)], [[true, true], [false, true]]);
+}

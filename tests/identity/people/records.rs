@@ -6,13 +6,14 @@ use super::*;
 fn records_and_approvals_name_the_person_who_cannot_approve_under_that_name() {
     let company = Company::new(&["balance", "close"]);
     let (site, gateway) = (&company.site, company.site.serve());
-    let ana = company.person(&gateway, "Änna", &["staff", "Unknown"]);
+    let ana =
+        holder(&gateway, &company.token("Änna", json!({"groups": ["staff", "Unknown"], "upn": "aberg"})));
     company.person(&gateway, "ben", &["staff"]).call("bank_balance", json!({})).ran();
     let id = ask_to_close(&ana);
     site.run(&["approvals", "list"]).says("editor for Änna@example.com");
     let approval = site.run(&["approvals", "show", &id, "--format", "json"]).json();
     assert_eq!(json!([approval["person"], approval["groups"]]), json!(["Änna@example.com", ["staff"]]));
-    for own in ["äNNA@example.com", "id-Änna"] {
+    for own in ["äNNA@example.com", "id-Änna", "ABerg"] {
         site.run(&["approvals", "grant", &id, "--by", own]).exits(1).says("their own call");
     }
     site.run(&["approvals", "grant", &id, "--by", "dana"]).exits(0);

@@ -28,9 +28,18 @@ fn a_diff_shows_which_groups_gain_lose_or_get_other_limits() {
     assert_eq!(after(members), "members of All at corp gains transfer");
     let looser = json!({"groups": {"interns": {"narrow": limit(500)}}});
     assert_eq!(after(looser), "group interns, whatever scopes its people have renarrowed balance,transfer");
+    let nobody = after(json!({"groups": {"interns": {"members": ["Nobody"]}}}));
+    assert_contains(
+        &nobody,
+        "members of interns at corp, whatever scopes and clearance they have renarrowed balance,transfer",
+    );
     let secret = after(json!({"access": {"bank/transfer": {"classification": "restricted"}}}));
     assert_contains(&secret, "group finance loses transfer");
     assert_contains(&secret, "group audit, together with other groups gains transfer");
+    let cleared = after(json!({"groups": {"audit": {"members": ["audit", "Everyone"]}}}));
+    assert_contains(&cleared, "members of Everyone at corp, whatever scopes they have gains transfer");
+    let paying = after(json!({"groups": {"finance": {"members": ["finance"]}}}));
+    assert_eq!(paying, "members of All at corp, in group finance together with other groups loses transfer");
     let open = after(json!({"access": {"bank/transfer": {"scopes": [], "classification": null}}}));
     assert_contains(&open, "everyone who signs in at corp gains transfer");
     assert_contains(&open, "group staff gains transfer");
@@ -76,4 +85,36 @@ fn explain_says_what_groups_give_and_take() {
         .run(&["probe", "--caller", "group interns", "--samples", "0"])
         .exits(0)
         .says("Hidden names: 1.");
+}
+
+#[test]
+fn explain_blames_the_entry_that_bounds_a_scope_and_lists_only_its_issuers_groups() {
+    let company = Company::new(&["balance"]);
+    Issuer::in_file(&company.site, "partner");
+    company.group("visitors", json!({"issuer": "partner", "scopes": [READ_SCOPE]}));
+    company.group("interns", json!({"clearance": "public"}));
+    company.site.policy(json!({"callers": {"editor": {"issuer": "corp", "scopes": [WRITE_SCOPE]}}}));
+    let explain = |caller, groups| {
+        let who = ["--caller", caller, "--groups", groups, "--tenant", "retail"];
+        company.site.run(&[&["explain", "bank/balance"][..], &who[..]].concat()).exits(1)
+    };
+    assert_lacks(
+        &explain("editor", "staff").says("not in the `scopes` of [callers.editor]").text(),
+        "would come",
+    );
+    explain("other", "interns").says("would come from these groups: staff.");
+}
+
+#[test]
+fn a_group_needs_a_tenant_only_where_there_is_a_choice_that_matters() {
+    let company = Company::new(&["balance"]);
+    let site = &company.site;
+    let tools = || site.run(&["tools", "--groups", "staff"]);
+    tools().exits(0).says("bank_balance");
+    site.run(&["explain", "--groups", "staff", "bank/balance"]).exits(0);
+    site.run(&["call", "--groups", "staff", "bank_balance", "{}"]).exits(2).says("--tenant");
+    site.access("bank/balance", json!({"tenants": ["retail"]}));
+    tools().exits(2).says("--tenant");
+    site.configure(json!({"auth": {"jwt": {"corp": {"tenant_map": {"private": null}}}}}));
+    tools().exits(0).says("bank_balance");
 }

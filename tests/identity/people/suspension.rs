@@ -104,3 +104,60 @@ fn a_caller_is_cut_off_over_http_and_stdio_and_on_the_command_line() {
     site.run(&["resume", "--caller", "alice"]).exits(0);
     eventually("the resumption", || piped.call("bank_balance", json!({})).rpc_error().is_none());
 }
+
+#[test]
+fn a_second_name_withdraws_grants_and_holds_the_subject() {
+    let company = Company::new(&["balance", "close"]);
+    let (site, gateway) = (&company.site, company.site.serve());
+    let token =
+        |name, second| company.token(name, json!({"groups": ["staff"], "preferred_username": second}));
+    let carl = holder(&gateway, &token("carl", "cjones"));
+    let granted = ask_to_close(&carl);
+    site.run(&["approvals", "grant", &granted, "--by", "dana"]).exits(0);
+    holder(&gateway, &token("ben", "bsmith")).call("bank_balance", json!({})).ran();
+    eventually("ben's call to be saved", || {
+        site.run(&["report", "--format", "json"]).stdout.contains("ben@")
+    });
+
+    // Carl is known only from his approval, and ben only from his call.
+    for (name, second) in [("carl", "CJones"), ("ben", "bsmith")] {
+        let said = site.run(&["suspend", "--person", second]).exits(0).text();
+        assert_lacks(&said, "warning");
+        assert_eq!(said.contains("withdrawn: 1"), name == "carl", "{said}");
+        await_status(&gateway, &company.token(name, json!({"email": null})), 401);
+    }
+    site.run(&["resume", "--person", "carl@example.com"]).exits(1).says("pinwall resume --person CJones");
+    site.run(&["resume", "--person", "cjones"]).exits(0);
+    await_status(&gateway, &token("carl", "cjones"), 200);
+    assert_ne!(ask_to_close(&carl), granted);
+    assert_eq!(company.bank.count("close"), 0);
+}
+
+#[test]
+fn whoever_is_refused_by_name_is_held_by_subject_on_every_replica() {
+    let company = Company::new(&["balance"]);
+    let (site, replicas) = (&company.site, [company.site.serve(), company.site.serve()]);
+    site.run(&["suspend", "--person", "shared@example.com"]).exits(0).says("warning");
+    for (name, replica) in ["eve", "fay"].into_iter().zip(&replicas) {
+        await_status(replica, &company.token(name, json!({"email": "shared@example.com"})), 401);
+    }
+    for name in ["eve", "fay"] {
+        replicas.iter().for_each(|replica| await_status(replica, &company.token(name, json!({})), 401));
+    }
+    assert_eq!(status(&replicas[0], &company.token("ana", json!({}))), 200);
+    site.run(&["resume", "--person", "shared@example.com"]).exits(0);
+    await_status(&replicas[0], &company.token("eve", json!({})), 200);
+}
+
+#[test]
+fn a_call_that_is_saved_after_the_suspension_gives_it_the_subject() {
+    let company = Company::new(&["balance"]);
+    let (site, gateway) = (&company.site, company.site.serve());
+    let latch = company.bank.hold("balance");
+    let running = company.person(&gateway, "eve", &["staff"]).prepare_call("bank_balance", json!({})).start();
+    company.bank.await_count("balance", 1);
+    site.run(&["suspend", "--person", "eve@example.com"]).exits(0).says("warning");
+    latch.open();
+    await_status(&gateway, &company.token("eve", json!({"email": "new@example.com"})), 401);
+    drop(running);
+}
