@@ -49,8 +49,8 @@ fn reviews_reckon_with_the_most_that_a_token_could_claim() {
     Issuer::in_file(&site, "partner");
     let report = site.run(&["diff", "--base", "HEAD", "--format", "json"]).exits(1).json();
     let expected = json!([
-        {"caller": "any other caller (tokens of partner)", "gains": ["bank/balance", "bank/transfer"], "loses": []},
-        {"caller": "desk (tokens of corp)", "gains": ["bank/transfer"], "loses": []},
+        {"caller": "any other caller (tokens of partner)", "gains": ["bank/balance", "bank/transfer"], "loses": [], "renarrowed": []},
+        {"caller": "desk (tokens of corp)", "gains": ["bank/transfer"], "loses": [], "renarrowed": []},
     ]);
     assert_eq!(report["access"], expected);
 }
