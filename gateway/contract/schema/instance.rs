@@ -1,6 +1,11 @@
 //! How the validator reads a value: in place, from a [`Tape`].
 
-use std::{borrow::Cow, ops::ControlFlow, sync::OnceLock};
+use std::{
+    borrow::Cow,
+    hash::{BuildHasher, RandomState},
+    ops::ControlFlow,
+    sync::OnceLock,
+};
 
 use jsonschema_value::{Array, Json, LazyInstance, NodeIdentity, Object, cmp, types::JsonType};
 use serde_json::{Number, Value};
@@ -167,6 +172,42 @@ impl<'a> Array<'a, InPlace> for Node<'a> {
     fn elements(&self) -> Children<'a> {
         self.children()
     }
+
+    /// Only elements with the same hash are read into trees, which take many times their size.
+    fn is_unique(&self) -> bool {
+        use jsonschema_value::Node;
+        if self.count() < 2 {
+            return true;
+        }
+        let hasher = RandomState::default();
+        let mut hashed = Vec::from_iter(self.children().map(|element| (hash(element, &hasher), element)));
+        hashed.sort_unstable_by_key(|(hash, _)| *hash);
+        !hashed.chunk_by(|one, other| one.0 == other.0).any(|alike| {
+            let is_repeated = |at: usize| {
+                let value = alike[at].1.to_value();
+                alike[..at].iter().any(|(_, earlier)| earlier.equals_value(&value))
+            };
+            (1..alike.len()).any(is_repeated)
+        })
+    }
+}
+
+/// The same for values that JSON Schema takes to be equal.
+fn hash(node: Node<'_>, hasher: &RandomState) -> u64 {
+    match node.kind() {
+        Kind::Null | Kind::Bool => hasher.hash_one(node.as_bool()),
+        Kind::String => hasher.hash_one(node.as_str()),
+        Kind::Number => hasher.hash_one(node.as_number().map(|number| {
+            let float = number.as_f64().unwrap_or_default();
+            let is_whole = float.fract() == 0.0 && float.abs() < 1e30;
+            number.as_i128().or(is_whole.then_some(float as i128)).ok_or(float.to_bits())
+        })),
+        Kind::Array => node.children().fold(0, |before, item| hasher.hash_one((before, hash(item, hasher)))),
+        Kind::Object => {
+            let members = node.members().map(|(key, value)| hasher.hash_one((key, hash(value, hasher))));
+            members.fold(1, u64::wrapping_add)
+        }
+    }
 }
 
 impl<'a> Iterator for Members<'a> {
@@ -193,7 +234,8 @@ mod tests {
     fn values_are_judged_as_their_trees_are() {
         let values = r#"[null, true, false, 0, -0, 1, 1.0, -1, 2.5, 1e2, 18446744073709551615, 18446744073709551616,
             "", "a", "\u0061", "é\n", [], [1], [1.0, 1], [[], {}], [{"a": 1, "b": 2}, {"b": 2, "a": 1}], ["a", "\u0061"],
-            {}, {"a": 1}, {"\u0061": [1], "bb": {"a": null}}, {"a": 1, "b": 2}, {"b": 2, "a": 1.0}]"#;
+            {}, {"a": 1}, {"\u0061": [1], "bb": {"a": null}}, {"a": 1, "b": 2}, {"b": 2, "a": 1.0},
+            [0, -0.0], [1e2, 100], [9007199254740993, 9007199254740992.0], [[1, 2], [2, 1], null, false, {}, []]]"#;
         let values = Vec::from_iter(Raw::parse(values.as_bytes()).unwrap().elements());
         let tree = |value: &Raw<'_>| serde_json::from_slice::<Value>(value.bytes()).unwrap();
         let types = ["null", "boolean", "integer", "number", "string", "array", "object"];
