@@ -34,8 +34,7 @@ const USUAL_CACHE_TIME: Duration = Duration::from_mins(5);
 const MAX_CACHE_TIME: Duration = Duration::from_hours(1);
 
 pub struct Documents {
-    /// As text, whose size is bounded, and until when.
-    cache: Mutex<HashMap<Url, (Arc<[u8]>, Instant)>>,
+    cache: Mutex<HashMap<Url, Cached>>,
     /// Those with which someone has signed in, and when each may next be fetched apart from strangers' limits.
     in_use: Mutex<HashMap<String, Instant>>,
     stranger_rate: Throttle,
@@ -43,6 +42,9 @@ pub struct Documents {
     /// For clients that are listed, hold a grant or are in use.
     known_fetches: Semaphore,
 }
+
+/// A document as text, whose size is bounded, and until when it is kept.
+type Cached = (Arc<[u8]>, Instant);
 
 struct Fetched {
     text: Arc<[u8]>,

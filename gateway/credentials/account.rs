@@ -47,7 +47,7 @@ pub(super) struct Account {
 
 pub(super) enum Source {
     /// The vault's slot for this principal, or for the installation.
-    Stored(Option<Principal>),
+    Stored(Option<Box<Principal>>),
     /// The token endpoint, in exchange for a caller's latest token.
     Exchange(ArcSwapOption<SecretString>),
     /// The token endpoint, with no need for the store.
@@ -137,7 +137,7 @@ impl Account {
         let vendor = &*self.vendor;
         let subject = match &self.source {
             Source::Stored(owner) => {
-                return Renewal { vendor, owner: owner.as_ref(), refused, tasks: &self.tasks }.run().await;
+                return Renewal { vendor, owner: owner.as_deref(), refused, tasks: &self.tasks }.run().await;
             }
             Source::Exchange(subject) => {
                 let is_live = |token: &Arc<SecretString>| {
@@ -235,6 +235,6 @@ impl upstream::Account for Account {
         );
         let would_help =
             scopes.len() > held.credential.scopes.len() && scopes.concat().len() <= MAX_SCOPES_BYTES;
-        would_help.then(|| vendor.login_needed(owner.as_ref(), "the login lacks a scope", &scopes))
+        would_help.then(|| vendor.login_needed(owner.as_deref(), "the login lacks a scope", &scopes))
     }
 }

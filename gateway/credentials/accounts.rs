@@ -51,7 +51,7 @@ impl upstream::Accounts for Accounts {
         bearer: Option<&str>,
     ) -> Result<Arc<dyn upstream::Account>, Cause> {
         let Some(issuer) = &self.vendor.oauth.caller_issuer else {
-            return Ok(self.of(principal, || Source::Stored(Some(principal.clone()))));
+            return Ok(self.of(principal, || Source::Stored(Some(principal.clone().into()))));
         };
         // An API key or another issuer's token is no business of this server's.
         let bearer = bearer.filter(|_| principal.issuer.as_ref() == Some(issuer)).ok_or_else(|| {

@@ -39,7 +39,7 @@ pub enum Step {
     /// The person is told what they are about to connect, and for which application.
     Confirm {
         upstream: String,
-        person: Principal,
+        person: Box<Principal>,
         vendor: Url,
     },
     Connected {
@@ -123,7 +123,7 @@ impl Visit<'_> {
         let back = callback_of(&upstream);
         let (started, vendor) = vendor.start_login(&self.url(&back)?, &ticket.scopes).await?;
         self.send_off(&back, &PendingLogin { ticket, started, nonce })?;
-        Ok(Step::Confirm { upstream, person, vendor })
+        Ok(Step::Confirm { upstream, person: person.into(), vendor })
     }
 
     async fn begin(&mut self) -> Result<Step, LinkError> {
