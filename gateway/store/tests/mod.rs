@@ -29,6 +29,7 @@ mod keyless;
 mod keys;
 mod model;
 mod opening;
+mod outdated;
 mod races;
 #[path = "../../../tests/chaos/postgres.rs"]
 mod server;
@@ -60,6 +61,7 @@ struct Ask {
     arguments: String,
     key: Option<String>,
     round: Option<String>,
+    first_round: Option<CallId>,
     owner: Option<RepeatOwner>,
     confirmed: Option<Confirmed>,
     is_irreversible: bool,
@@ -93,6 +95,7 @@ impl Ask {
             arguments: r#"{"amount":5}"#.into(),
             key: None,
             round: None,
+            first_round: None,
             owner: None,
             confirmed: None,
             is_irreversible: false,
@@ -175,7 +178,7 @@ impl Ask {
             key: self.key.as_deref(),
             key_argument: None,
             round: self.round.as_deref(),
-            first_round: None,
+            first_round: self.first_round,
             access: &self.access,
             charges: &self.charges,
         }
