@@ -37,7 +37,7 @@ fn a_process_is_told_the_same_person_for_all_their_clients_and_for_nobody_else()
 fn each_principal_has_its_own_keys_rates_approvals_and_upstream_session() {
     let site = Site::new();
     let bank = site.bank(Transport::Http, LEGACY, &["balance", "transfer", "close"]);
-    site.access("bank/balance", json!({"rate": "1/h"}));
+    site.access("bank/balance", json!({"rate": "1/59m"}));
     let corp = Issuer::in_file(&site, "corp");
     site.policy(json!({"callers": {"desk": {"issuer": "corp"}}}));
     let tokens = neighbours(&site, &corp);
