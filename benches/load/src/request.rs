@@ -48,6 +48,7 @@ pub fn message(era: Era, id: u64, method: &str, params: &str, is_keyed: bool) ->
     )
 }
 
+const RESTART_NOTE: &str = "Note from the gateway: this call went to a new process";
 pub const CLIENT: &str = r#"{"name":"pinwall-load","version":"1"}"#;
 
 impl Ask {
@@ -66,7 +67,11 @@ impl Ask {
     fn compare(self, id: u64, reply: &[u8]) -> Result<()> {
         // The answer is the whole body, or the last event of a stream.
         let mut events = reply.rsplit(|byte| *byte == b'\n').filter_map(|line| line.strip_prefix(b"data:"));
-        let reply: Value = serde_json::from_slice(events.next().unwrap_or(reply))?;
+        let mut reply: Value = serde_json::from_slice(events.next().unwrap_or(reply))?;
+        // The first result from a restarted process ends with the gateway's note that says so.
+        if let Some(blocks) = reply.pointer_mut("/result/content").and_then(Value::as_array_mut) {
+            blocks.pop_if(|last| last["text"].as_str().is_some_and(|text| text.starts_with(RESTART_NOTE)));
+        }
         let result = &reply["result"];
         ensure!(reply["id"] == id, "its id is not {id}");
         match self {
