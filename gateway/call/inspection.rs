@@ -8,9 +8,9 @@ use std::sync::Arc;
 use super::{
     Reply,
     context::Call,
-    ledger::Reservable,
     methods::{Action, Prepared},
     refusal::Refusal,
+    reservation::Reservable,
     response,
     send::Message,
 };

@@ -20,6 +20,7 @@ mod rates;
 mod refusal;
 mod replay;
 mod request;
+mod reservation;
 mod response;
 mod sanitize;
 mod send;

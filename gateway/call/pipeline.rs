@@ -6,10 +6,12 @@ use super::{
     Gateway, Reply, Request, admission,
     context::Call,
     flow, input, inspection,
-    ledger::{self, Detached, Reserved},
+    ledger::{self, Detached},
     methods::{Action, Method, Prepared},
     refusal::Refusal,
-    replay, response, send,
+    replay,
+    reservation::{self, Reserved},
+    response, send,
 };
 use crate::{config::Stage, store::Repeat, wire::Capabilities};
 
@@ -61,12 +63,12 @@ async fn check(call: &mut Call) -> Result<Step, Refusal> {
     flow::drop_unasked_answers(call);
     // Reserving finds a repeat too, so the ledger is asked ahead only where a new call costs the caller.
     if call.offer().item().is_rationed()
-        && let Some(repeat) = ledger::find_repeat(call, call.round()).await?
+        && let Some(repeat) = reservation::find_repeat(call, call.round()).await?
     {
         return Ok(Step::Repeat(repeat));
     }
     match check_as_new(call).await {
-        Err(refusal) => ledger::find_repeat(call, call.round()).await?.map(Step::Repeat).ok_or(refusal),
+        Err(refusal) => reservation::find_repeat(call, call.round()).await?.map(Step::Repeat).ok_or(refusal),
         step => step,
     }
 }
@@ -85,7 +87,7 @@ async fn check_as_new(call: &Call) -> Result<Step, Refusal> {
     }
     let step = match prepared {
         Prepared::Direct(action) => Step::Run(action),
-        Prepared::Reservable(reservable) => Box::pin(ledger::reserve(call, *reservable)).await?,
+        Prepared::Reservable(reservable) => Box::pin(reservation::reserve(call, *reservable)).await?,
     };
     call.gateway().reads.note(call);
     Ok(step)

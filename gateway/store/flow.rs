@@ -157,7 +157,9 @@ impl Store {
         let read =
             |row: &mut Row| Ok(RecentRead { item: row.parse()?, time: row.take::<Moment>()?.timestamp() });
         self.worker
-            .read(move |tx| tx.all(sql, params![&principal, tx.now.before(RECENT), MAX_RECENT_READS], read))
+            .read_for(principal, move |tx| {
+                tx.all(sql, params![&principal, tx.now.before(RECENT), MAX_RECENT_READS], read)
+            })
             .await
     }
 }

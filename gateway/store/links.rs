@@ -51,6 +51,8 @@ impl Store {
     /// The item whose result gave this principal the link, unless that is too long ago.
     pub async fn link_source(&self, principal: Digest, uri_hash: Digest) -> Result<Option<ItemId>> {
         let sql = "SELECT item FROM links WHERE principal = ?1 AND uri_hash = ?2 AND expires > ?3";
-        self.worker.read(move |tx| tx.first(sql, params![&principal, &uri_hash, tx.now], Row::parse)).await
+        self.worker
+            .read_for(principal, move |tx| tx.first(sql, params![&principal, &uri_hash, tx.now], Row::parse))
+            .await
     }
 }

@@ -66,7 +66,9 @@ impl Store {
             WHERE person_id = ?1 AND item = ?2 AND expires > ?3 AND (is_own = 0 OR ?4 = 1)";
         let item = item.to_string();
         self.worker
-            .read(move |tx| tx.all(sql, params![&person_id, &item, tx.now, counts_own], Row::take))
+            .read_for(person_id, move |tx| {
+                tx.all(sql, params![&person_id, &item, tx.now, counts_own], Row::take)
+            })
             .await
     }
 

@@ -14,9 +14,9 @@ use super::{
     admission::Admitted,
     context::Call,
     flow::Rule,
-    ledger::Reservable,
     not_found::NotFound,
     refusal::Refusal,
+    reservation::Reservable,
     response,
     send::{Repeatable, VerifiedSession},
 };

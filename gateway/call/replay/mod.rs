@@ -16,7 +16,7 @@ pub(super) use stored::pack;
 pub(super) use token::RepeatTokens;
 
 use super::{
-    Reply, admission, context::Call, input::Round, inspection, ledger, refusal::Refusal,
+    Reply, admission, context::Call, input::Round, inspection, ledger, refusal::Refusal, reservation,
     response::content_with,
 };
 use crate::{
@@ -104,8 +104,8 @@ async fn latest(call: &Call, first: CallId) -> Result<Latest, Refusal> {
             None => None,
         };
         let next = match &round {
-            Some(round) => ledger::find_repeat(call, round).await?,
-            None => ledger::last_round(call, call.round().first_call().unwrap_or(first)).await?,
+            Some(round) => reservation::find_repeat(call, round).await?,
+            None => reservation::last_round(call, call.round().first_call().unwrap_or(first)).await?,
         };
         id = match next.filter(|next| !matches!(next, Repeat::Replay { call, .. } if *call == id)) {
             None if round.as_ref().is_some_and(Round::has_expired) => return Ok(Latest::Expired(id)),
