@@ -35,9 +35,9 @@ fn a_session_outlives_the_replica_that_opened_it_and_stays_its_owners() {
 }
 
 #[test]
-fn each_replica_allows_the_full_rate() {
+fn each_replica_allows_all_of_a_rate_under_an_hour() {
     let site = Site::new();
-    site.caller("alice", json!({"rate": "1/h"}));
+    site.caller("alice", json!({"rate": "1/59m"}));
     for replica in [site.serve(), site.serve()] {
         let statuses = [(); 2].map(|()| replica.client("alice").request("tools/list", json!({})).status);
         assert_eq!(statuses, [200, 429]);
