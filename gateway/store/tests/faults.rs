@@ -1,3 +1,5 @@
+use std::sync::OnceLock;
+
 use futures_util::FutureExt;
 
 use super::*;
@@ -160,16 +162,18 @@ async fn postgres_releases_a_reservation_that_commits_after_its_connection_was_l
 #[ignore = "needs PostgreSQL"]
 async fn postgres_reads_for_principals_in_turn() {
     let db = Database::postgres();
-    let (one, order) = (db.replica(), Arc::new(Mutex::new(Vec::new())));
-    let read = |who: &'static str| {
-        let order = Arc::clone(&order);
-        one.worker.read_for(Digest::of(who.as_bytes()), move |tx| {
-            order.lock().push(who);
-            schema::format(tx.backend)
+    let (one, gates) = (db.replica(), Arc::new([OnceLock::new(), OnceLock::new()]));
+    // The first five end once all are queued, and the rest of the flood only after the other principal's read.
+    let read = |number: usize| {
+        let (gates, is_other) = (Arc::clone(&gates), number == 19);
+        one.worker.read_for(Digest::of(&[is_other.into()]), move |_| {
+            let gate = &gates[usize::from(number >= 5)];
+            Ok(*if is_other { gate.get_or_init(|| ()) } else { gate.wait() })
         })
     };
-    let stall = one.stall();
-    let reads = futures_util::future::try_join_all(["flood"; 29].into_iter().chain(["other"]).map(read));
-    tokio::join!(biased; reads, async { drop(stall) }).0.unwrap();
-    assert!(order.lock().iter().position(|who| *who == "other") < Some(20), "{order:?}");
+    let open = async {
+        // The second flush comes after the reads have gone to the pool.
+        one.flush().await.and(one.flush().await).map(|()| gates[0].set(()))
+    };
+    tokio::try_join!(biased; futures_util::future::try_join_all((0..20).map(read)), open).map(drop).unwrap();
 }
