@@ -105,8 +105,8 @@ def call(limit: int) -> bytes:
 
 
 def fill_log(port: int, records: int) -> None:
-    """Most calls are refused for their arguments, which is the quickest way to a record."""
-    batch = call(1) + call(1000) * (BATCH - 1)
+    """Few calls are refused, since a flood of refusals would be counted in one record."""
+    batch = call(1000) + call(1) * (BATCH - 1)
     with socket.create_connection(("127.0.0.1", port), timeout=60) as connection:
         for _ in range(records // BATCH):
             connection.sendall(batch)
