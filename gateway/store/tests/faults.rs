@@ -168,12 +168,12 @@ async fn postgres_reads_for_principals_in_turn() {
         let (gates, is_other) = (Arc::clone(&gates), number == 19);
         one.worker.read_for(Digest::of(&[is_other.into()]), move |_| {
             let gate = &gates[usize::from(number >= 5)];
-            Ok(*if is_other { gate.get_or_init(|| ()) } else { gate.wait() })
+            Ok(*if is_other { gate.get_or_init(|| true) } else { gate.wait() })
         })
     };
     let open = async {
         // The second flush comes after the reads have gone to the pool.
-        one.flush().await.and(one.flush().await).map(|()| gates[0].set(()))
+        one.flush().await.and(one.flush().await).map(|()| gates[0].set(true))
     };
     tokio::try_join!(biased; futures_util::future::try_join_all((0..20).map(read)), open).map(drop).unwrap();
 }
