@@ -68,9 +68,10 @@ pub(super) async fn count(
 }
 
 fn charge(budget: &Budget, principal: &Principal, amount: Amount) -> Charge {
-    let name = principal.name.as_ref().or(principal.subject.as_ref()).unwrap_or(&principal.caller);
     let (owner, spender, tenant) = match budget.by {
-        Spender::Person => (principal.person_id(), Some(name.clone()), principal.tenant.clone()),
+        Spender::Person => {
+            (principal.person_id(), Some(principal.display_name().to_owned()), principal.tenant.clone())
+        }
         Spender::Tenant => (Digest::of_parts(&principal.tenant), None, principal.tenant.clone()),
         Spender::All => (budget.id, None, None),
     };
@@ -103,10 +104,13 @@ fn amount(value: Raw<'_>, path: &[String]) -> Option<Amount> {
 
 /// Otherwise what is left would tell of other people's calls, or of calls to a hidden tool.
 fn is_all_their_own(call: &Call, budget: &Budget) -> bool {
+    if budget.by != Spender::Person {
+        return false;
+    }
     let catalog = call.gateway().catalog();
     let seen: foldhash::HashSet<_> = call.request().view().ids().collect();
     let mut sharing = catalog.items().filter(|item| item.budgets.iter().any(|other| other.id == budget.id));
-    budget.by == Spender::Person && sharing.all(|item| seen.contains(item.id()))
+    sharing.all(|item| seen.contains(item.id()))
 }
 
 impl Exceeded {

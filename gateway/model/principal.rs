@@ -100,6 +100,11 @@ impl Principal {
         self.person.unwrap_or(self.id)
     }
 
+    /// What people call whoever is behind it.
+    pub fn display_name(&self) -> &str {
+        self.name.as_ref().or(self.subject.as_ref()).unwrap_or(&self.caller)
+    }
+
     /// Stable across processes and releases: the store is keyed by it.
     pub fn id(&self) -> Digest {
         self.id

@@ -51,7 +51,7 @@ async fn decide(call: &mut Call, sealed: String) -> Result<(), Refusal> {
     let approval = state.and_then(|state| state.text_of("approval")?.parse().ok());
     let approval = approval.ok_or_else(|| Refusal::invalid_params("Invalid or expired requestState"))?;
     let answer = call.request().params.get("inputResponses").and_then(|all| all.get(AGREEMENT_ROUND));
-    let name = principal.name.as_ref().or(principal.subject.as_ref()).unwrap_or(&principal.caller).clone();
+    let name = principal.display_name().to_owned();
     let decider = Decider::new(name, Some("answered in their own client".to_owned()));
     match answer.as_ref().and_then(|answer| answer.raw().text_of("action")).as_deref() {
         Some("accept") => {
