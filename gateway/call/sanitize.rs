@@ -1,29 +1,14 @@
 //! What is done to text that an upstream writes at run time, which no pin can cover.
 
-use std::{borrow::Cow, sync::LazyLock};
-
-use regex_automata::meta::Regex;
+use std::borrow::Cow;
 
 use super::context::Call;
 use crate::{
+    config::secrets::certain,
     json::{Kind, ObjectWriter, Raw, Text},
     model::text,
     upstream::Secrets,
 };
-
-/// Credentials whose makers give them a shape that ordinary text does not have.
-static KNOWN_SECRETS: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let shapes = [
-        r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?s-u:[[:ascii:]])*?(-----END [A-Z ]*PRIVATE KEY-----|\z)",
-        r"(?-u:\b)(AKIA|ASIA)[A-Z0-9]{16}",
-        r"(?-u:\b)(gh[pousr]_|github_pat_|glpat-|npm_|hf_|pypi-|xox[abeprs]-)[A-Za-z0-9_-]{20,}",
-        r"(?-u:\b)(sk-|[sr]k_(live|test)_)[A-Za-z0-9_-]{16,}",
-        r"(?-u:\b)AIza[A-Za-z0-9_-]{35}",
-        r"(?-u:\b)eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*",
-        r"(?-u:\b)[Bb]earer [A-Za-z0-9._~+/-]{20,}=*",
-    ];
-    Regex::new_many(&shapes).ok()
-});
 
 /// The gateway's own credentials are always redacted; the rest is by policy.
 pub(super) struct Sanitizer<'a> {
@@ -145,9 +130,9 @@ impl Budget {
 
 fn redact_known(words: &str) -> Option<String> {
     let (mut out, mut copied) = (String::new(), 0);
-    for found in KNOWN_SECRETS.as_ref()?.find_iter(words) {
-        out.extend([&words[copied..found.start()], Secrets::REDACTED]);
-        copied = found.end();
+    for found in certain::in_text(words) {
+        out.extend([&words[copied..found.start], Secrets::REDACTED]);
+        copied = found.end;
     }
     (copied > 0).then(|| out + &words[copied..])
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Connection, Template, UpstreamSettings};
+use super::{Connection, Template, UpstreamSettings, secrets::has_credential};
 use crate::model::words;
 
 /// A program, and a word that may come anywhere after it. One that ends in `:` is the start of a word.
@@ -266,13 +266,6 @@ impl Launcher {
             _ => return None,
         })
     }
-}
-
-/// Whether an address in the text has a password, or a user name that may be a token. `git@` over SSH is neither.
-pub fn has_credential(text: &str) -> bool {
-    let Some((scheme, rest)) = text.split_once("://") else { return false };
-    let user = rest.split('/').next().and_then(|authority| authority.rsplit_once('@'));
-    user.is_some_and(|(user, _)| user.contains(':') || !scheme.ends_with("ssh"))
 }
 
 #[cfg(test)]

@@ -38,7 +38,7 @@ pub use folder::Folder;
 pub use groups::*;
 pub use identity::*;
 pub use inspect::{ScannerSettings, Stage};
-pub use launch::{Launch, Launcher, Unpinnable, has_credential};
+pub use launch::{Launch, Launcher, Unpinnable};
 pub use load::{Config, read_files};
 pub use policy::*;
 pub use problems::Problems;

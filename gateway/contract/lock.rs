@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::schema::{entries, items, quoted};
 use crate::{
-    config::{Launch, Launcher, has_credential},
+    config::{Launch, Launcher, secrets::has_credential},
     json::{Object, Value},
     model::Digest,
 };

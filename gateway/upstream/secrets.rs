@@ -13,11 +13,10 @@ use base64::{
     engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD},
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use secrecy::ExposeSecret;
-use url::{Url, form_urlencoded};
+use url::form_urlencoded;
 
 use crate::{
-    config::{Resolved, Template, secrets::is_secret_name},
+    config::{Resolved, Template, secrets::certain},
     json::Text,
     model::Digest,
 };
@@ -45,27 +44,9 @@ pub struct Secrets {
 impl Secrets {
     pub const REDACTED: &str = "[redacted]";
 
-    /// Notes what is secret in one setting. Paths, hosts and user names come from variables too, and
-    /// must stay readable in results, so a value counts only if its name or its shape says so.
+    /// Notes what is secret in one setting.
     pub(super) fn learn(&mut self, name: &str, template: &Template, resolved: &Resolved) {
-        let whole = resolved.text.expose_secret();
-        let label = format!("{name} {template}");
-        let is_id = label.to_lowercase().ends_with("_id}");
-        for part in resolved.secrets.iter().map(ExposeSecret::expose_secret) {
-            let named = is_secret_name(&label) || label.contains("${file:");
-            if named && !is_address(part) || looks_random(part) && !is_id {
-                self.add(part);
-            }
-        }
-        if is_secret_name(name) && !is_address(whole) {
-            // `Bearer abc` is echoed with and without its scheme.
-            self.add(whole.rsplit(' ').next().unwrap_or(whole));
-        }
-        if let Ok(url) = Url::parse(whole) {
-            self.add(url.password().unwrap_or_default());
-            let values = url.query_pairs().filter(|(name, _)| is_secret_name(name));
-            values.for_each(|(_, value)| self.add(&value));
-        }
+        certain::in_setting(name, template, resolved, |secret| self.add(secret));
     }
 
     /// Calls must not overlap.
@@ -148,16 +129,4 @@ fn in_base64(value: &str) -> BTreeSet<String> {
         );
     }
     forms
-}
-
-fn is_address(value: &str) -> bool {
-    let is_path = value.starts_with(['/', '.', '~']) && std::path::Path::new(value).exists();
-    is_path || value.contains("://")
-}
-
-fn looks_random(value: &str) -> bool {
-    value.len() >= 20
-        && value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_=+".contains(&byte))
-        && value.bytes().filter(u8::is_ascii_digit).count() >= 3
-        && value.bytes().any(|byte| byte.is_ascii_alphabetic())
 }

@@ -3,14 +3,13 @@
 use std::collections::BTreeSet;
 
 use secrecy::ExposeSecret;
-use url::Url;
 
 use super::report::{Area, Report};
 use crate::{
     audit,
     config::{
         ClientProof, Connection, Folder, OAuthClient, Reference, Referent, Settings, Template,
-        secrets::is_secret,
+        secrets::{has_password, is_secret},
     },
     credentials::Vault,
     notify::Notifier,
@@ -90,7 +89,7 @@ fn check_forms(settings: &Settings, folder: &Folder, unfilled: &Unfilled<'_>, re
 fn written_out(settings: &Settings) -> BTreeSet<String> {
     let Settings { store, audit, notify, .. } = settings;
     let own = [
-        ("store.url", store.url.as_ref().is_some_and(has_password)),
+        ("store.url", store.url.as_ref().and_then(Template::literal).is_some_and(has_password)),
         ("store.token_keys", store.token_keys.iter().any(is_literal)),
         ("audit.signing_key", audit.signing_key.as_ref().is_some_and(is_literal)),
         ("notify.secret", notify.as_ref().and_then(|it| it.secret.as_ref()).is_some_and(is_literal)),
@@ -134,10 +133,4 @@ fn literal_proof(client: &OAuthClient) -> Option<&'static str> {
 
 fn is_literal(template: &Template) -> bool {
     template.literal().is_some()
-}
-
-fn has_password(url: &Template) -> bool {
-    url.literal().is_some_and(|text| {
-        text.contains("password=") || Url::parse(text).is_ok_and(|url| url.password().is_some())
-    })
 }

@@ -6,7 +6,7 @@ use super::{
     placeholders::{fixed_text, translate},
     variables::Variables,
 };
-use crate::config::secrets::{is_secret, is_secret_name};
+use crate::config::secrets::{is_plain_header, is_secret, is_secret_name, is_short_secret_flag};
 
 pub struct Scrubber<'a> {
     /// The server's name in the client's file, and ours for it.
@@ -103,7 +103,6 @@ impl Scrubber<'_> {
         }
     }
 
-    /// Nearly every custom header is a credential, whatever it is called.
     fn header_value(&mut self, name: &str, value: &str) -> String {
         if is_plain_header(name) && !is_secret("", value) {
             return value.to_owned();
@@ -165,23 +164,5 @@ impl Scrubber<'_> {
         }
         let source = format!("{}: {}", self.server, place.description);
         self.variables.replace(secret, place.variable, self.upstream, &source)
-    }
-}
-
-fn is_plain_header(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    ["user-agent", "language", "version", "toolsets", "readonly", "region"]
-        .iter()
-        .any(|end| name.ends_with(end))
-}
-
-/// `-p` is also a port or a package, and `-u` a user alone.
-fn is_short_secret_flag(flag: &str, value: &str) -> bool {
-    match flag {
-        "-p" | "-k" => {
-            !value.starts_with(['@', '-']) && !value.chars().all(|c| c.is_ascii_digit() || ".:".contains(c))
-        }
-        "-u" | "--user" => value.contains(':') && !value.contains("://"),
-        _ => false,
     }
 }

@@ -1,4 +1,12 @@
-//! Telling secrets from settings. A setting taken for a secret costs one `export`, so doubt counts as secret.
+//! The one place that decides what looks like a secret.
+//!
+//! In a setting, doubt counts as secret, since a mistake costs one `export`. In a result it would spoil honest
+//! text, so [`certain`] asks for more.
+
+pub mod certain;
+pub mod mask;
+
+use url::Url;
 
 /// Parts of a name that mark its value, wherever they stand in it.
 const SECRET_PARTS: &str = "secret passw passphrase credential cookie token apikey accesskey privatekey authoriz \
@@ -29,6 +37,37 @@ pub fn is_secret_name(name: &str) -> bool {
     let counts_tokens = joined.contains("maxtokens") || joined.contains("tokenlimit");
     !counts_tokens && SECRET_PARTS.split(' ').any(|part| joined.contains(part))
         || words(name).any(|word| SECRET_WORDS.split(' ').any(|secret| secret == word))
+}
+
+/// Nearly every custom header is a credential, whatever it is called.
+pub fn is_plain_header(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["user-agent", "language", "version", "toolsets", "readonly", "region"]
+        .iter()
+        .any(|end| name.ends_with(end))
+}
+
+/// `-p` is also a port or a package, and `-u` a user alone.
+pub fn is_short_secret_flag(flag: &str, value: &str) -> bool {
+    match flag {
+        "-p" | "-k" => {
+            !value.starts_with(['@', '-']) && !value.chars().all(|c| c.is_ascii_digit() || ".:".contains(c))
+        }
+        "-u" | "--user" => value.contains(':') && !value.contains("://"),
+        _ => false,
+    }
+}
+
+/// Whether an address in the text has a password, or a user name that may be a token. `git@` over SSH is neither.
+pub fn has_credential(text: &str) -> bool {
+    let Some((scheme, rest)) = text.split_once("://") else { return false };
+    let user = rest.split('/').next().and_then(|authority| authority.rsplit_once('@'));
+    user.is_some_and(|(user, _)| user.contains(':') || !scheme.ends_with("ssh"))
+}
+
+/// In a database's address, as a URL or as libpq's pairs. A user's name alone is no secret there.
+pub fn has_password(address: &str) -> bool {
+    address.contains("password=") || Url::parse(address).is_ok_and(|url| url.password().is_some())
 }
 
 /// In lower case, from `API_KEY`, `--api-key` or `apiKey`.
