@@ -17,7 +17,7 @@ use tokio::{
 use super::{Cause, spec::Command};
 use crate::sandbox::{self, CERTIFICATE_VARIABLES};
 
-/// All that a child inherits, along with `LC_*` and where certificates are. `docs/configuration.md` lists the same.
+/// All that a child inherits, along with `LC_*` and where certificates are. `docs/upstreams.md` lists the same.
 const INHERITED: [&str; 16] = [
     "PATH",
     "HOME",

@@ -56,17 +56,11 @@ fn the_reference_says_what_the_binary_says() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/commands.md");
     let written = fs::read_to_string(&path).unwrap();
     let mut expected = written.split_once(MARK).unwrap().0.to_owned() + MARK;
-    let pages = pages(&Site::empty(), &[]);
-    for (index, (command, help)) in pages.iter().enumerate() {
-        // A group's page only lists the pages that follow.
-        if index > 0 && help.contains("\nCommands:\n") {
-            continue;
-        }
-        let parts = help.split("\n\n").filter(|part| index == 0 || !part.starts_with("Global options:"));
-        let help = Vec::from_iter(parts).join("\n\n");
-        let lines = help.lines().filter(|line| !line.trim_start().starts_with("-h, --help"));
-        let help = Vec::from_iter(lines.map(str::trim_end)).join("\n").replace("Options:\n\n", "");
-        expected += &format!("\n## {command}\n\n```text\n{help}\n```\n");
+    expected += "\n| Command | Summary |\n|---|---|\n";
+    // The first page is that of `pinwall` itself.
+    for (command, help) in pages(&Site::empty(), &[]).into_iter().skip(1) {
+        let summary = help.split("\n\n").next().unwrap().replace('\n', " ");
+        expected += &format!("| `{}` | {summary} |\n", command.trim_start_matches("pinwall "));
     }
     if env::var_os("UPDATE_MANUAL").is_some() {
         return fs::write(&path, expected).unwrap();
