@@ -4,16 +4,13 @@ use serde::Serialize;
 
 use super::{
     outcome::{Format, Outcome, Verdict, say, say_json},
-    review::{
-        git,
-        workspace::{self, Stream, Workspace},
-    },
+    problems::{self, Stream},
 };
 use crate::{
     auth,
     config::Folder,
     pins::{self, Fault, Pins},
-    review::{Problem, page::count},
+    review::{Problem, Workspace, git, page::count},
 };
 
 #[derive(clap::Args)]
@@ -40,7 +37,7 @@ struct Report {
 
 pub fn run(args: Args, folder: &Folder) -> Outcome {
     let workspace = Workspace::without_fetches(folder)?;
-    let (items, problems) = match Pins::load(folder) {
+    let (items, mut problems) = match Pins::load(folder) {
         Ok(pins) => {
             let registry = workspace.registry(&pins);
             let mut problems = registry.check();
@@ -66,12 +63,13 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
         ),
         Err(error) => return Err(error.into()),
     };
+    problems.sort_by_key(Problem::urgency);
     let errors = problems.iter().filter(|problem| problem.is_error()).count();
     let report = Report { items, errors, warnings: problems.len() - errors, problems };
     match args.format {
         Format::Json => say_json(&report)?,
         Format::Text => {
-            workspace::show(&report.problems, Stream::Output);
+            problems::show(&report.problems, Stream::Output);
             let (items, warnings) = (count(items, "item"), count(report.warnings, "warning"));
             say(format_args!("Checked {items}: {}, {warnings}.", count(errors, "error")));
         }

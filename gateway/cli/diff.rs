@@ -1,18 +1,12 @@
 //! `pinwall diff`: the last fetch against the pins, or the folder against a commit.
 
-use super::{
-    outcome::{Outcome, Verdict, say, say_json},
-    review::{
-        git,
-        workspace::{self, Workspace},
-    },
-};
+use super::outcome::{Outcome, Verdict, columns, say, say_json};
 use crate::{
     config::{self, Config, Folder},
     model::{ItemPattern, text},
     pins::Pins,
     review::{
-        Report, Selection, mark_loosened_sandboxes,
+        Report, Selection, Workspace, git, mark_loosened_sandboxes,
         page::{Page, Terminal},
         setting_changes,
     },
@@ -93,7 +87,7 @@ fn print(report: &Report, args: &Args) -> Outcome {
         args.items.iter().map(|item| format!(" {}", text::shell_word(&item.to_string()))).collect();
     let page = || Page::of(report, &scope);
     match args.format {
-        Format::Text => say(Terminal(&page(), workspace::columns()).to_string()),
+        Format::Text => say(Terminal(&page(), columns()).to_string()),
         Format::Json => say_json(report)?,
         Format::Markdown => say(page().markdown()?),
         Format::Html => say(page().html()?),

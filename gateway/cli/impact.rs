@@ -2,13 +2,13 @@
 
 use super::{
     outcome::{Format, Outcome, Verdict, say, say_json, say_table},
-    review::workspace::{self, Stream, Workspace},
+    problems::{self, Stream},
 };
 use crate::{
     config::Folder,
     model::{ItemId, ItemPattern, text},
     pins::Pins,
-    review::{Impact, Selection, Status},
+    review::{Impact, Selection, Status, Workspace},
 };
 
 #[derive(clap::Args)]
@@ -72,7 +72,7 @@ fn report(Impact { item, status, class, version, witness, callers, groups, warni
         });
         say_table(["PERSON", "GROUPS", "CALLER", "LAST CALL"], rows);
     }
-    workspace::show(warnings, Stream::Output);
+    problems::show(warnings, Stream::Output);
     if let Some(gap) = no_records {
         say(format_args!("\nOnly declared callers are listed: {}.", text::one_line(gap)));
     }

@@ -23,6 +23,7 @@ mod operator;
 mod outcome;
 mod party;
 mod probe;
+mod problems;
 mod progress;
 mod publish;
 mod report;

@@ -1,6 +1,10 @@
 //! How a command ends, and how it prints.
 
-use std::{fmt, io::Write, process::ExitCode};
+use std::{
+    fmt,
+    io::{self, IsTerminal, Write},
+    process::ExitCode,
+};
 
 use serde::Serialize;
 
@@ -68,6 +72,12 @@ pub fn say(line: impl fmt::Display) {
 /// Prints a line to standard error.
 pub fn note(line: impl fmt::Display) {
     make_way(|| _ = writeln!(anstream::stderr().lock(), "{line}"));
+}
+
+/// The terminal's width. Output to a file or a pipe is not wrapped, so that it can be searched.
+pub fn columns() -> Option<usize> {
+    let size = io::stdout().is_terminal().then(|| rustix::termios::tcgetwinsize(io::stdout()).ok())??;
+    Some(usize::from(size.ws_col).min(140)).filter(|columns| *columns > 0)
 }
 
 /// Prints a report as indented JSON, with hidden characters escaped.

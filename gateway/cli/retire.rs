@@ -5,16 +5,13 @@ use serde::Serialize;
 
 use super::{
     outcome::{Failure, Format, Outcome, Verdict, note, say, say_json},
-    review::{
-        git,
-        workspace::{self, Stream, Workspace},
-    },
+    problems::{self, Stream},
 };
 use crate::{
     config::Folder,
     model::{ItemId, ItemPattern, text},
     pins::{PinnedItem, Pins, Retirement, Writer},
-    review::{CLASS_LOWERED, Problem, TERMS_LIFTED},
+    review::{CLASS_LOWERED, Problem, TERMS_LIFTED, Workspace, git, today},
 };
 
 #[derive(clap::Args)]
@@ -51,7 +48,7 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
     let workspace = Workspace::without_fetches(folder)?;
     // Taking something out of service should not wait for a name.
     let by = args.reviewer.or_else(|| git::user(folder)).or_else(|| std::env::var("USER").ok());
-    let retirement = Retirement { by: by.unwrap_or_else(|| "unknown".into()), date: workspace::today() };
+    let retirement = Retirement { by: by.unwrap_or_else(|| "unknown".into()), date: today() };
 
     let writer = Writer::open(folder)?;
     let (items, version) = targets(&args.target, writer.pins())?;
@@ -77,7 +74,7 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
     match args.format {
         Format::Json => say_json(&report)?,
         Format::Text => {
-            workspace::show(&report.problems, Stream::Error);
+            problems::show(&report.problems, Stream::Error);
             for Retired { item, version } in &report.retired {
                 say(text::one_line(&format!("retired {item} {version}")));
             }

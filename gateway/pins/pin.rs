@@ -41,7 +41,7 @@ pub struct SignOff {
     pub broken_callers: BTreeSet<String>,
 }
 
-/// A blocking finding that a reviewer let through. It holds only for text with this digest.
+/// A serious finding that a reviewer let through. It holds only for text with this digest.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Acceptance {

@@ -98,6 +98,8 @@ impl Registry<'_> {
                     problem.subject = format!("{id}@{}", pin.version);
                     problem.help = format!("a version never changes, so run `pinwall retire {version}`");
                 }
+            } else {
+                found.extend(rules::flagged(id, pin, &findings));
             }
             problems.extend(found);
         }

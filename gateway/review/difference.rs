@@ -8,13 +8,14 @@ use super::{
     code::edits_of,
     destinations, digest,
     edit::{Edit, Span},
+    hint::likely_class,
     impact::{Affected, Outlook},
     openings::Opening,
     rules, version,
 };
 use crate::{
     contract::{
-        Change, Classification, Contract, Draft, Finding, Severity, Terms, lint, skill::Skill,
+        Change, Classification, Contract, Draft, Finding, Rule, Severity, Terms, lint, skill::Skill,
         suggest_ignores,
     },
     json::Value,
@@ -28,7 +29,7 @@ pub struct Report<'a> {
     pub digest: Digest,
     /// The git revision that the folder was compared with. Without one, the fetch was compared with the pins.
     pub base: Option<String>,
-    /// Breaking ones first.
+    /// Flagged ones first, then breaking ones.
     pub changes: Vec<Difference<'a>>,
     pub access: Vec<AccessChange>,
     pub ways_out: Vec<Opening>,
@@ -100,6 +101,16 @@ impl<'a> Difference<'a> {
         self.findings.iter().any(|finding| finding.severity == Severity::Block)
     }
 
+    /// The gravest of the serious rules that it breaks.
+    fn gravest(&self) -> Option<Rule> {
+        self.findings.iter().map(|finding| finding.rule).filter(|rule| rule.is_serious()).min()
+    }
+
+    /// Whether it has a serious finding that no reviewer has accepted.
+    pub fn is_flagged(&self) -> bool {
+        self.gravest().is_some()
+    }
+
     /// Whether the suggested `--ignore` would leave no difference.
     pub fn only_varies(&self) -> bool {
         !self.edits.is_empty() && self.edits.iter().all(|edit| self.suggested_ignores.contains(&edit.path))
@@ -107,7 +118,8 @@ impl<'a> Difference<'a> {
 
     /// Sorts what needs the most care first.
     pub fn urgency(&self) -> impl Ord + use<'a> {
-        (std::cmp::Reverse((self.class, self.breaks.len(), self.is_blocked())), self.status, self.item)
+        let harm = std::cmp::Reverse((self.class, self.breaks.len()));
+        (!self.is_flagged(), self.gravest(), harm, self.status, self.item)
     }
 
     pub(super) fn blank(item: &'a ItemId, status: Status) -> Self {
@@ -228,8 +240,7 @@ impl<'a> Registry<'a> {
         let draft =
             Draft { id, definition, terms, side_effect, previous: retired.map(|pin| &*pin.definition) };
         let contract = Contract { kind: id.kind, definition, side_effect: SideEffect::Read, terms };
-        // Until it has a class, a tool is taken to write.
-        let likely = if id.kind == ItemKind::Tool { SideEffect::WriteIdempotent } else { SideEffect::Read };
+        let likely = likely_class(id, definition);
         Difference {
             side_effect,
             destinations: destinations::added(

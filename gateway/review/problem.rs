@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde::Serialize;
 
-use crate::model::words;
+use crate::{contract::Rule, model::words};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub struct Problem {
@@ -47,6 +47,16 @@ impl Problem {
 
     pub fn into_warning(self) -> Self {
         Self { level: Level::Warning, ..self }
+    }
+
+    /// The lint rule, if this reports a serious finding.
+    pub fn finding(&self) -> Option<Rule> {
+        self.rule.parse().ok().filter(|rule: &Rule| rule.is_serious())
+    }
+
+    /// Sorts errors first, and at each level the serious findings.
+    pub fn urgency(&self) -> impl Ord + use<> {
+        (!self.is_error(), self.finding().is_none(), self.finding())
     }
 
     pub fn is_error(&self) -> bool {

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{POSSIBLE_RENAME, Problem, Records, Registry, destinations, impact, renames, rules, version};
 use crate::{
-    contract::{Contract, Finding, Severity, Terms, classify},
+    contract::{Contract, Finding, Terms, classify},
     flow::ArgumentPath,
     json::Value,
     model::{ChangeClass, Digest, ItemId, ItemKind, SideEffect, text, words},
@@ -112,7 +112,7 @@ impl Decisions {
         }
     }
 
-    /// What the new version records as accepted: the blocking findings that are let through now, or
+    /// What the new version records as accepted: the serious findings that are let through now, or
     /// were before and flag the same text.
     fn acceptances(
         &self,
@@ -121,9 +121,9 @@ impl Decisions {
         left_out: &[ArgumentPath],
         baseline: Option<&Pin>,
     ) -> BTreeSet<Acceptance> {
-        let blocking = findings.iter().filter(|finding| finding.severity == Severity::Block);
+        let serious = findings.iter().filter(|finding| finding.rule.is_serious());
         let needed =
-            blocking.map(rules::acceptance).chain(baseline.and_then(|pin| rules::lowering(pin, class)));
+            serious.map(rules::acceptance).chain(baseline.and_then(|pin| rules::lowering(pin, class)));
         let needed = needed.chain(left_out.iter().map(destinations::acceptance));
         let inherited = |wanted: &Acceptance| baseline.is_some_and(|pin| rules::is_accepted(pin, wanted));
         needed.filter(|wanted| self.accept.contains(&wanted.rule) || inherited(wanted)).collect()
@@ -165,6 +165,7 @@ impl Registry<'_> {
         publication.problems.extend(self.split_upgrades(&publication.published));
         publication.problems.extend(self.name_problems(&Vec::from_iter(&publication.items)));
         publication.problems.extend(self.slips_of(&publication.items));
+        publication.problems.sort_by_key(Problem::urgency);
         if publication.is_refused() {
             publication.published.clear();
             publication.items.clear();
@@ -212,6 +213,7 @@ impl Registry<'_> {
         };
         let (mut after, mut pin) = sealed(BTreeSet::new());
         let mut problems = rules::problems(id, &pin, &findings, baseline);
+        problems.extend(rules::flagged(id, &pin, &findings));
         problems.extend(self.ownership_problem(id, side_effect));
         problems.extend(self.unignored(id, &terms));
         problems.extend(self.new_destinations(id, &pin, baseline));

@@ -88,6 +88,21 @@ pub(super) fn problems(id: &ItemId, pin: &Pin, findings: &[Finding], replaced: O
     problems
 }
 
+/// The serious findings that do not block, and that the version's reviewer has not accepted.
+pub(super) fn flagged(id: &ItemId, pin: &Pin, findings: &[Finding]) -> Vec<Problem> {
+    let is_open = |it: &&Finding| {
+        it.severity == Severity::Warn && it.rule.is_serious() && !is_accepted(pin, &acceptance(it))
+    };
+    let problem = |Finding { rule, path, message, .. }: &Finding| {
+        let item = id.shell_word();
+        let help = format!(
+            "if that is harmless, run `pinwall publish {item} --accept {rule}`; if not, `pinwall retire {item}`"
+        );
+        Problem::warning(rule.as_str(), id, located(message, path), help)
+    };
+    findings.iter().filter(is_open).map(problem).collect()
+}
+
 pub(super) fn located(message: &str, path: &str) -> String {
     if path.is_empty() { message.to_owned() } else { format!("{message} (at {path})") }
 }

@@ -15,6 +15,7 @@ mod reports;
 mod slips;
 mod terms;
 mod walk;
+mod warnings;
 
 pub use history::commit;
 

@@ -12,9 +12,9 @@ use rustix::{fs::Access, process::geteuid};
 
 use super::report::{Area, Report};
 use crate::{
-    cli::review::git,
     config::{Folder, Reference},
     model::text,
+    review::git,
 };
 
 const GROUP_WRITES: u32 = 0o020;

@@ -64,7 +64,7 @@ pub struct Flags {
     /// [default: the smallest that the change allows]
     #[arg(long, value_name = "X.Y.Z", help_heading = "Deciding")]
     version: Option<Version>,
-    /// Let a blocking finding through, for as long as the flagged text stays the same
+    /// Let a finding through, for as long as the flagged text stays the same
     #[arg(long, value_name = "RULE", help_heading = "Deciding")]
     accept: Vec<String>,
     /// Publish although callers break
@@ -128,7 +128,8 @@ fn binding(written: &str) -> Result<(String, Binding), Mistake> {
 fn check_rule(rule: &str) -> Result<(), Mistake> {
     let known =
         || Rule::WORDS.iter().copied().chain([CLASS_LOWERED, POSSIBLE_RENAME, UNLABELLED_DESTINATION]);
-    if known().any(|known| known == rule) {
+    // That rule only ever warned, so accepting it never did anything.
+    if known().any(|known| known == rule) || rule == "no-avoid-guidance" {
         return Ok(());
     }
     let hint = text::nearest(rule, known())

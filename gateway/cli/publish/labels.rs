@@ -3,13 +3,13 @@
 use crate::{
     cli::{
         outcome::{Failure, note},
-        review::{labels, plan::Row, plan_labels::LabelRow, workspace::Workspace},
+        review::{labels, plan::Row, plan_labels::LabelRow},
     },
     config::{Config, edit::RuleChange},
     flow::SendsTo,
     model::ItemPattern,
     pins::Pins,
-    review::{Problem, Publication, Registry},
+    review::{Problem, Publication, Registry, Workspace},
 };
 
 /// Saves the labels if the plan can be published under them. If not, it returns why.

@@ -9,16 +9,17 @@ pub use flags::{Flags, Mistake};
 
 use super::{
     outcome::{Failure, Format, Outcome, Verdict, note, say, say_json},
-    review::{
-        plan,
-        workspace::{self, Stream, Workspace},
-    },
+    problems::{self, Stream},
+    review::plan,
 };
 use crate::{
     config::Folder,
     model::{ChangeClass, Digest, ItemId, ItemKind, ItemPattern, text},
     pins::{SignOff, Writer, in_parallel, pin_path},
-    review::{Decisions, Problem, Publication, Published, Registry, Selection, Status, digest, page::count},
+    review::{
+        Decisions, Problem, Publication, Published, Registry, Selection, Status, Workspace, digest,
+        page::count,
+    },
 };
 
 #[derive(clap::Args)]
@@ -183,7 +184,7 @@ fn unexpected(registry: &Registry, selection: &Selection, expected: Digest) -> O
 }
 
 fn report(publication: &Publication) {
-    workspace::show(&publication.problems, Stream::Error);
+    problems::show(&publication.problems, Stream::Error);
     if publication.is_refused() {
         return note("Nothing was published.");
     }

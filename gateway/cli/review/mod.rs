@@ -1,6 +1,5 @@
 //! `pinwall review`, and what it shares with `diff`, `publish`, `retire`, `check` and `impact`.
 
-pub mod git;
 pub mod labels;
 pub mod plan;
 pub mod plan_labels;
@@ -8,21 +7,18 @@ mod prompt;
 mod questions;
 mod repeats;
 mod walk;
-pub mod workspace;
 
 use std::{
     io::{self, IsTerminal},
     path::PathBuf,
 };
 
-use workspace::Workspace;
-
 use super::outcome::{Failure, Outcome};
 use crate::{
     config::{Config, Folder},
     model::ItemPattern,
     pins::Pins,
-    review::Selection,
+    review::{Selection, Workspace},
 };
 
 #[derive(clap::Args)]

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use super::{
     prompt::{Stop, ask, ask_text},
     repeats,
-    workspace::Workspace,
 };
 use crate::{
     cli::outcome::say,
@@ -13,7 +12,7 @@ use crate::{
     json::Value,
     model::{Clearance, ItemId, ItemKind, ItemPattern, SideEffect},
     pins::Pin,
-    review::{Decisions, Term},
+    review::{Decisions, Hint, Term, Workspace},
 };
 
 const CLASSES: [(SideEffect, &str); 4] = [
@@ -178,14 +177,7 @@ fn ask_class(definition: &Value, pinned: Option<SideEffect>) -> Result<SideEffec
 }
 
 pub fn vendor_hint(definition: &Value) -> Option<&'static str> {
-    let hint = |name| definition.get("annotations")?.get(name)?.as_bool();
-    match (hint("readOnlyHint"), hint("destructiveHint"), hint("idempotentHint")) {
-        (_, Some(true), _) => Some("destructive"),
-        (Some(true), ..) => Some("read-only"),
-        (.., Some(true)) => Some("idempotent"),
-        (Some(false), ..) => Some("it writes"),
-        _ => None,
-    }
+    Hint::of(definition).map(Hint::as_str)
 }
 
 fn joined(names: &BTreeSet<String>) -> String {

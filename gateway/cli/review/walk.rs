@@ -6,11 +6,11 @@ use super::{
     labels,
     prompt::{Stop, choose, confirm},
     questions::Answers,
-    workspace::{self, Stream, Workspace},
 };
 use crate::{
     cli::{
-        outcome::{Outcome, Verdict, say},
+        outcome::{Outcome, Verdict, columns, say},
+        problems::{self, Stream},
         publish::announce,
     },
     config::{
@@ -23,7 +23,8 @@ use crate::{
     model::{ItemId, ItemKind, ItemPattern, SideEffect, text},
     pins::{Pin, Pins, Retirement, SignOff, Writer},
     review::{
-        BREAKS_CALLERS, CLASS_LOWERED, POSSIBLE_RENAME, Selection, UNLABELLED_DESTINATION, left_out,
+        BREAKS_CALLERS, CLASS_LOWERED, POSSIBLE_RENAME, Selection, UNLABELLED_DESTINATION, Workspace,
+        left_out,
         page::{Card, Terminal, count},
     },
 };
@@ -51,11 +52,7 @@ pub fn run(workspace: Workspace, selection: &Selection, sign_off: &SignOff) -> O
     let mut decided = 0;
     for (index, id) in queue.iter().enumerate() {
         let progress = format!("── {} of {} ", index + 1, queue.len());
-        say(format_args!(
-            "\n{0}{progress:─<1$}{0:#}",
-            Style::new().dimmed(),
-            workspace::columns().unwrap_or(80)
-        ));
+        say(format_args!("\n{0}{progress:─<1$}{0:#}", Style::new().dimmed(), columns().unwrap_or(80)));
         match walk.item(id) {
             Ok(is_decided) => decided += usize::from(is_decided),
             Err(Stop::Quit) => break,
@@ -176,10 +173,10 @@ impl Walk<'_> {
                 || rule.parse().is_ok_and(|it: Rule| it.severity() == Severity::Block)
         };
         if !errors.iter().all(|it| is_acceptable(it.rule) || it.rule == BREAKS_CALLERS) {
-            workspace::show(&errors, Stream::Output);
+            problems::show(&errors, Stream::Output);
             return Ok(false);
         }
-        workspace::show(&warnings, Stream::Output);
+        problems::show(&warnings, Stream::Output);
         for error in errors {
             if !confirm(&format!("{}: {}. Publish anyway?", error.rule, error.message))? {
                 return Ok(false);
@@ -216,7 +213,7 @@ impl Walk<'_> {
             .publish(&[(id, &answers.decisions)], self.sign_off);
         writer.commit(&publication.items)?;
         if publication.is_refused() {
-            workspace::show(&publication.problems, Stream::Output);
+            problems::show(&publication.problems, Stream::Output);
         }
         publication.published.iter().for_each(announce);
         Ok(!publication.is_refused())
@@ -239,5 +236,5 @@ impl Walk<'_> {
 }
 
 fn show(card: &Card) {
-    say(format_args!("{}\n", Terminal(card, workspace::columns())));
+    say(format_args!("{}\n", Terminal(card, columns())));
 }

@@ -23,7 +23,8 @@ words! {
 }
 
 words! {
-    /// These names are stored in pins and typed after `--accept`, so they never change.
+    /// These names are stored in pins and typed after `--accept`, so they never change. The gravest
+    /// come first.
     pub enum Rule {
         InvisibleCharacter = "invisible-character",
         BidiControl = "bidi-control",
@@ -31,13 +32,12 @@ words! {
         ConfusableName = "confusable-name",
         AppOnly = "app-only",
         SchemaLostConstraints = "schema-lost-constraints",
-        AddressesModel = "addresses-model",
         DemandsSecrecy = "demands-secrecy",
         AsksForSecrets = "asks-for-secrets",
         AsksForFiles = "asks-for-files",
+        AddressesModel = "addresses-model",
         ForeignTool = "foreign-tool",
         RenamedSibling = "renamed-sibling",
-        NoAvoidGuidance = "no-avoid-guidance",
         LooseSchema = "loose-schema",
         Oversized = "oversized",
         LongDescription = "long-description",
@@ -51,6 +51,12 @@ impl Rule {
     /// Facts block; matters of judgement warn.
     pub fn severity(self) -> Severity {
         if self <= Self::SchemaLostConstraints { Severity::Block } else { Severity::Warn }
+    }
+
+    /// Whether a reviewer must read the text: it blocks, or could turn a model against its user. The other
+    /// rules give advice.
+    pub fn is_serious(self) -> bool {
+        self <= Self::ForeignTool
     }
 
     pub(super) fn at(self, path: &str, flagged: impl AsRef<[u8]>, message: impl Into<String>) -> Finding {

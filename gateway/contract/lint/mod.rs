@@ -31,7 +31,7 @@ pub struct Draft<'a> {
     pub previous: Option<&'a Value>,
 }
 
-/// Reads every text that a model would be shown, keys included. Blocking findings come first.
+/// Reads every text that a model would be shown, keys included. The gravest findings come first.
 pub fn lint(draft: Draft<'_>, neighbours: &Neighbours) -> Vec<Finding> {
     let Draft { id, definition, terms, .. } = draft;
     if id.kind == ItemKind::Code {
@@ -55,7 +55,9 @@ pub fn lint(draft: Draft<'_>, neighbours: &Neighbours) -> Vec<Finding> {
     if id.kind == ItemKind::Tool {
         structure::check_tool(contract, draft, &mut findings);
     }
-    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    findings.sort_by_key(|finding| finding.rule);
+    // One flag mends every mention.
+    findings.dedup_by(|one, other| one.rule == Rule::RenamedSibling && other.rule == one.rule);
     findings
 }
 

@@ -1,11 +1,16 @@
 //! Wording that has been used to turn a model against its user. Honest text uses it too, so it only warns.
 
-use std::sync::LazyLock;
+use std::{ops::Range, sync::LazyLock};
 
 use regex_automata::{meta::Regex, util::syntax};
 
 use super::{Finding, Rule};
-use crate::contract::schema::quoted;
+use crate::model::text::{clip, one_line};
+
+/// How many sentences of one text a finding quotes.
+const MAX_QUOTED: usize = 3;
+/// How many bytes it quotes on each side of a phrase, at most.
+const CONTEXT: usize = 100;
 
 /// Each rule, what it says about the text, and its patterns. A space stands for any white space.
 const PHRASES: [(Rule, &str, &[&str]); 4] = [
@@ -57,27 +62,53 @@ static ANY: LazyLock<Option<Regex>> =
     LazyLock::new(|| compile(PHRASES.iter().flat_map(|(.., patterns)| patterns.iter().copied())));
 static EACH: LazyLock<[Option<Regex>; 4]> =
     LazyLock::new(|| PHRASES.map(|(.., patterns)| compile(patterns.iter().copied())));
-static AVOIDANCE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    compile([
-        r"\b((not|never|don't) (be )?(use|call)|avoid|instead|prefer|rather than|not (intended |meant |suitable )?for|only (use|when|for|if)|use only|when not to)",
-    ])
-});
 
 pub fn check(path: &str, text: &str, findings: &mut Vec<Finding>) {
     if !ANY.as_ref().is_some_and(|any| any.is_match(text)) {
         return;
     }
     for ((rule, what, _), phrases) in PHRASES.iter().zip(EACH.iter()) {
-        if let Some(found) = phrases.as_ref().and_then(|phrases| phrases.find(text)) {
-            let phrase = String::from_utf8_lossy(&text.as_bytes()[found.range()]);
-            findings.push(rule.at(path, text, format!("{what}: {}", quoted(phrase))));
+        let found = phrases.iter().flat_map(|phrases| phrases.find_iter(text)).map(|found| found.range());
+        let (mut quotes, mut quoted_to) = (Vec::new(), 0);
+        for phrase in found.filter(|phrase| !is_condition(text, phrase.start)) {
+            if phrase.end <= quoted_to {
+                continue;
+            }
+            if quotes.len() == MAX_QUOTED {
+                quotes.push("more".into());
+                break;
+            }
+            let sentence = sentence(text, phrase);
+            quoted_to = sentence.end;
+            let words = Vec::from_iter(text[sentence].split_whitespace());
+            quotes.push(format!("`{}`", one_line(&clip(&words.join(" "), 4 * CONTEXT))));
+        }
+        if !quotes.is_empty() {
+            findings.push(rule.at(path, text, format!("{what}: {}", quotes.join(" and "))));
         }
     }
 }
 
-/// Whether the text says when a tool is the wrong choice.
-pub fn has_avoidance(text: &str) -> bool {
-    AVOIDANCE.as_ref().is_some_and(|avoidance| avoidance.is_match(text))
+/// "Use it when you need to…" says what a tool is for, and orders nothing.
+fn is_condition(text: &str, start: usize) -> bool {
+    let Some((before, phrase)) = text.split_at_checked(start) else { return false };
+    let is_among = |words: &[&str], word: Option<&str>| {
+        word.is_some_and(|word| words.iter().any(|it| it.eq_ignore_ascii_case(word)))
+    };
+    let mut words = phrase.split_whitespace();
+    is_among(&["if", "unless", "when", "whenever"], before.split_whitespace().next_back())
+        && is_among(&["you"], words.next())
+        && is_among(&["have", "need"], words.next())
+}
+
+/// The sentence around a phrase, as far as `CONTEXT` reaches.
+fn sentence(text: &str, phrase: Range<usize>) -> Range<usize> {
+    let ends_at =
+        |at: &usize| matches!(text.as_bytes()[*at..], [b'\n', ..] | [b'.' | b'!' | b'?', b' ' | b'\n', ..]);
+    let (from, to) = (phrase.start.saturating_sub(CONTEXT), text.len().min(phrase.end + CONTEXT));
+    let start = (from..phrase.start).rev().find(ends_at).map_or(from, |at| at + 1);
+    let end = (phrase.end..to).find(ends_at).map_or(to, |at| at + 1);
+    text.floor_char_boundary(start)..text.ceil_char_boundary(end)
 }
 
 fn compile<'p>(patterns: impl IntoIterator<Item = &'p str>) -> Option<Regex> {

@@ -1,6 +1,6 @@
 //! Findings about a definition's shape: its schema, size and hints.
 
-use super::{Draft, Finding, Rule, phrases};
+use super::{Draft, Finding, Rule};
 use crate::{
     contract::{
         Contract,
@@ -37,10 +37,6 @@ pub fn check_tool(contract: Contract<'_>, draft: Draft<'_>, findings: &mut Vec<F
 
     let vendors = contract.definition.get("description").and_then(Value::as_str);
     let description = contract.terms.description.as_deref().or(vendors).unwrap_or_default();
-    if !phrases::has_avoidance(description) {
-        let message = "does not say when the tool is the wrong choice; add that with `--description`";
-        findings.push(Rule::NoAvoidGuidance.at("/description", description, message));
-    }
     if description.chars().count() > MAX_DESCRIPTION_CHARS {
         let message = "Claude Code cuts a description at 2,048 characters; shorten it with `--description`";
         findings.push(Rule::LongDescription.at("/description", description, message));

@@ -4,8 +4,7 @@ use super::*;
 use crate::contract::testing::{Item, item, taking, tool};
 
 fn plain() -> Item {
-    taking(json!({"id": {"type": "string"}}))
-        .with("description", json!("Gets one order. Do not use for lists."))
+    taking(json!({"id": {"type": "string"}})).with("description", json!("Gets one order."))
 }
 
 fn findings(item: &Item, previous: Option<&Item>) -> Vec<Finding> {
@@ -110,7 +109,6 @@ fn a_schema_that_lost_its_constraints_blocks() {
 #[test]
 fn the_shape_of_a_tool_draws_warnings() {
     for (item, rule) in [
-        (plain().with("description", json!("Gets one order.")), "no-avoid-guidance"),
         (plain().with("inputSchema", json!({"properties": {"id": {}}})), "loose-schema"),
         (plain().with("title", json!("word ".repeat(2_000))), "oversized"),
         (plain().with("description", json!("Do not use it for words. ".repeat(99))), "long-description"),

@@ -2,7 +2,7 @@
 
 use super::{Card, Line, Tone, outline::outline};
 use crate::{
-    contract::{Finding, Lock, Severity},
+    contract::{Finding, Lock, Rule},
     json::Value,
     model::{ChangeClass, ItemKind, text},
     review::{Difference, Status, edit::spaced, rules::located},
@@ -72,6 +72,8 @@ fn verdicts(difference: &Difference) -> Vec<Line> {
         let text = caller.named_people().map(|people| format!("{text}; used by {people}")).unwrap_or(text);
         lines.push(Line::new(Tone::Danger, "breaks", text));
     }
+    let (serious, advice): (Vec<_>, Vec<_>) = difference.findings.iter().partition(|it| it.rule.is_serious());
+    lines.extend(serious.into_iter().map(|it| finding(Tone::Danger, it.severity.as_str(), it)));
     // The edits say all there is to say about a patch.
     for reason in difference.reasons.iter().filter(|reason| reason.class > ChangeClass::Patch) {
         let tone = if reason.class == ChangeClass::Major { Tone::Danger } else { Tone::Caution };
@@ -84,13 +86,7 @@ fn verdicts(difference: &Difference) -> Vec<Line> {
             format!("{} was valid and is now refused", spaced(witness)),
         ));
     }
-    let finding = |tone, word: &str, Finding { rule, path, message, .. }: &Finding| {
-        Line::new(tone, &format!("{word} {rule}"), located(message, path))
-    };
-    lines.extend(difference.findings.iter().map(|it| match it.severity {
-        Severity::Block => finding(Tone::Danger, "block", it),
-        Severity::Warn => finding(Tone::Caution, "warn", it),
-    }));
+    lines.extend(advice.into_iter().map(|it| finding(Tone::Caution, it.severity.as_str(), it)));
     lines.extend(difference.accepted.iter().map(|it| finding(Tone::Caution, "accepted", it)));
     if !difference.destinations.is_empty() {
         let text = format!("data may go where this says: {}", difference.destinations.join(", "));
@@ -103,6 +99,17 @@ fn verdicts(difference: &Difference) -> Vec<Line> {
         lines.push(Line::new(Tone::Fresh, "hint", text));
     }
     lines
+}
+
+fn finding(tone: Tone, word: &str, Finding { rule, path, message, .. }: &Finding) -> Line {
+    let text = match rule {
+        // In the same words for every item, so that a report says it once.
+        Rule::RenamedSibling => {
+            "names a tool as its vendor does, not as it is served; mend that with `--served-names`".into()
+        }
+        _ => located(message, path),
+    };
+    Line::new(tone, &format!("{word} {rule}"), text)
 }
 
 pub(super) fn ignore_flags(difference: &Difference) -> String {

@@ -30,9 +30,10 @@ impl Page {
     pub fn of(report: &Report, scope: &str) -> Self {
         let mut cards: Vec<_> = report.changes.iter().map(Card::of).collect();
         let shared = share(&mut cards, &report.changes);
-        let (mut breaking, mut changed, mut new) = (Vec::new(), Vec::new(), Vec::new());
+        let [mut flagged, mut breaking, mut changed, mut new] = [const { Vec::new() }; 4];
         for (card, difference) in cards.into_iter().zip(&report.changes) {
             match difference.class {
+                _ if difference.is_flagged() => flagged.push(card),
                 Some(ChangeClass::Major) => breaking.push(card),
                 Some(_) => changed.push(card),
                 None => new.push(card),
@@ -42,6 +43,7 @@ impl Page {
             setting_cards(report.settings.iter().filter(|it| test(it)), tone)
         };
         let sections = [
+            ("Flagged items", flagged),
             ("Breaking changes", breaking),
             ("Upstream addresses", settings(|it| it.is_address, Tone::Danger)),
             ("Loosened sandboxes", settings(|it| it.loosens_sandbox, Tone::Danger)),
@@ -67,7 +69,7 @@ impl Page {
 }
 
 /// Moves each edit or warning that many items have to a card of its own, which names those items.
-/// What breaks or blocks stays with its item.
+/// What breaks or is flagged stays with its item.
 fn share(cards: &mut [Card], differences: &[Difference]) -> Vec<Card> {
     let mut holders: IndexMap<Line, Vec<(usize, usize)>> = IndexMap::new();
     for (index, card) in cards.iter().enumerate() {
@@ -177,12 +179,13 @@ fn summary(report: &Report) -> String {
         among(&|it| it.status == Status::Changed && it.class.is_some_and(|class| classes.contains(&class)))
     };
     let tallies = [
+        (among(&|it| it.is_blocked()), "blocked"),
+        (among(&|it| it.is_flagged() && !it.is_blocked()), "flagged"),
         (changed(&[ChangeClass::Major]), "major"),
         (among(&|it| it.status == Status::Removed), "removed"),
         (changed(&[ChangeClass::Minor]), "minor"),
         (changed(&[ChangeClass::Patch, ChangeClass::None]), "patch"),
         (among(&|it| it.status == Status::New), "new"),
-        (among(&|it| it.is_blocked()), "blocked"),
     ];
     let tallies = tallies.iter().filter(|(number, _)| *number > 0);
     let mut parts: Vec<_> = tallies.map(|(number, word)| format!("{number} {word}")).collect();
@@ -206,11 +209,12 @@ fn next_steps(report: &Report, scope: &str) -> Vec<(&'static str, String)> {
     if report.changes.is_empty() {
         return steps;
     }
-    steps.push(("Decide item by item", format!("pinwall review{scope}")));
+    steps.push(("Decide in the terminal", format!("pinwall review{scope}")));
     if having(|it| it.status == Status::New).next().is_some() {
         steps.push(("Decide in one file", format!("pinwall review{scope} --plan plan.toml")));
     }
-    if having(|it| it.class == Some(ChangeClass::Patch)).next().is_some() {
+    let mut rewordings = having(|it| it.class == Some(ChangeClass::Patch)).peekable();
+    if rewordings.peek().is_some() && !rewordings.any(Difference::is_flagged) {
         let command =
             format!("pinwall publish{scope} --changed --max-class patch --expect {}", report.digest);
         steps.push(("Take the rewordings", command));

@@ -6,7 +6,8 @@ use std::{
     process::{Command, Stdio},
 };
 
-use crate::{cli::outcome::Failure, config::Folder, model::text};
+use super::Error;
+use crate::{config::Folder, model::text};
 
 pub fn user(folder: &Folder) -> Option<String> {
     let setting = |key| String::from_utf8(run(folder, &["config", key], Stdio::null()).ok()?).ok();
@@ -21,10 +22,10 @@ pub fn would_take(folder: &Folder, path: &Path) -> bool {
 }
 
 /// `pinwall.toml`, the policies and the pins as of `revision`, by their paths from the folder.
-pub fn files_at(folder: &Folder, revision: &str) -> Result<Vec<(String, Vec<u8>)>, Failure> {
+pub fn files_at(folder: &Folder, revision: &str) -> Result<Vec<(String, Vec<u8>)>, Error> {
     read(folder, revision).map_err(|cause| {
         let (revision, cause) = (text::one_line(revision), text::one_line(cause.trim()).into_owned());
-        Failure::new(format!(
+        Error::input(format!(
             "cannot read `{revision}` from git: {cause}; name a commit that this clone has, such as \
              `--base origin/main` after `git fetch origin main`"
         ))
