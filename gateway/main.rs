@@ -19,6 +19,7 @@ mod net;
 mod notify;
 mod pins;
 mod probe;
+mod provenance;
 mod proxy;
 mod record;
 mod review;

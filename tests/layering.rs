@@ -12,7 +12,7 @@ const LAYERS: &[&[&str]] = &[
     &["net"],
     &["contract", "telemetry", "sandbox"],
     &["pins", "store", "auth", "upstream"],
-    &["catalog", "audit", "notify", "inspect", "credentials"],
+    &["catalog", "audit", "notify", "inspect", "credentials", "provenance"],
     &["search", "review"],
     &["console"],
     &["broker"],

@@ -9,9 +9,10 @@ use crate::{
     config::{self, Config, Discovery, Folder, Problems, Settings, UpstreamSettings},
     credentials::Vault,
     inspect::Scanner,
-    model::text,
+    model::{Digest, text},
     net::webhook,
     pins::{self, Pins, Verified},
+    provenance::{Files, Lookup},
     proxy, review, search,
     store::StoreError,
     telemetry,
@@ -27,6 +28,8 @@ pub struct Loaded {
     pub(super) upstreams: BTreeMap<String, Arc<Upstream>>,
     pub(super) context: upstream::Context,
     verified: Verified,
+    pub(super) files: Arc<Files>,
+    pub(super) lookup: Lookup,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -72,14 +75,19 @@ pub enum Error {
 impl Loaded {
     /// Reads no secret and contacts no upstream.
     pub fn read(folder: &Folder) -> Result<Self, Error> {
-        Self::of(Config::load(folder)?, folder)
+        let (config, files) = parse(folder, config::read_files(folder)?)?;
+        Self::first(config, files, folder)
     }
 
     /// The folder's pins under these settings and policies.
     pub fn of(config: Config, folder: &Folder) -> Result<Self, Error> {
+        Self::first(config, Files::default(), folder)
+    }
+
+    fn first(config: Config, files: Files, folder: &Folder) -> Result<Self, Error> {
         let vault = Vault::new(folder, &config.settings);
         let context = upstream::Context::new(folder, config.settings.limits, vault.clone());
-        Self::assemble(config, vault, context, None)
+        Self::assemble(config, files, vault, context, None)
     }
 
     pub fn caller(&self, name: &str) -> Result<Arc<Identity>, Error> {
@@ -107,14 +115,15 @@ impl Loaded {
     /// Reads the files again. Upstreams whose settings, code and secrets are unchanged keep their processes and sessions.
     pub(super) fn reread(&self) -> Result<Self, Error> {
         let folder = &self.context.folder;
-        let mut config = Config::from_files(folder, read_whole_files(folder)?)?;
+        let (mut config, files) = parse(folder, read_whole_files(folder)?)?;
         keep_fixed_settings(&mut config.settings, &self.catalog.config.settings);
         Scanner::check_all(&config.settings, &folder.root)?;
-        Self::assemble(config, self.vault.clone(), self.context.clone(), Some(self))
+        Self::assemble(config, files, self.vault.clone(), self.context.clone(), Some(self))
     }
 
     fn assemble(
         config: Config,
+        mut files: Files,
         vault: Vault,
         context: upstream::Context,
         earlier: Option<&Self>,
@@ -139,8 +148,15 @@ impl Loaded {
         let config = Arc::new(config);
         let keyring = Keyring::new(&config, earlier.map(|earlier| &*earlier.catalog.keyring));
         let catalog = Catalog::new(config, keyring, &pins, &upstreams, earlier.map(|it| &it.catalog))?;
-        Ok(Self { catalog, vault, upstreams, context, verified })
+        files.0.extend(verified.files());
+        let lookup = earlier.map_or_else(|| Lookup::new(&context.folder.root), |it| it.lookup.clone());
+        Ok(Self { catalog, vault, upstreams, context, verified, files: Arc::new(files), lookup })
     }
+}
+
+fn parse(folder: &Folder, read: Vec<(String, Vec<u8>)>) -> Result<(Config, Files), Problems> {
+    let files = Files(read.iter().map(|(name, bytes)| (name.clone(), Digest::of_file(bytes))).collect());
+    Ok((Config::from_files(folder, read)?, files))
 }
 
 /// A file that is rewritten in place is empty for a moment, and an item must not lose its rule meanwhile.

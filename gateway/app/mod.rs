@@ -51,7 +51,8 @@ impl App {
         Scanner::check_all(settings, &folder.root)?;
         let announcer = notifier.clone();
         let on_decision = Box::new(move |decision: &Entry| announce(decision, &announcer));
-        let audit = Audit::open(&settings.audit, folder, store.clone(), on_decision).await?;
+        let provenance = loaded.lookup.provenance(Some(Arc::clone(&loaded.files))).await;
+        let audit = Audit::open(&settings.audit, folder, store.clone(), provenance, on_decision).await?;
         let (catalog, scanners) = (loaded.catalog.refreshed(), Scanners::new(&folder.root));
         let gateway = Arc::new(Gateway::new(catalog, store, audit, notifier, scanners, loaded.vault.clone()));
         upkeep::start(&gateway, folder).await;

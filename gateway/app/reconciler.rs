@@ -5,9 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
+use jiff::Timestamp;
 use tokio::{signal::unix::Signal, sync::Notify, time::sleep};
 
-use super::{Loaded, drift, fingerprint::Fingerprint};
+use super::{Error, Loaded, drift, fingerprint::Fingerprint};
 use crate::{
     audit::{Event, Record},
     call::Gateway,
@@ -92,14 +93,8 @@ impl Reconciler {
         self.fingerprint = self.look().await;
         let loaded = Arc::clone(&self.loaded);
         let Some(reread) = Vital("a reload").blocking(move || loaded.reread()).await else { return };
-        let failure = reread.as_ref().err().map(ToString::to_string);
-        self.gateway.is_stale.store(failure.is_some(), Relaxed);
-        let outcome = Some(if failure.is_some() { "failed" } else { "ok" });
-        self.gateway.audit.record(&Record {
-            outcome,
-            reason: failure.as_deref(),
-            ..Record::new(Event::Reload)
-        });
+        self.gateway.is_stale.store(reread.is_err(), Relaxed);
+        self.record(&reread);
         match reread {
             Ok(loaded) => {
                 activate(&loaded);
@@ -120,6 +115,24 @@ impl Reconciler {
                 text::visible(&error.to_string())
             ),
         }
+    }
+
+    /// The record bears the present time, and waits for its commit while the reload goes on.
+    fn record(&self, reread: &Result<Loaded, Error>) {
+        let (time, audit, lookup) =
+            (Timestamp::now(), self.gateway.audit.clone(), self.loaded.lookup.clone());
+        let files = reread.as_ref().ok().map(|loaded| Arc::clone(&loaded.files));
+        let failure = reread.as_ref().err().map(ToString::to_string);
+        self.gateway.tasks.spawn(async move {
+            let provenance = lookup.provenance(files).await;
+            audit.record(&Record {
+                time: Some(time),
+                outcome: Some(if failure.is_some() { "failed" } else { "ok" }),
+                reason: failure.as_deref(),
+                provenance: Some(&provenance),
+                ..Record::new(Event::Reload)
+            });
+        });
     }
 
     fn swap(&mut self) {

@@ -26,7 +26,7 @@ use crate::{
     config::{AuditSettings, AuditSink, Folder},
     model::Digest,
     record::{
-        Bodies, Encoded,
+        Encoded, Provenance,
         encode::{is_delivered, write_view},
     },
     store::Store,
@@ -70,10 +70,10 @@ impl Audit {
         settings: &AuditSettings,
         folder: &Folder,
         store: Store,
+        provenance: Provenance,
         on_decision: OnDecision,
     ) -> Result<Self, Error> {
-        let bodies = Bodies { arguments: settings.include_arguments, results: settings.include_results };
-        let (queue, wakeup) = Queue::new(bodies);
+        let (queue, wakeup) = Queue::new();
         let shared = Arc::new(Shared {
             queue,
             auth_failures: AuthFailures::default(),
@@ -86,7 +86,7 @@ impl Audit {
         let (requests, flushes) = mpsc::channel(MAX_FLUSHES);
         let (begun, beginning) = oneshot::channel();
         let write = move || {
-            let beginning = writer.begin();
+            let beginning = writer.begin(&provenance);
             let sound = beginning.is_ok();
             if begun.send(beginning).is_ok() && sound {
                 writer.run(&wakeup, flushes);
@@ -133,7 +133,7 @@ impl Audit {
         flushed.unwrap_or_else(|_| Err(Unwritable::because("its sinks are not keeping up")))
     }
 
-    /// The record with the bodies that the settings ask for, for a transaction of the ledger.
+    /// The record, for a transaction of the ledger.
     pub fn encode(&self, record: &Record) -> Encoded {
         self.queue().encode(record)
     }

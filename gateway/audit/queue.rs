@@ -13,7 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
 use super::{Record, Unwritable, usage::Counts};
-use crate::record::{Bodies, Encoded, encode::write_record};
+use crate::record::{Encoded, encode::write_record};
 
 const SHARDS: usize = 16;
 /// A shard this full wakes the writer before its next tick. Calls on the writer's core wait for all of a batch.
@@ -28,7 +28,6 @@ pub type Buffers = [Vec<u8>; SHARDS];
 pub struct Queue {
     /// A thread keeps to one shard, so the lock is contended only while the writer swaps buffers.
     shards: [Shard; SHARDS],
-    bodies: Bodies,
     wakeup: SyncSender<()>,
     /// Whether `state` is open, readable without its lock.
     open: AtomicBool,
@@ -55,10 +54,10 @@ enum State {
 
 impl Queue {
     /// The receiver is woken when the writer should not wait for its tick.
-    pub fn new(bodies: Bodies) -> (Self, Receiver<()>) {
+    pub fn new() -> (Self, Receiver<()>) {
         let (wakeup, wakeups) = sync_channel(1);
         let (open, state) = (AtomicBool::new(true), watch::Sender::new(State::Open));
-        (Self { shards: Default::default(), bodies, wakeup, open, state, turned_away: 0.into() }, wakeups)
+        (Self { shards: Default::default(), wakeup, open, state, turned_away: 0.into() }, wakeups)
     }
 
     pub async fn admit(&self) -> Result<(), Unwritable> {
@@ -83,16 +82,16 @@ impl Queue {
     }
 
     pub fn record(&self, record: &Record) {
-        let (time, mut shard) = (Timestamp::now(), self.shard());
+        let (time, mut shard) = (record.time.unwrap_or_else(Timestamp::now), self.shard());
         shard.usage.count(record, time);
         let record = Record { time: Some(time), ..*record };
-        self.append(&mut shard.lines, |out| write_record(out, &record, self.bodies));
+        self.append(&mut shard.lines, |out| write_record(out, &record));
     }
 
     /// For a record that reaches the log by way of the store.
     pub fn encode(&self, record: &Record) -> Encoded {
         self.shard().usage.count(record, Timestamp::now());
-        Encoded::new(record, self.bodies)
+        Encoded::new(record)
     }
 
     /// Appends the one JSON object that `write` produces.
@@ -178,7 +177,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_backlog_holds_requests_until_it_is_taken_but_not_for_ever() {
-        let (queue, _rings) = Queue::new(Bodies::default());
+        let (queue, _rings) = Queue::new();
         queue.push(|out| out.resize(BACKLOG_BYTES, b' '));
         assert!(queue.admit().await.is_err());
         assert_eq!(queue.take_turned_away(), 1);

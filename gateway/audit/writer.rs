@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     config::{AuditSettings, Folder},
-    record::encode::STAMP_BYTES,
+    record::{Provenance, encode::STAMP_BYTES},
     store::Store,
 };
 
@@ -83,9 +83,13 @@ impl Writer {
     }
 
     /// Writes and signs the first line, so that even a chain cut short by a crash can be missed.
-    pub fn begin(&mut self) -> Result<(), Error> {
+    pub fn begin(&mut self, provenance: &Provenance) -> Result<(), Error> {
         let release = concat!("pinwall ", env!("CARGO_PKG_VERSION"));
-        self.shared.queue.record(&Record { reason: Some(release), ..Record::new(Event::Start) });
+        self.shared.queue.record(&Record {
+            reason: Some(release),
+            provenance: Some(provenance),
+            ..Record::new(Event::Start)
+        });
         match self.write(false) {
             // Like one that goes down later, a store that is down now may come back.
             Err(error @ Error::Store(_)) => {

@@ -10,6 +10,7 @@ use super::{
     input::Round,
     methods::{Method, Target},
     refusal::Refusal,
+    sanitize,
 };
 use crate::{
     audit::{Event, Record},
@@ -46,6 +47,8 @@ pub(super) struct Call {
     id: Option<CallId>,
     roots: OnceLock<RootsGuard>,
     finding: OnceLock<Box<Finding>>,
+    /// The arguments as records hold them.
+    redacted: OnceLock<Box<Text>>,
     restarts: u8,
     is_agreed: bool,
     is_recorded: bool,
@@ -76,6 +79,7 @@ impl Call {
             id: None,
             roots: OnceLock::new(),
             finding: OnceLock::new(),
+            redacted: OnceLock::new(),
             restarts: 0,
             is_agreed: false,
             is_recorded: false,
@@ -88,6 +92,7 @@ impl Call {
         let target = self.method.resolve(&self.request).map_err(|name| Refusal::Protocol(name.error()))?;
         let offer = target.offer.chosen_again(&self.request.identity().grants);
         self.args_hash = hash(&target.arguments);
+        self.redacted.take();
         self.target = Target { offer, ..target };
         Ok(())
     }
@@ -287,11 +292,15 @@ impl Call {
             code: self.upstream().code,
             name: (!self.is_tool_call()).then_some(self.method.name()),
             args_hash: Some(self.args_hash),
-            arguments: Some(self.arguments().raw()),
+            arguments: self.offer().item().access.record_arguments.then(|| self.recorded_arguments().raw()),
             flow: self.finding.get().map(|finding| (finding.action, &finding.hold)),
             trace_id: self.request.trace_id(),
             ..self.request.record(event)
         }
+    }
+
+    fn recorded_arguments(&self) -> &Text {
+        self.redacted.get_or_init(|| Box::new(sanitize::arguments(self)))
     }
 
     /// Hands `write` the record of an ending.

@@ -1,4 +1,4 @@
-//! What is done to text that an upstream writes at run time, which no pin can cover.
+//! What is done to text that an upstream writes at run time, which no pin can cover, and to recorded arguments.
 
 use std::borrow::Cow;
 
@@ -126,6 +126,13 @@ impl Budget {
             Self::Spent => "[cut]".into(),
         }
     }
+}
+
+/// A call's arguments for the audit log, without the credentials that an agent may have been led to paste.
+pub(super) fn arguments(call: &Call) -> Text {
+    let secrets = call.upstream().secrets(call.principal());
+    Sanitizer { secrets: &secrets, strip_invisible: false, redact_secrets: true, max_text: None }
+        .value(call.arguments())
 }
 
 fn redact_known(words: &str) -> Option<String> {

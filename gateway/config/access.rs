@@ -74,6 +74,8 @@ impl Config {
             approval_wait: own.approval_wait.or(shared.approval_wait).unwrap_or(Duration::ZERO),
             on_drift: (own.on_drift.or(shared.on_drift))
                 .unwrap_or(upstream.map_or(OnDrift::Withhold, |upstream| upstream.on_drift)),
+            record_arguments: (own.record_arguments.or(shared.record_arguments))
+                .unwrap_or(self.settings.audit.include_arguments),
             require_key: own.require_key.or(shared.require_key).unwrap_or(false),
             repeat_window: own.repeat_window.or(shared.repeat_window).unwrap_or(TEN_MINUTES),
             unknown_window: own.unknown_window.or(shared.unknown_window).unwrap_or(TEN_MINUTES),

@@ -97,6 +97,11 @@ fn holds_no_rules(path: &str, policy_files: &[String]) -> bool {
         || policy_files.iter().filter_map(|file| file.strip_prefix("policies/")).any(is_backup_of)
 }
 
+/// Whether a file with this path from the installation's root is read.
+pub fn is_config_file(name: &str) -> bool {
+    name == SETTINGS_FILE || is_policy_file(name)
+}
+
 /// Dot files belong to editors and volume mounts.
 fn is_policy_file(name: &str) -> bool {
     name.strip_prefix("policies/").is_some_and(|name| {

@@ -39,7 +39,7 @@ pub use groups::*;
 pub use identity::*;
 pub use inspect::{ScannerSettings, Stage};
 pub use launch::{Launch, Launcher, Unpinnable};
-pub use load::{Config, read_files};
+pub use load::{Config, is_config_file, read_files};
 pub use policy::*;
 pub use problems::Problems;
 pub use read::parse_duration;

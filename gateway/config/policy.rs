@@ -51,6 +51,7 @@ pub struct Rule {
     pub approval_ttl: Option<Duration>,
     pub approval_wait: Option<Duration>,
     pub on_drift: Option<OnDrift>,
+    pub record_arguments: Option<bool>,
     pub require_key: Option<bool>,
     pub repeat_window: Option<Duration>,
     pub unknown_window: Option<Duration>,
@@ -80,6 +81,8 @@ pub struct Access {
     pub approval_ttl: Duration,
     pub approval_wait: Duration,
     pub on_drift: OnDrift,
+    /// Whether audit records hold the arguments of its calls.
+    pub record_arguments: bool,
     pub require_key: bool,
     pub repeat_window: Duration,
     pub unknown_window: Duration,

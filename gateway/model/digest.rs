@@ -16,6 +16,16 @@ impl Digest {
         Self(blake3::hash(bytes).into())
     }
 
+    /// Of a text file, and the same whichever line endings git checked it out with.
+    pub fn of_file(bytes: &[u8]) -> Self {
+        let (mut hasher, mut start) = (blake3::Hasher::new(), 0);
+        for at in memchr::memmem::find_iter(bytes, b"\r\n") {
+            hasher.update(&bytes[start..at]);
+            start = at + 1;
+        }
+        Self(hasher.update(&bytes[start..]).finalize().into())
+    }
+
     /// Hashes each part behind its length, so that no two lists of parts share a digest.
     pub fn of_parts<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> Self {
         let mut hasher = blake3::Hasher::new();

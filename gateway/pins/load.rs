@@ -19,6 +19,13 @@ use crate::{
 #[derive(Default)]
 pub struct Verified(HashMap<Digest, PinnedItem>);
 
+impl Verified {
+    /// Each file's path from the installation's folder, and its hash.
+    pub fn files(&self) -> impl Iterator<Item = (String, Digest)> {
+        self.0.iter().map(|(digest, item)| (pin_path(&item.id), *digest))
+    }
+}
+
 /// How often a read starts over because a publish landed in the middle of it.
 const ATTEMPTS: usize = 20;
 
@@ -49,10 +56,7 @@ impl Pins {
     /// From files such as `pins/pay/release.json` and their contents, as a git revision holds them.
     /// History cannot be mended, so the sound files are returned beside the faults.
     pub fn from_files(files: &[(String, Vec<u8>)]) -> (Self, Vec<Fault>) {
-        let files: Vec<_> = files
-            .iter()
-            .filter(|(path, _)| path.starts_with("pins/") && !path.split('/').any(is_bystander))
-            .collect();
+        let files: Vec<_> = files.iter().filter(|(path, _)| is_pin_file(path)).collect();
         Self::gather(in_parallel(&files, |(path, bytes)| at_home(path, file::parse(bytes))))
     }
 
@@ -122,7 +126,7 @@ impl Pins {
 fn read_file(name: &str, path: &Path, earlier: Option<&Verified>) -> Result<(Digest, PinnedItem), Fault> {
     let unreadable = |error| Fault { path: name.to_owned(), problem: format!("cannot read it: {error}") };
     let bytes = file::read(path).map_err(unreadable)?;
-    let digest = Digest::of(&bytes);
+    let digest = Digest::of_file(&bytes);
     let item = match earlier.map(|earlier| earlier.0.get(&digest)) {
         Some(Some(known)) => Ok(known.clone()),
         Some(None) => file::parse(&bytes).map(packed),
@@ -157,6 +161,11 @@ fn entries(folder: &Path) -> Result<impl Iterator<Item = (String, PathBuf)> + us
         .into_iter()
         .map(named)
         .filter(|(name, _)| !is_bystander(name)))
+}
+
+/// Whether a file with this path from the installation's folder is read as a pin.
+pub fn is_pin_file(path: &str) -> bool {
+    path.starts_with("pins/") && !path.split('/').any(is_bystander)
 }
 
 /// Files that people, editors and file managers leave beside pins.

@@ -14,7 +14,7 @@ pub use error::{Error, Fault};
 pub use fetched::Fetched;
 pub use item::PinnedItem;
 pub use layout::pin_path;
-pub use load::{Pins, Verified};
+pub use load::{Pins, Verified, is_pin_file};
 pub use parallel::in_parallel;
 pub use pin::{Acceptance, Pin, Retirement, SignOff};
 pub use writer::Writer;

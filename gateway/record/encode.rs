@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt::Write as _, io::Write as _, net::IpAddr};
 use jiff::{Timestamp, fmt::temporal::DateTimePrinter};
 use semver::Version;
 
-use super::{Bodies, Event, Record, Shown};
+use super::{Event, Record, Shown, Worktree};
 use crate::{
     json::{Raw, write_string},
     model::{Digest, ItemId, ItemKind, text},
@@ -23,9 +23,9 @@ const BODY_BYTES: usize = 1 << 20;
 pub struct Encoded(Vec<u8>);
 
 impl Encoded {
-    pub fn new(record: &Record, bodies: Bodies) -> Self {
+    pub fn new(record: &Record) -> Self {
         let mut out = Vec::with_capacity(512);
-        write_record(&mut out, record, bodies);
+        write_record(&mut out, record);
         Self(out)
     }
 
@@ -54,7 +54,7 @@ impl Encoded {
     }
 }
 
-pub fn write_record(out: &mut Vec<u8>, record: &Record, bodies: Bodies) {
+pub fn write_record(out: &mut Vec<u8>, record: &Record) {
     let mut line = Line::open(out, record.time.unwrap_or_else(Timestamp::now), record.event.as_str());
     line.text("caller", record.who.caller, WORD_BYTES);
     if let Some(item) = record.item {
@@ -96,8 +96,14 @@ pub fn write_record(out: &mut Vec<u8>, record: &Record, bodies: Bodies) {
     if let Some(count) = record.count {
         write_number(line.key("count"), count);
     }
-    line.body("arguments", record.arguments.filter(|_| bodies.arguments));
-    line.body("result", record.result.filter(|_| bodies.results));
+    if let Some(provenance) = record.provenance {
+        line.text("commit", provenance.commit.as_deref(), WORD_BYTES);
+        line.text("worktree", provenance.worktree.map(Worktree::as_str), WORD_BYTES);
+        line.text("worktree_reason", provenance.worktree_reason.as_deref(), SENTENCE_BYTES);
+        line.digest("config_hash", provenance.config_hash);
+    }
+    line.body("arguments", record.arguments);
+    line.body("result", record.result);
     line.close();
 }
 
@@ -294,10 +300,8 @@ mod tests {
 
     use super::*;
 
-    const BOTH: Bodies = Bodies { arguments: true, results: true };
-
-    fn read(record: Record, bodies: Bodies) -> Value {
-        let line = String::from_utf8(Encoded::new(&record, bodies).0).unwrap();
+    fn read(record: Record) -> Value {
+        let line = String::from_utf8(Encoded::new(&record).0).unwrap();
         assert!(!line.contains(|c| c == '\n' || text::is_hidden(c)), "{line:?}");
         assert!(line[STAMP_BYTES..].starts_with(",\"event\":"), "{line}");
         serde_json::from_str(&line).unwrap()
@@ -310,8 +314,7 @@ mod tests {
             let item = ItemId::new("pay", ItemKind::Tool, name);
             let parsed = version.parse().unwrap();
             let call = Record::new(Event::Call);
-            let line =
-                read(Record { item: Some(&item), version: Some(&parsed), pin: Some(pin), ..call }, BOTH);
+            let line = read(Record { item: Some(&item), version: Some(&parsed), pin: Some(pin), ..call });
             assert_eq!(json!([line["item"], line["version"], line["pin"]]), json!([item, version, pin]));
         }
     }
@@ -319,23 +322,22 @@ mod tests {
     #[test]
     fn a_callers_text_stays_one_bounded_field() {
         let name = "x\"}\n{\"event\":\"call\u{2028}\u{202e}\u{e0041}é";
-        assert_eq!(read(Record { name: Some(name), ..Record::new(Event::Refusal) }, BOTH)["name"], name);
+        assert_eq!(read(Record { name: Some(name), ..Record::new(Event::Refusal) })["name"], name);
 
         let long = "é".repeat(100_000);
         let record = Record { name: Some(&long), trace_id: Some(&long), ..Record::new(Event::Refusal) };
-        assert!(Encoded::new(&record, BOTH).0.len() < 3 * WORD_BYTES);
+        assert!(Encoded::new(&record).0.len() < 3 * WORD_BYTES);
     }
 
     #[test]
-    fn bodies_are_kept_only_on_request_and_within_a_bound() {
+    fn bodies_are_kept_within_a_bound() {
         let long = format!("\"{}\"", "é".repeat(BODY_BYTES));
         let record = Record {
             arguments: Raw::parse(b"{\r\n\t\"a\": \"b c\"\n}").ok(),
             result: Raw::parse(long.as_bytes()).ok(),
             ..Record::new(Event::Call)
         };
-        assert_eq!(read(record, Bodies::default()).as_object().unwrap().len(), 2);
-        let line = read(record, BOTH);
+        let line = read(record);
         assert_eq!(line["arguments"], json!({"a": "b c"}));
         assert!(line["result"].as_str().is_some_and(|kept| kept.ends_with('…') && kept.len() < long.len()));
     }

@@ -87,7 +87,8 @@ pub struct Record<'a> {
     pub source: Option<IpAddr>,
     /// How many events this one record stands for.
     pub count: Option<u64>,
-    /// Bodies are left out unless the settings ask for them.
+    pub provenance: Option<&'a Provenance>,
+    /// Bodies are given only where a setting or a rule asks for them.
     pub arguments: Option<Raw<'a>>,
     pub result: Option<Raw<'a>>,
 }
@@ -115,11 +116,31 @@ pub struct Shown<'a> {
     pub reviewer: &'a str,
 }
 
-/// Which bodies are kept.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Bodies {
-    pub arguments: bool,
-    pub results: bool,
+words! {
+    /// How the files that a gateway loaded stand to the commit that was checked out.
+    pub enum Worktree {
+        Clean = "clean",
+        Modified = "modified",
+        NoRepository = "no_repository",
+        Unknown = "unknown",
+    }
+}
+
+/// Where a gateway's settings, policies and pins came from.
+#[derive(Debug, Default)]
+pub struct Provenance {
+    pub commit: Option<String>,
+    pub worktree: Option<Worktree>,
+    /// Which files differ, or why that is not known.
+    pub worktree_reason: Option<String>,
+    /// Of all the files that were loaded.
+    pub config_hash: Option<Digest>,
+}
+
+impl Provenance {
+    pub fn say(&mut self, worktree: Worktree, reason: String) {
+        (self.worktree, self.worktree_reason) = (Some(worktree), Some(reason));
+    }
 }
 
 impl Record<'_> {
@@ -147,6 +168,7 @@ impl Record<'_> {
             trace_id: None,
             source: None,
             count: None,
+            provenance: None,
             arguments: None,
             result: None,
         }

@@ -12,7 +12,7 @@ use super::{
     permit::LEASE,
     transaction::Transaction,
 };
-use crate::record::{Bodies, Encoded, Record};
+use crate::record::{Encoded, Record};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct OutboxRecord {
@@ -136,7 +136,7 @@ impl Transaction<'_> {
 
 /// One of the store's own records, dated by its clock.
 pub(super) fn dated(record: Record<'_>, now: Moment) -> Encoded {
-    Encoded::new(&Record { time: Some(now.timestamp()), ..record }, Bodies::default())
+    Encoded::new(&Record { time: Some(now.timestamp()), ..record })
 }
 
 /// Each record comes with whether this process holds it already.

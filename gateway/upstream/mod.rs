@@ -157,6 +157,11 @@ impl Upstream {
         self.endpoints.values().any(|endpoint| endpoint.spec.has_rotated_secrets())
     }
 
+    /// The credentials that the settings give it for this principal's tenant.
+    pub fn secrets(&self, principal: &Principal) -> Arc<Secrets> {
+        self.endpoint(principal.tenant.as_deref()).map(|endpoint| endpoint.spec.secrets()).unwrap_or_default()
+    }
+
     /// Stops its processes and sessions, each once its calls have ended.
     pub fn retire(&self) {
         self.endpoints.values().for_each(|endpoint| endpoint.retire());

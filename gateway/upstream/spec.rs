@@ -87,6 +87,8 @@ pub(super) struct Spec {
     pub observed: Arc<ArcSwapOption<Listing>>,
     /// Of the secrets that the last connection was made with.
     last_resolved: Arc<Mutex<Option<Digest>>>,
+    /// See [`Self::secrets`].
+    secrets: Arc<ArcSwapOption<Secrets>>,
 }
 
 pub(super) enum Target {
@@ -111,6 +113,7 @@ impl Spec {
             connection: own.map_or(&settings.connection, |(_, connection)| connection).clone(),
             known_era: Arc::default(),
             last_resolved: Arc::default(),
+            secrets: Arc::default(),
             person: None,
             roots: Arc::default(),
             startup: Arc::default(),
@@ -254,7 +257,17 @@ impl Spec {
         // A person's may differ from those that a reload compares them with.
         if self.person.is_none() {
             *self.last_resolved.lock() = Some(secrets.digest());
+            self.secrets.store(None);
         }
+    }
+
+    /// Those that its settings name, for use without a session. They are read once for each connection.
+    pub fn secrets(&self) -> Arc<Secrets> {
+        self.secrets.load_full().unwrap_or_else(|| {
+            let secrets = Arc::new(self.resolve().map(|(_, secrets)| secrets).unwrap_or_default());
+            self.secrets.store(Some(Arc::clone(&secrets)));
+            secrets
+        })
     }
 
     pub fn has_rotated_secrets(&self) -> bool {

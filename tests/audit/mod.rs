@@ -2,6 +2,7 @@
 
 mod growth;
 mod postgres;
+mod provenance;
 mod records;
 mod show;
 mod sinks;

@@ -53,6 +53,55 @@ fn bodies_are_recorded_when_asked_for() {
 }
 
 #[test]
+fn a_rule_chooses_whose_arguments_are_recorded() {
+    let (site, _bank) = bank();
+    site.access("bank/*", json!({"record_arguments": true}));
+    site.access("bank/balance", json!({"record_arguments": false}));
+    let gateway = site.serve();
+    let alice = gateway.client("alice");
+    alice.call("bank_balance", json!({"account": "unrecorded"})).ran();
+    alice.call("bank_transfer", json!({"account": "a-1"})).ran();
+    alice.call("bank_close", json!({"account": "a-2"})).refused("approval_required");
+    gateway.stop();
+
+    let records = show(&site, &["--event", "call,send,refusal"]);
+    let line = |record: &Value| format!("{} {} {}", record["event"], record["item"], record["arguments"]);
+    assert_eq!(
+        BTreeSet::from_iter(records.iter().map(|record| line(record).replace('"', ""))),
+        BTreeSet::from(
+            [
+                "call bank/balance null",
+                "send bank/transfer {account:a-1}",
+                "call bank/transfer {account:a-1}",
+                "refusal bank/close {account:a-2}",
+            ]
+            .map(String::from)
+        )
+    );
+    site.run(&["audit", "show", "--format", "csv"]).exits(0).says("a-2");
+}
+
+#[test]
+fn recorded_arguments_hold_no_credential_of_the_gateways() {
+    let (site, _bank) = bank();
+    let (vendors, key) = ("vendor-token-4f9a8b7c6d", format!("pinwall_{}", "k".repeat(43)));
+    site.env("BANK_TOKEN", vendors);
+    site.tune("bank", json!({"headers": {"X-Token": "${BANK_TOKEN}"}}));
+    site.access("bank/*", json!({"record_arguments": true}));
+    let gateway = site.serve();
+    let arguments = json!({"account": format!("{vendors} and {key}")});
+    gateway.client("alice").call("bank_transfer", arguments.clone()).ran();
+    gateway.client("alice").call("bank_close", arguments).refused("approval_required");
+    gateway.stop();
+
+    let records = show(&site, &["--event", "call,send,refusal"]);
+    assert_eq!(records.len(), 3);
+    for record in records {
+        assert_eq!(record["arguments"], json!({"account": "[redacted] and [redacted]"}));
+    }
+}
+
+#[test]
 fn the_log_tells_a_hidden_tool_from_one_that_does_not_exist() {
     let (site, _bank) = bank();
     site.access("bank/balance", json!({"scopes": ["books.secret"]}));

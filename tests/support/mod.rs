@@ -11,6 +11,7 @@
 //! ```
 
 mod client;
+pub mod git;
 mod http;
 mod mock;
 mod process;

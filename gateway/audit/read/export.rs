@@ -88,7 +88,7 @@ fn write_line(out: &mut impl Write, entry: &Entry) -> io::Result<()> {
     for (name, value) in Entry::TEXT_NAMES.iter().zip(entry.texts()) {
         match (*name, value) {
             ("replica" | "outbox_id" | "args_hash", _) | (_, None) => {}
-            ("pin" | "view", Some(value)) if let Ok(digest) = value.parse::<Digest>() => {
+            ("pin" | "view" | "config_hash", Some(value)) if let Ok(digest) = value.parse::<Digest>() => {
                 write!(out, " {name}={}", digest.short())?;
             }
             (_, Some(value)) => write!(out, " {name}={}", word(value))?,

@@ -140,6 +140,7 @@ fn rule(table: &mut Table<'_>, pattern: Option<&ItemPattern>) -> Rule {
         approval_ttl: table.get("approval_ttl"),
         approval_wait: table.field("approval_wait").and_then(duration_or_zero),
         on_drift: table.get("on_drift"),
+        record_arguments: table.get("record_arguments"),
         require_key: table.get("require_key"),
         repeat_window: table.field("repeat_window").and_then(duration_or_zero),
         unknown_window: table.get("unknown_window"),

@@ -16,6 +16,7 @@ static KNOWN_SECRETS: LazyLock<Option<Regex>> = LazyLock::new(|| {
         r"(?-u:\b)(AKIA|ASIA)[A-Z0-9]{16}",
         r"(?-u:\b)(gh[pousr]_|github_pat_|glpat-|npm_|hf_|pypi-|xox[abeprs]-)[A-Za-z0-9_-]{20,}",
         r"(?-u:\b)(sk-|[sr]k_(live|test)_)[A-Za-z0-9_-]{16,}",
+        r"pinwall_[A-Za-z0-9_-]{43}",
         r"(?-u:\b)AIza[A-Za-z0-9_-]{35}",
         r"(?-u:\b)eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*",
         r"(?-u:\b)[Bb]earer [A-Za-z0-9._~+/-]{20,}=*",

@@ -46,7 +46,7 @@ use crate::{
     config::{self, Access},
     json,
     model::{Amount, Clearance, Digest, ItemId, Principal, RepeatOwner},
-    record::{Bodies, Encoded, Event, Record},
+    record::{Encoded, Event, Record},
 };
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -114,6 +114,7 @@ impl Ask {
                 approval_ttl: 60 * MINUTE,
                 approval_wait: Duration::ZERO,
                 on_drift: config::OnDrift::Withhold,
+                record_arguments: false,
                 require_key: false,
                 repeat_window: 10 * MINUTE,
                 unknown_window: 10 * MINUTE,
@@ -293,7 +294,7 @@ fn text(json: &str) -> json::Text {
 }
 
 fn record(outcome: &str) -> Encoded {
-    Encoded::new(&Record { outcome: Some(outcome), ..Record::new(Event::Call) }, Bodies::default())
+    Encoded::new(&Record { outcome: Some(outcome), ..Record::new(Event::Call) })
 }
 
 fn by(name: &str) -> Decider {
