@@ -11,9 +11,14 @@ mod config;
 mod console;
 mod contract;
 mod credentials;
+mod doctor;
+mod eval;
+mod explain;
+mod fetch;
 mod flow;
 mod inspect;
 mod json;
+mod login;
 mod model;
 mod net;
 mod notify;
@@ -29,6 +34,7 @@ mod servers;
 mod store;
 mod telemetry;
 mod upstream;
+mod usage;
 mod wire;
 
 /// The system's allocator took over a quarter of the time of `check` and `diff`.

@@ -1,6 +1,9 @@
 //! Keeps each folder of the source to the layers above it.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use crate::support::files_under;
 
@@ -19,22 +22,57 @@ const LAYERS: &[&[&str]] = &[
     &["call"],
     &["proxy"],
     &["app"],
-    &["probe"],
+    &["fetch", "login", "explain", "usage", "eval", "probe", "doctor"],
     &["cli"],
 ];
 
 /// The bundled servers stand apart: the gateway knows them only as processes.
 const APART: &str = "servers";
 
+/// What only `cli` does: it takes arguments, prints and chooses the exit code.
+const ONLY_IN_CLI: &[&str] = &["clap", "print!(", "println!(", "ExitCode", "process::exit", "IsTerminal"];
+
+/// What `cli` leaves to the layers above it: networks, SQL, files and processes.
+const NEVER_IN_CLI: &[&str] = &[
+    "hyper",
+    "reqwest",
+    "http::",
+    "TcpListener",
+    "TcpStream",
+    "UnixStream",
+    "rusqlite",
+    "tokio_postgres",
+    "SELECT ",
+    "fs::",
+    "File::open",
+    "File::create",
+    "process::Command",
+    "Stdio::",
+    "Fetcher",
+    "App::start",
+];
+
+#[test]
+fn only_cli_faces_the_terminal_and_it_does_no_work_of_its_own() {
+    let mut faults = Vec::new();
+    // A test may print its seed.
+    let is_exempt = |path: &Path| path.starts_with(APART) || path.iter().any(|part| part == "tests");
+    for (path, source) in sources().filter(|(path, _)| !is_exempt(path)) {
+        let forbidden = if path.starts_with("cli") { NEVER_IN_CLI } else { ONLY_IN_CLI };
+        let code =
+            source.lines().take_while(|line| !line.contains("#[test]") && !line.contains("#[tokio::test"));
+        for (number, line) in (1..).zip(code).filter(|(_, line)| !line.trim_start().starts_with("//")) {
+            let found = forbidden.iter().filter(|word| line.contains(**word));
+            faults.extend(found.map(|word| format!("{}:{number} has `{word}`", path.display())));
+        }
+    }
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+}
+
 #[test]
 fn each_folder_uses_only_the_layers_above_it() {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("gateway");
     let mut faults = Vec::new();
-    for (path, source) in files_under(&root) {
-        let path = path.strip_prefix(&root).unwrap();
-        if path == Path::new("main.rs") || path.extension().is_none_or(|end| end != "rs") {
-            continue;
-        }
+    for (path, source) in sources() {
         let folder = path.iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
         assert!(folder == APART || row(folder).is_some(), "give `{folder}` a row in LAYERS");
         let forbidden = folders_named(&source).into_iter().filter(|used| !may_use(folder, used));
@@ -51,6 +89,15 @@ fn the_check_sees_through_groups_and_knows_the_order() {
     assert!(may_use("call", "json") && may_use("cli", APART) && may_use("json", "json"));
     assert!(!may_use("json", "call") && !may_use("json", "model"));
     assert!(!may_use("app", APART) && !may_use(APART, "json"));
+}
+
+/// Every Rust file but `main.rs`, by its path from `gateway/`.
+fn sources() -> impl Iterator<Item = (PathBuf, String)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("gateway");
+    let files = files_under(&root)
+        .into_iter()
+        .map(move |(path, text)| (path.strip_prefix(&root).unwrap().to_owned(), text));
+    files.filter(|(path, _)| path != Path::new("main.rs") && path.extension().is_some_and(|end| end == "rs"))
 }
 
 fn row(folder: &str) -> Option<usize> {

@@ -3,16 +3,22 @@
 mod admin;
 mod drift;
 mod fingerprint;
+mod interrupt;
 mod load;
 mod metrics;
+mod one_call;
 mod reconciler;
 mod serve;
+mod stand_in;
 mod upkeep;
 
 use std::{sync::Arc, time::Duration};
 
+pub use interrupt::until_interrupted;
 pub use load::{Error, Loaded};
+pub use one_call::OneCall;
 pub use serve::{Listen, serve};
+pub use stand_in::StandIn;
 
 pub use crate::telemetry::start_logging;
 use crate::{

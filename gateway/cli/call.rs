@@ -1,27 +1,18 @@
 //! `pinwall call`
 
-use std::sync::Arc;
-
 use super::{
     caller::Who,
-    outcome::{Failure, Format, Outcome, Verdict, block_on, note, say, say_json, until_interrupted},
+    outcome::{Failure, Format, Outcome, Verdict, block_on, note, say, say_json},
     progress::Progress,
 };
 use crate::{
-    app::{self, App, Loaded},
+    app::{self, Loaded, OneCall},
     audit,
-    auth::Identity,
-    call::{Envelope, Gateway, Reply, admission, methods::tool},
-    catalog::{ListKind, OwnName},
     config::Folder,
     contract::REPEAT_ARGUMENT,
     json::{Members, Raw, Text, Value},
-    model::{ItemId, text},
-    store::Receipt,
-    wire::{
-        RpcError,
-        names::{meta, method},
-    },
+    model::text,
+    wire::{RpcError, names::meta},
 };
 
 #[derive(clap::Args)]
@@ -56,52 +47,14 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
                 "the arguments are not JSON: {error}; write them as '{{\"name\": \"value\"}}'"
             ))
         })?;
-    let identity = args.who.identify(&loaded)?;
-    let toolset = loaded.toolset(args.toolset.as_deref())?;
-    let view = loaded.catalog.view(&identity, toolset.as_deref());
-    let by_item = args
-        .tool
-        .parse()
-        .ok()
-        .and_then(|id: ItemId| view.list(ListKind::Tools).offers.iter().find(|offer| *offer.id() == id));
-    let name = Text::string(by_item.map_or(&args.tool, |offer| offer.name()));
-    let upstream = view.list(ListKind::Tools).offers.iter().find(|offer| **offer.name() == *args.tool);
-    let upstream = by_item.or(upstream).map(|offer| &offer.item().upstream);
-    let params = Members::default().with("name", name).with("arguments", arguments);
-    let envelope = Envelope { toolset, key: args.key.clone(), ..Envelope::default() };
-
-    block_on(async {
-        let app = App::start(folder, &loaded).await?;
-        let calling = async {
-            let search = settings.search.as_ref().filter(|_| args.tool == OwnName::Search.as_str());
-            app.gateway.searcher.load_model(search, folder, std::iter::empty()).await?;
-            // It may take longer than the call is allowed to, and would end with it.
-            if let Some(upstream) = upstream.filter(|upstream| upstream.code.is_some()) {
-                let _progress = Progress::start(&format!("installing {}", upstream.name));
-                let installed = until_interrupted(upstream.install(&identity.principal)).await?;
-                installed.map_err(|cause| Failure::new(format_args!("{}: {cause}", upstream.name)))?;
-            }
-            let Reply { outcome, receipts, .. } =
-                until_interrupted(call(&app.gateway, identity, params, envelope)).await?;
-            let verdict = print(&outcome, &args)?;
-            receipts.into_iter().for_each(Receipt::delivered);
-            Ok(verdict)
-        };
-        let verdict = calling.await;
-        app.stop(std::future::pending()).await?;
-        verdict
-    })
-}
-
-async fn call(gateway: &Arc<Gateway>, identity: Arc<Identity>, params: Members, envelope: Envelope) -> Reply {
-    let sender = match admission::charge(gateway, identity, None).await {
-        Ok(sender) => sender,
-        Err(over_rate) => return RpcError::from(over_rate).into(),
+    let call = OneCall {
+        identity: args.who.stand_in().identify(&loaded)?,
+        toolset: loaded.toolset(args.toolset.as_deref())?,
+        tool: &args.tool,
+        arguments,
+        key: args.key.clone(),
     };
-    match admission::admit_request(gateway, sender, method::CALL_TOOL, params, envelope).await {
-        Ok(request) => tool::call(Arc::clone(gateway), request).await,
-        Err(refusal) => *refusal,
-    }
+    block_on(call.make(folder, &loaded, Progress::start, |outcome| print(outcome, &args)))
 }
 
 fn print(outcome: &Result<Members, RpcError>, args: &Args) -> Outcome {

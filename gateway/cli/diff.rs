@@ -2,13 +2,12 @@
 
 use super::outcome::{Outcome, Verdict, columns, say, say_json};
 use crate::{
-    config::{self, Config, Folder},
+    config::Folder,
     model::{ItemPattern, text},
     pins::Pins,
     review::{
-        Report, Selection, Workspace, git, mark_loosened_sandboxes,
+        Base, Report, Selection, Workspace,
         page::{Page, Terminal},
-        setting_changes,
     },
 };
 
@@ -44,42 +43,13 @@ enum Format {
 pub fn run(args: Args, folder: &Folder) -> Outcome {
     let selection: Selection = args.items.iter().cloned().collect();
     if let Some(revision) = &args.base {
-        return against(revision, &selection, &args, folder);
+        let (workspace, pins) = (Workspace::without_fetches(folder)?, Pins::load(folder)?);
+        return print(&Base::read(folder, revision)?.diff(&workspace, &pins, &selection)?, &args);
     }
     let workspace = Workspace::with_fetches(folder, &selection)?;
     let pins = Pins::load(folder)?;
     workspace.require_comparable(&pins, &selection)?;
     print(&workspace.registry(&pins).diff(&selection), &args)
-}
-
-fn against(revision: &str, selection: &Selection, args: &Args, folder: &Folder) -> Outcome {
-    let workspace = Workspace::without_fetches(folder)?;
-    let pins = Pins::load(folder)?;
-    let mut files = git::files_at(folder, revision)?;
-    let (old_pins, faults) = Pins::from_files(&files);
-    let mut notes: Vec<_> =
-        faults.iter().map(|it| format!("{} is unsound there: {}", it.path, it.problem)).collect();
-
-    files.retain(|(path, _)| path.to_ascii_lowercase().ends_with(".toml"));
-    // Before the installation's first commit there is nothing, and a change may be the one that mends a file.
-    let old_config = match Config::from_files(folder, files.clone()) {
-        Ok(config) => config,
-        Err(_) => {
-            notes.extend(
-                (!files.is_empty()).then(|| "the config is invalid there, so nobody had access".into()),
-            );
-            Config::from_files(folder, vec![("pinwall.toml".into(), Vec::new())])?
-        }
-    };
-    let base = workspace.registry_under(&old_config, &old_pins);
-    let mut report = workspace.registry(&pins).diff_against(&base, revision, selection);
-    let texts = |files: &[(String, Vec<u8>)]| {
-        Vec::from_iter(files.iter().filter_map(|it| config::decode(&it.1).ok()))
-    };
-    report.settings = setting_changes(&texts(&files), &texts(&config::read_files(folder)?), selection);
-    mark_loosened_sandboxes(&mut report.settings, &old_config.settings, &workspace.config.settings);
-    report.notes.extend(notes);
-    print(&report, args)
 }
 
 fn print(report: &Report, args: &Args) -> Outcome {

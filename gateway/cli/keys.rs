@@ -1,12 +1,10 @@
+//! `pinwall keys`
+
 use super::{
     operator::refuse,
     outcome::{Format, Outcome, Verdict, note, say, say_json},
 };
-use crate::{
-    auth::ApiKey,
-    config::{Config, Folder, edit},
-    model::text,
-};
+use crate::{auth::ApiKey, config::Folder, model::text};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:
@@ -29,14 +27,12 @@ enum Action {
 }
 
 pub fn run(Args { action: Action::New { caller, format } }: Args, folder: &Folder) -> Outcome {
-    if Config::load(folder)?.policies.callers.get(&caller).is_some_and(|entry| entry.issuer.is_some()) {
+    let Some((ApiKey { text: key, hash }, file)) = ApiKey::issue(folder, &caller)? else {
         return refuse(format_args!(
             "`{caller}` signs in with tokens, and a key would get all that its entry allows any of them; \
             add a [callers.NAME] table with no `issuer`, then run `pinwall keys new NAME`"
         ));
-    }
-    let ApiKey { text: key, hash } = ApiKey::generate()?;
-    let file = edit::add_key(folder, &caller, &hash)?;
+    };
     match format {
         Format::Json => {
             say_json(&serde_json::json!({ "caller": caller, "key": key, "hash": hash, "file": file }))?

@@ -9,8 +9,10 @@ use std::{
 use serde::Serialize;
 
 use super::progress::make_way;
+pub use crate::{app::until_interrupted, model::Failure};
 use crate::{json, model::text};
 
+/// A failure is exit 2.
 pub type Outcome = Result<Verdict, Failure>;
 
 /// The command did its job.
@@ -21,10 +23,6 @@ pub enum Verdict {
     /// Exit 1: differences, findings or a refusal, already printed.
     Findings,
 }
-
-/// Exit 2: the command could not do its job. The text names the cause, the place and the fix.
-#[derive(Debug)]
-pub struct Failure(String);
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -39,23 +37,12 @@ impl Verdict {
     }
 }
 
-impl Failure {
-    pub fn new(message: impl fmt::Display) -> Self {
-        Self(message.to_string())
-    }
-}
-
-impl<E: std::error::Error> From<E> for Failure {
-    fn from(error: E) -> Self {
-        Self::new(error)
-    }
-}
-
 pub fn exit_code(outcome: Outcome) -> ExitCode {
     match outcome {
         Ok(Verdict::Fine) => ExitCode::SUCCESS,
         Ok(Verdict::Findings) => ExitCode::from(1),
-        Err(Failure(message)) => {
+        Err(failure) => {
+            let message = failure.to_string();
             // Reports on config files bring their own headings.
             let heading = if message.starts_with("error") { "" } else { "error: " };
             note(format_args!("{heading}{}", text::visible(&message)));
@@ -102,16 +89,4 @@ pub fn say_table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Ite
 /// Runs a command's asynchronous part on this thread.
 pub fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
-}
-
-/// Ends early on SIGINT or SIGTERM, so that the command can still stop the processes that it started.
-pub async fn until_interrupted<T>(work: impl Future<Output = T>) -> Result<T, Failure> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupts, mut terminations) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    tokio::select! {
-        done = work => Ok(done),
-        _ = interrupts.recv() => Err(Failure::new("interrupted")),
-        _ = terminations.recv() => Err(Failure::new("terminated")),
-    }
 }

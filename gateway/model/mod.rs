@@ -3,6 +3,7 @@
 mod class;
 mod decimal;
 mod digest;
+mod failure;
 mod host;
 mod item;
 mod party;
@@ -14,6 +15,7 @@ mod words;
 pub use class::{ChangeClass, Clearance, SideEffect};
 pub use decimal::{Amount, Decimal};
 pub use digest::Digest;
+pub use failure::Failure;
 pub use host::is_loopback;
 pub use item::{ItemId, ItemKind, ItemPattern, is_upstream_name};
 pub use party::{NameBearer, Party, SuspendedParty};

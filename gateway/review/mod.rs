@@ -1,6 +1,7 @@
 //! Deciding offline what may be served: differences, who breaks, and the rules of `publish` and `check`.
 
 mod access;
+mod base;
 mod budgets;
 mod check;
 mod code;
@@ -10,6 +11,7 @@ mod difference;
 mod edit;
 mod error;
 mod flows;
+mod gate;
 pub mod git;
 mod held;
 mod hint;
@@ -33,6 +35,7 @@ mod slips;
 mod version;
 mod workspace;
 
+pub use base::Base;
 pub use destinations::{UNLABELLED_DESTINATION, left_out, quoted};
 pub use difference::{Difference, Report};
 pub use error::Error;
@@ -44,9 +47,8 @@ pub use problem::{Level, Problem};
 pub use publish::{BREAKS_CALLERS, Decisions, Publication, Published, Term};
 pub use registry::{Fetches, Pending, Registry, Status, digest};
 pub use renames::POSSIBLE_RENAME;
-pub use retire::TERMS_LIFTED;
+pub use retire::{Retired, TERMS_LIFTED};
 pub use rules::CLASS_LOWERED;
 pub use selection::Selection;
-pub use settings::{mark_loosened_sandboxes, setting_changes};
 pub use slips::{Unguarded, require_guards};
 pub use workspace::{Workspace, today};

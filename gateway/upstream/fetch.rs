@@ -13,6 +13,9 @@ use crate::{
 pub struct Fetcher(Spec);
 
 impl Fetcher {
+    /// How many upstreams a command lists at a time.
+    pub const AT_ONCE: usize = 16;
+
     pub fn new(name: &str, tenant: Option<&str>, settings: &UpstreamSettings, context: &Context) -> Self {
         let mut spec = Spec::new(name, tenant, Arc::new(settings.clone()), context.clone());
         spec.account = spec.accounts().map(|accounts| accounts.for_review());

@@ -11,7 +11,7 @@ use crate::{
     record::encode::escape_hidden,
 };
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Export {
     #[default]
     Text,

@@ -7,9 +7,8 @@ use std::path::PathBuf;
 
 use super::outcome::{Failure, Outcome, block_on, note};
 use crate::{
-    audit::read::{Source, parse_time},
-    config::{AuditSink, Config, Folder, Settings},
-    store::Store,
+    audit::read::{Log, parse_time},
+    config::{AuditSink, Folder, Settings},
 };
 
 #[derive(clap::Args)]
@@ -45,12 +44,6 @@ enum Sink {
     Store,
 }
 
-pub(super) struct Log {
-    pub chains: Vec<Source>,
-    /// The store's outbox, and how many records it holds.
-    pub pending: Option<(Source, usize)>,
-}
-
 pub fn run(args: Args, folder: &Folder) -> Outcome {
     match args.command {
         Command::Verify(args) => verify::run(args, folder),
@@ -71,44 +64,27 @@ impl Location {
         read: impl FnOnce(Log) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, Failure> {
         block_on(async {
-            let log = self.find(folder).await?;
+            let log = Log::find(folder, self.from.map(AuditSink::from), &self.log).await?;
+            if let Some(cause) = &log.outbox_fault {
+                note(format_args!("warning: records that no chain has taken yet are left out: {cause}"));
+            }
             tokio::task::spawn_blocking(|| read(log)).await?
         })
     }
+}
 
-    async fn find(&self, folder: &Folder) -> Result<Log, Failure> {
-        if !self.log.is_empty() {
-            let copies = self.log.iter().map(|path| Source::at(path)).collect::<Result<Vec<_>, _>>()?;
-            return Ok(Log { chains: copies.into_iter().flatten().collect(), pending: None });
+impl From<Sink> for AuditSink {
+    fn from(sink: Sink) -> Self {
+        match sink {
+            Sink::Files => Self::Files,
+            Sink::Store => Self::Store,
         }
-        let settings = Config::load(folder)?.settings;
-        let sink = match (self.from, &settings.audit.sinks) {
-            (Some(sink), _) => sink,
-            (None, sinks) if sinks.contains(&AuditSink::Files) => Sink::Files,
-            (None, sinks) if sinks.contains(&AuditSink::Store) => Sink::Store,
-            _ => {
-                return Err(Failure::new(
-                    "the log goes only to standard output; pass a capture of it with --log FILE",
-                ));
-            }
-        };
-        // The outbox is read first, so that a record on its way into a chain is seen in one or the other.
-        let store = Store::existing(folder, &settings);
-        let pending = match &store {
-            Ok(Some(store)) => Source::pending(store).await.map(Some).map_err(|error| error.to_string()),
-            Ok(None) => Ok(None),
-            Err(error) => Err(error.to_string()),
-        };
-        let chains = match sink {
-            Sink::Files => Source::in_state(folder)?,
-            Sink::Store => match store? {
-                Some(store) => Source::in_store(&store).await?,
-                None => Vec::new(),
-            },
-        };
-        let unseen = |cause: &String| {
-            note(format_args!("warning: records that no chain has taken yet are left out: {cause}"))
-        };
-        Ok(Log { chains, pending: pending.inspect_err(unseen).unwrap_or_default() })
+    }
+}
+
+/// For a command that goes by the records, and does not show them.
+pub(super) fn warn_of_unreadable_lines(count: u64) {
+    if count > 0 {
+        note("warning: some lines of the audit log are not records; run `pinwall audit verify`");
     }
 }

@@ -1,9 +1,8 @@
-use std::{
-    collections::VecDeque,
-    io::{self, BufWriter},
-    ops::ControlFlow,
-};
+//! `pinwall audit show`
 
+use std::io::{self, BufWriter};
+
+use clap::builder::PossibleValue;
 use jiff::Timestamp;
 
 use super::{Location, Log, parse_time};
@@ -65,6 +64,22 @@ pub struct Args {
     location: Location,
 }
 
+impl clap::ValueEnum for Export {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Text, Self::Json, Self::Jsonl, Self::Csv, Self::Ocsf]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(match self {
+            Self::Text => PossibleValue::new("text"),
+            Self::Json => PossibleValue::new("json").help("One array"),
+            Self::Jsonl => PossibleValue::new("jsonl").help("One object a line"),
+            Self::Csv => PossibleValue::new("csv"),
+            Self::Ocsf => PossibleValue::new("ocsf").help("One OCSF API Activity event a line"),
+        })
+    }
+}
+
 pub fn run(args: Args, folder: &Folder) -> Outcome {
     let Args {
         caller,
@@ -89,26 +104,9 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
 
 fn show(log: Log, filter: &Filter, last: Option<u32>, format: Export) -> Outcome {
     let has_chains = !log.chains.is_empty();
-    let sources: Vec<_> = log.chains.into_iter().chain(log.pending.map(|(source, _)| source)).collect();
-    let mut exporter = Exporter::start(format, BufWriter::with_capacity(64 << 10, io::stdout().lock()))?;
+    let exporter = Exporter::start(format, BufWriter::with_capacity(64 << 10, io::stdout().lock()))?;
     let mut search = Search::new(filter);
-    let mut latest = VecDeque::new();
-    let mut written = Ok(());
-    search.run(&sources, |entry| {
-        match last {
-            None => written = exporter.write(entry),
-            Some(count) => {
-                if latest.len() == count as usize {
-                    latest.pop_front();
-                }
-                latest.push_back(entry);
-            }
-        }
-        if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    })?;
-    written = written.and_then(|()| latest.into_iter().try_for_each(|entry| exporter.write(entry)));
-
-    match written.and_then(|()| exporter.finish()) {
+    match log.export(&mut search, last, exporter)? {
         Ok(0) if has_chains => note("No record matches."),
         Ok(0) => note("No record matches: there is no log here yet. `pinwall serve` starts one."),
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),

@@ -1,16 +1,17 @@
+//! `pinwall audit verify`
+
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use serde::Serialize;
 
 use super::{Location, parse_time};
 use crate::{
-    audit::read::{ChainReport, Report, Trust, verify},
+    audit::read::{Basis, ChainReport, Summary},
     cli::{
         outcome::{Failure, Format, Outcome, Verdict, say, say_json, say_table},
         progress::Progress,
     },
-    config::{Config, Folder},
+    config::Folder,
     model::text::one_line,
 };
 
@@ -39,57 +40,24 @@ pub struct Args {
     location: Location,
 }
 
-#[derive(Serialize)]
-struct Summary {
-    intact: bool,
-    records: u64,
-    vouched: u64,
-    /// Records in the store's outbox.
-    pending: usize,
-    /// Both the checkpoints and the keys were brought from elsewhere.
-    independent: bool,
-    #[serde(flatten)]
-    report: Report,
-}
-
 pub fn run(args: Args, folder: &Folder) -> Outcome {
-    let (is_copy, has_keys) = (!args.checkpoint.is_empty(), !args.key.is_empty());
-    if !is_copy && !args.location.log.is_empty() && !folder.root.join("pinwall.toml").exists() {
+    if args.checkpoint.is_empty()
+        && !args.location.log.is_empty()
+        && !folder.root.join("pinwall.toml").exists()
+    {
         return Err(Failure::new(
             "outside an installation, --log also needs --checkpoint FILE and --key FILE",
         ));
     }
-    // With checkpoints from elsewhere, nothing on this host may excuse a missing record.
-    let (checkpoints, retention) = if is_copy {
-        (args.checkpoint, None)
-    } else {
-        let settings = Config::load(folder)?.settings.audit;
-        (Trust::own_checkpoints(&settings, folder), settings.retention)
-    };
-    let trust = Trust {
-        checkpoints,
-        keys: if has_keys { args.key } else { Trust::own_keys(folder)? },
-        is_copy,
-        pruned_before: args.pruned_before.or_else(|| Timestamp::now().checked_sub(retention?).ok()),
-    };
+    let basis = Basis::new(folder, args.checkpoint, args.key, args.pruned_before)?;
     let progress = Progress::start("verifying the audit log");
-    let (report, pending) = args.location.read(folder, move |log| {
-        Ok((verify(&log.chains, &trust)?, log.pending.map_or(0, |(_, count)| count)))
-    })?;
+    let summary = args.location.read(folder, move |log| Ok(basis.verify(&log)?))?;
     drop(progress);
-    if report.chains.is_empty() && report.finding_count == 0 {
+    if summary.report.chains.is_empty() && summary.intact {
         return Err(Failure::new(
             "there is no audit log here to verify; `pinwall serve` starts one, and --log PATH reads a copy",
         ));
     }
-    let summary = Summary {
-        intact: report.finding_count == 0,
-        records: report.chains.iter().map(|chain| chain.records).sum(),
-        vouched: report.chains.iter().map(|chain| chain.vouched).sum(),
-        pending,
-        independent: is_copy && has_keys,
-        report,
-    };
     match args.format {
         Format::Json => say_json(&summary)?,
         Format::Text => print(&summary),

@@ -1,13 +1,50 @@
-//! The report, for a terminal.
+//! `pinwall report`
 
-use super::{Caller, Group, Report, Sequence, Tool};
+use jiff::Timestamp;
+
+use super::{
+    audit::{Location, warn_of_unreadable_lines},
+    operator,
+    outcome::{Format, Outcome, Verdict, say, say_json, say_table},
+    progress::Progress,
+};
 use crate::{
-    cli::outcome::{say, say_table},
+    app::Loaded,
+    audit::read::parse_time,
+    config::Folder,
     json::Value,
     model::{is_upstream_name, text},
+    usage::{Caller, Calls, Group, Report, Sequence, Tool, find_sequences},
 };
 
-pub(super) fn print(Report { has_records, callers, groups, unused, orphaned, sequences }: &Report<'_>) {
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  pinwall report --since 30d")]
+pub struct Args {
+    /// Go only by calls from this time on: 2026-03-01, or 30d for thirty days ago
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<Timestamp>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    location: Location,
+}
+
+pub fn run(Args { since, format, location }: Args, folder: &Folder) -> Outcome {
+    let loaded = Loaded::read(folder)?;
+    let calls = operator::ask(folder, async |store| Calls::read(store, since).await)?.unwrap_or_default();
+    let progress = Progress::start("reading the audit log");
+    let (sequences, unreadable) = location.read(folder, move |log| Ok(find_sequences(log, since)?))?;
+    drop(progress);
+    warn_of_unreadable_lines(unreadable);
+    let report = Report::new(&loaded.catalog, &calls, sequences);
+    match format {
+        Format::Json => say_json(&report)?,
+        Format::Text => print(&report),
+    }
+    Ok(Verdict::Fine)
+}
+
+fn print(Report { has_records, callers, groups, unused, orphaned, sequences }: &Report<'_>) {
     let number = |number: Option<usize>| number.map_or("-".into(), |number| number.to_string());
     let cost = |it: &Caller<'_>| {
         [it.name.into(), number(it.tokens), it.toolset.len().to_string(), number(it.saving)]

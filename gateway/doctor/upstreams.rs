@@ -7,7 +7,6 @@ use jiff::Timestamp;
 
 use super::report::{Area, Pending, Report};
 use crate::{
-    cli::fetch::AT_ONCE,
     config::{Config, UpstreamSettings},
     contract::{Agreement, Lock},
     model::{ItemId, ItemKind, text},
@@ -38,7 +37,7 @@ impl Visit<'_> {
         let visits = stream::iter(connections).map(|(name, tenant, upstream)| async move {
             (name, tenant, Fetcher::new(name, tenant, upstream, self.context).list(self.code(name)).await)
         });
-        let mut visits = std::pin::pin!(visits.buffered(AT_ONCE));
+        let mut visits = std::pin::pin!(visits.buffered(Fetcher::AT_ONCE));
         while let Some((name, tenant, listed)) = visits.next().await {
             let whose = tenant.map(|tenant| format!(" (tenant {tenant})")).unwrap_or_default();
             let check = report.on(Area::Upstreams, format_args!("{name}{whose}"));

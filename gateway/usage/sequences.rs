@@ -1,12 +1,20 @@
 //! Runs of calls that recur so reliably that one composite tool could take their place.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, ops::ControlFlow};
 
 use foldhash::HashMap;
 use indexmap::IndexSet;
 use jiff::Timestamp;
 use serde::Serialize;
 use smallvec::SmallVec;
+
+use crate::{
+    audit::{
+        Error, Event,
+        read::{Filter, Log, Search},
+    },
+    model::{ItemId, ItemKind},
+};
 
 const MAX_LENGTH: usize = 5;
 /// A longer pause, in seconds, ends a run.
@@ -22,7 +30,7 @@ type Run = SmallVec<[usize; MAX_LENGTH]>;
 type Whose = (usize, [Option<String>; 2]);
 
 #[derive(Default)]
-pub struct Sequences {
+struct Sequences {
     /// Of callers and tools.
     names: IndexSet<String>,
     /// Each principal's latest calls.
@@ -39,9 +47,25 @@ pub struct Sequence {
     pub share: f64,
 }
 
+/// With how many lines of the log are not records.
+pub fn find_sequences(log: Log, since: Option<Timestamp>) -> Result<(Vec<Sequence>, u64), Error> {
+    let filter = Filter { events: vec![Event::Call], since, ..Filter::default() };
+    let (mut search, mut sequences) = (Search::new(&filter), Sequences::default());
+    search.run(&log.into_sources(), |entry| {
+        let is_tool = |item: &String| item.parse().is_ok_and(|id: ItemId| id.kind == ItemKind::Tool);
+        if let (Some("ok"), Some(caller), Some(item)) =
+            (entry.outcome.as_deref(), entry.caller, entry.item.filter(is_tool))
+        {
+            sequences.add(caller, [entry.tenant, entry.subject], item, entry.time);
+        }
+        ControlFlow::Continue(())
+    })?;
+    Ok((sequences.reliable(), search.unreadable))
+}
+
 impl Sequences {
     /// Takes calls in order of time. `person` tells apart the principals that share a caller's name.
-    pub fn add(&mut self, caller: String, person: [Option<String>; 2], tool: String, time: Timestamp) {
+    fn add(&mut self, caller: String, person: [Option<String>; 2], tool: String, time: Timestamp) {
         let (caller, tool) = (self.names.insert_full(caller).0, self.names.insert_full(tool).0);
         if self.latest.len() == MAX_REMEMBERED {
             self.latest.clear();
@@ -63,7 +87,7 @@ impl Sequences {
     }
 
     /// Those that would save the most calls come first.
-    pub fn reliable(&self) -> Vec<Sequence> {
+    fn reliable(&self) -> Vec<Sequence> {
         let sequence = |((caller, run), &count): (&(usize, Run), &u64)| {
             let begun = self.counts.get(&(*caller, Run::from_slice(run.get(..1)?)))?;
             let share = count as f64 / *begun as f64;

@@ -1,24 +1,68 @@
-//! The flows, for a terminal.
+//! `pinwall flows`
 
 use std::collections::BTreeSet;
 
 use anstyle::Style;
 use indexmap::IndexMap;
+use jiff::Timestamp;
 
-use super::{Holds, Report};
+use super::{
+    audit::{Location, warn_of_unreadable_lines},
+    outcome::{Format, Outcome, Verdict, say, say_json, say_table},
+    progress::Progress,
+};
 use crate::{
-    cli::outcome::{say, say_table},
+    audit::read::parse_time,
+    config::{Config, Folder},
     flow::Mode,
     json::Value,
     model::{ItemId, text},
-    review::{ViewFlows, WayOut, page::count},
+    pins::Pins,
+    review::{FlowMap, ViewFlows, WayOut, page::count},
+    usage::{Flows, Holds, Whose},
 };
 
 /// How many items of one upstream are named before they are counted instead.
 const NAMED: usize = 4;
 const MAX_ROWS: usize = 50;
 
-pub(super) fn print(Report { mode, trusted, views, holds, .. }: &Report<'_>) {
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  pinwall flows
+  pinwall flows support-bot --since 7d --format json")]
+pub struct Args {
+    /// Only this caller, group or issuer
+    #[arg(value_name = "NAME")]
+    name: Option<String>,
+    /// Go only by calls from this time on: 2026-03-01, or 30d for thirty days ago
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<Timestamp>,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    #[command(flatten)]
+    location: Location,
+}
+
+pub fn run(args: Args, folder: &Folder) -> Outcome {
+    let (config, pins) = (Config::load(folder)?, Pins::load(folder)?);
+    let map = FlowMap::new(&config, pins.items());
+    let mut flows = Flows::new(&config, &map, args.name.as_deref())?;
+    if args.location.is_readable(&config.settings) {
+        let _progress = Progress::start("reading the audit log");
+        let (whose, today) = (args.name.map(|name| Whose::named(name, &config)), config.clone());
+        flows.holds = args
+            .location
+            .read(folder, move |log| Ok(Holds::find(log, args.since, whose.as_ref(), &today)?))?;
+        warn_of_unreadable_lines(flows.holds.unreadable);
+    }
+    match args.format {
+        Format::Json => say_json(&flows)?,
+        Format::Text => print(&flows),
+    }
+    Ok(Verdict::Fine)
+}
+
+fn print(Flows { mode, trusted, views, holds, .. }: &Flows<'_>) {
     say(match mode {
         None => "The data-flow rule is off. `pinwall review --labels` turns it on.",
         Some(Mode::Observe) => {
@@ -49,7 +93,7 @@ fn view(view: &ViewFlows<'_>) {
     say_table(["WAY OUT", "SENDS TO", "GUARD"], view.ways_out.iter().map(row));
 }
 
-fn held(Holds { has_log, calls, left_out }: &Holds) {
+fn held(Holds { has_log, calls, left_out, .. }: &Holds) {
     heading("Held, or would have been");
     match (has_log, calls.is_empty()) {
         (false, _) => {

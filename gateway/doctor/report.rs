@@ -1,31 +1,26 @@
-//! What `doctor` found, and how it is shown.
+//! What `doctor` found.
 
 use std::fmt::Display;
 
-use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use crate::{
-    cli::outcome::say,
-    model::{text, words},
-    review::page::count,
-};
+use crate::model::words;
 
 #[derive(Default, Serialize)]
 pub struct Report {
     pub errors: usize,
-    warnings: usize,
-    checks: Vec<Check>,
+    pub warnings: usize,
+    pub checks: Vec<Check>,
 }
 
 #[derive(Serialize)]
-struct Check {
-    area: Area,
-    subject: String,
-    status: Status,
-    message: String,
+pub struct Check {
+    pub area: Area,
+    pub subject: String,
+    pub status: Status,
+    pub message: String,
     /// `None` where there is nothing to do, or the message says what.
-    help: Option<String>,
+    pub help: Option<String>,
 }
 
 words! {
@@ -42,7 +37,7 @@ words! {
 }
 
 words! {
-    enum Status {
+    pub enum Status {
         Fine = "ok",
         Skipped = "skipped",
         Warning = "warning",
@@ -65,32 +60,6 @@ impl Report {
 
     pub fn sort(&mut self) {
         self.checks.sort_by_key(|check| check.area);
-    }
-
-    pub fn print(&self) {
-        let bold = Style::new().bold();
-        for checks in self.checks.chunk_by(|a, b| a.area == b.area) {
-            say(format_args!("{bold}{}{bold:#}", checks[0].area));
-            checks.iter().for_each(Check::print);
-        }
-        say(format_args!("\n{}, {}.", count(self.errors, "error"), count(self.warnings, "warning")));
-    }
-}
-
-impl Check {
-    fn print(&self) {
-        const NEXT_LINE: &str = "\n           ";
-        let style = match self.status {
-            Status::Fine => AnsiColor::Green.on_default(),
-            Status::Skipped => Style::new().dimmed(),
-            Status::Warning => AnsiColor::Yellow.on_default().bold(),
-            Status::Failed => AnsiColor::Red.on_default().bold(),
-        };
-        let (status, subject) = (self.status, text::one_line(&self.subject));
-        let gap = if self.message.contains('\n') { NEXT_LINE } else { " " };
-        let help = self.help.as_ref().map(|help| format!("\nhelp: {help}")).unwrap_or_default();
-        let words = text::visible(&format!("{}{help}", self.message)).replace('\n', NEXT_LINE);
-        say(format_args!("  {style}{status:7}{style:#}  {subject}:{gap}{words}"));
     }
 }
 

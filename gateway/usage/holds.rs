@@ -7,10 +7,9 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::{
-    audit::read::{Entry, Filter, Search},
-    cli::{
-        audit::Log,
-        outcome::{Failure, note},
+    audit::{
+        Error, Event,
+        read::{Entry, Filter, Log, Search},
     },
     config::Config,
     flow::{Destination, Reason},
@@ -29,6 +28,9 @@ pub struct Holds {
     pub calls: Vec<Held>,
     /// Calls that are in no row, as there were too many rows.
     pub left_out: u64,
+    /// Lines of the log that are not records.
+    #[serde(skip)]
+    pub unreadable: u64,
 }
 
 /// Calls that are alike.
@@ -71,10 +73,15 @@ impl Whose {
 }
 
 impl Holds {
-    pub fn find(log: Log, filter: &Filter, whose: Option<&Whose>, config: &Config) -> Result<Self, Failure> {
-        let sources: Vec<_> = log.chains.into_iter().chain(log.pending.map(|(source, _)| source)).collect();
-        let (mut search, mut kinds, mut left_out) = (Search::new(filter), IndexMap::new(), 0);
-        search.run(&sources, |entry| {
+    pub fn find(
+        log: Log,
+        since: Option<Timestamp>,
+        whose: Option<&Whose>,
+        config: &Config,
+    ) -> Result<Self, Error> {
+        let filter = Filter { events: vec![Event::Call, Event::Refusal], since, ..Filter::default() };
+        let (mut search, mut kinds, mut left_out) = (Search::new(&filter), IndexMap::new(), 0);
+        search.run(&log.into_sources(), |entry| {
             let Some((action, reason, item)) =
                 finding(&entry).filter(|_| whose.is_none_or(|it| it.has(&entry)))
             else {
@@ -92,12 +99,9 @@ impl Holds {
             held.last = held.last.max(entry.time);
             ControlFlow::Continue(())
         })?;
-        if search.unreadable > 0 {
-            note("warning: some lines of the audit log are not records; run `pinwall audit verify`");
-        }
         let mut calls = Vec::from_iter(kinds.into_values());
         calls.sort_by_key(|calls| Reverse(calls.held + calls.would_hold));
-        Ok(Self { has_log: true, calls, left_out })
+        Ok(Self { has_log: true, calls, left_out, unreadable: search.unreadable })
     }
 }
 

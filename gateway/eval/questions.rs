@@ -2,7 +2,12 @@
 
 use std::path::Path;
 
-use crate::{catalog::Offer, cli::outcome::Failure, config, json::Value, model::text};
+use crate::{
+    catalog::Offer,
+    config,
+    json::Value,
+    model::{Failure, text},
+};
 
 const SHAPE: &str = r#"{"question": "Where is my order?", "tool": "pay/lookup"}"#;
 

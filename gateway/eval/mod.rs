@@ -1,23 +1,24 @@
-//! `pinwall eval`
+//! Measuring how often the right tool is chosen for a list of questions. No tool is run.
 
 mod chat;
 mod questions;
 mod report;
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use chat::Chat;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use questions::Question;
-use report::{Answer, Report, Score};
+use report::Answer;
+pub use report::{Confusion, Report, Score};
+use url::Url;
 
-use super::outcome::{Failure, Format, Outcome, Verdict, block_on, note, say_json};
 use crate::{
-    app::{self, Loaded},
+    app::Loaded,
     catalog::{ListKind, Offer},
     config::{self, Discovery, Folder},
     json::{Members, Text},
-    model::text,
+    model::{Failure, text},
     search::{self, DEFAULT_HITS, Document, Index, Model},
 };
 
@@ -25,43 +26,15 @@ const QUESTIONS_AT_ONCE: usize = 4;
 /// OpenAI's API takes no more in one request.
 const MAX_TOOLS: usize = 128;
 
-#[derive(clap::Args)]
-#[command(after_help = "QUESTIONS is a JSON list such as [{\"question\": \"Where is my order?\", \"tool\": \
-    \"pay/lookup\"}]. `tool` is a list where several are right, and null where none is. No tool is run.\n\n\
-    Exits 1 if a candidate description does worse, or the score is below --at-least.\n\n\
-    Examples:\n  pinwall eval questions.json --caller support-bot\n  \
-    pinwall eval questions.json --caller support-bot --description pay/lookup=lookup.txt \\\n    \
-    --endpoint http://localhost:11434/v1 --model llama3.2")]
-pub struct Args {
-    /// The questions, each with the tool that answers it
-    questions: PathBuf,
-    /// Whose view to choose from [default: the only caller, or the anonymous one]
-    #[arg(long, value_name = "NAME")]
-    caller: Option<String>,
-    /// Cut the view down to this toolset
-    #[arg(long, value_name = "NAME")]
-    toolset: Option<String>,
-    /// Ask again with this description in place of the tool's, and compare
-    #[arg(long = "description", value_name = "TOOL=FILE")]
-    descriptions: Vec<String>,
-    /// The base URL of an OpenAI-compatible API, with its key in PINWALL_EVAL_KEY [default: the search
-    /// ranker chooses]
-    #[arg(
-        long,
-        value_name = "URL",
-        env = "PINWALL_EVAL_ENDPOINT",
-        hide_env_values = true,
-        requires = "model"
-    )]
-    endpoint: Option<url::Url>,
-    /// The model to ask there
-    #[arg(long, value_name = "NAME", env = "PINWALL_EVAL_MODEL", requires = "endpoint")]
-    model: Option<String>,
-    /// The percentage of questions that must get the right tool
-    #[arg(long, value_name = "PERCENT", value_parser = clap::value_parser!(u8).range(..=100))]
-    at_least: Option<u8>,
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
+pub struct Request<'a> {
+    pub questions: &'a Path,
+    /// By default the anonymous caller, or the only one.
+    pub caller: Option<&'a String>,
+    pub toolset: Option<&'a str>,
+    /// Candidates to compare with the pinned descriptions, each as `TOOL=FILE`.
+    pub descriptions: &'a [String],
+    /// An endpoint and a model there. Without them, the search ranker chooses.
+    pub chat: Option<(Url, String)>,
 }
 
 /// Who chooses, and from what.
@@ -73,48 +46,40 @@ struct Judge<'a> {
     model: Option<Model>,
 }
 
-pub fn run(args: Args, folder: &Folder) -> Outcome {
-    app::start_logging("warn");
+pub async fn run(folder: &Folder, request: Request<'_>, warn: fn(&str)) -> Result<Report, Failure> {
     let loaded = Loaded::read(folder)?;
     let config = &loaded.catalog.config;
-    let caller = args.caller.as_ref().or(config.settings.anonymous.as_ref());
+    let caller = request.caller.or(config.settings.anonymous.as_ref());
     let caller = caller
         .or(config.policies.callers.keys().next().filter(|_| config.policies.callers.len() == 1))
         .ok_or_else(|| Failure::new("say whose view to choose from, with `--caller NAME`"))?;
     let identity = loaded.caller(caller)?;
-    let view = loaded.catalog.view(&identity, loaded.toolset(args.toolset.as_deref())?.as_deref());
+    let view = loaded.catalog.view(&identity, loaded.toolset(request.toolset)?.as_deref());
     let offers = &view.list(ListKind::Tools).offers;
-    let questions = questions::read(&folder.root.join(&args.questions), offers)?;
+    let questions = questions::read(&folder.root.join(request.questions), offers)?;
     let pinned: Vec<Text> = offers.iter().map(|offer| offer.served().clone()).collect();
-    let candidate = reworded(&pinned, offers, &args.descriptions, folder)?;
+    let candidate = reworded(&pinned, offers, request.descriptions, folder)?;
 
-    let report = block_on(async {
-        let chat = args.endpoint.zip(args.model).map(|(url, model)| Chat::new(url, model)).transpose()?;
-        let searches = chat.is_none() || identity.grants.discovery == Discovery::Deferred;
-        let model = match config.settings.search.as_ref().filter(|_| searches) {
-            Some(settings) => Some(Model::open(settings, folder).await?),
-            None => None,
-        };
-        if !searches && offers.len() > MAX_TOOLS {
-            note(format_args!(
-                "warning: the view has {} tools, and model APIs take {MAX_TOOLS}; each question is asked with the \
-                 {MAX_TOOLS} that fit it best. Give the caller a toolset, or `discovery = \"deferred\"`",
-                offers.len()
-            ));
-        }
-        let judge = Judge { offers, chat, searches, model };
-        let before = judge.score(&questions, &pinned).await?;
-        let after = match &candidate {
-            Some(tools) => Some(judge.score(&questions, tools).await?),
-            None => None,
-        };
-        Ok(Report::new(judge.chat.map(|chat| chat.model), offers.len(), before, after))
-    })?;
-    match args.format {
-        Format::Json => say_json(&report)?,
-        Format::Text => report.print(),
+    let chat = request.chat.map(|(url, model)| Chat::new(url, model)).transpose()?;
+    let searches = chat.is_none() || identity.grants.discovery == Discovery::Deferred;
+    let model = match config.settings.search.as_ref().filter(|_| searches) {
+        Some(settings) => Some(Model::open(settings, folder).await?),
+        None => None,
+    };
+    if !searches && offers.len() > MAX_TOOLS {
+        warn(&format!(
+            "the view has {} tools, and model APIs take {MAX_TOOLS}; each question is asked with the \
+             {MAX_TOOLS} that fit it best. Give the caller a toolset, or `discovery = \"deferred\"`",
+            offers.len()
+        ));
     }
-    Ok(Verdict::fine_if(report.passes(args.at_least.unwrap_or(0))))
+    let judge = Judge { offers, chat, searches, model };
+    let before = judge.score(&questions, &pinned).await?;
+    let after = match &candidate {
+        Some(tools) => Some(judge.score(&questions, tools).await?),
+        None => None,
+    };
+    Ok(Report::new(judge.chat.map(|chat| chat.model), offers.len(), before, after))
 }
 
 impl Judge<'_> {

@@ -7,9 +7,8 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::{
-    cli::outcome::Failure,
     json::{self, Raw},
-    model::text,
+    model::{Failure, text},
 };
 
 const INSTRUCTIONS: &str = "Call the one tool that best serves the user's request, and make up any argument that \
