@@ -1,4 +1,4 @@
-//! Encryption of what the store keeps, and of what browsers carry, under keys that the store never sees.
+//! The one place that seals: what the store keeps, and what browsers and callers carry.
 
 use std::{io, path::Path};
 
@@ -15,7 +15,6 @@ use crate::{
 pub(super) const FORMAT: u8 = 1;
 const KEY_FILE: &str = "token.key";
 const MIN_KEY_BYTES: usize = 32;
-const HEADER_BYTES: usize = 1 + NONCE_LEN;
 
 /// The first key encrypts. All of them decrypt, which lets an operator replace one.
 pub struct Cipher(Vec<RandomizedNonceKey>);
@@ -28,7 +27,7 @@ pub enum Unreadable {
 }
 
 impl Cipher {
-    /// With no key in the settings, one is made in the state folder.
+    /// Under keys that the store never sees. With none in the settings, one is made in the state folder.
     pub fn load(folder: &Folder, keys: &[Template]) -> io::Result<Self> {
         if keys.is_empty() {
             let path = folder.state.join(KEY_FILE);
@@ -43,6 +42,11 @@ impl Cipher {
         keys.map(Self).map_err(|why| io::Error::other(format!("`token_keys` in [store]: {why}")))
     }
 
+    /// Under one key that the caller keeps.
+    pub fn with_key(key: &[u8; 32]) -> io::Result<Self> {
+        Ok(Self(vec![aead_key(key)?]))
+    }
+
     /// `context` says whose it is and what for. Opening needs the same.
     pub fn seal(&self, context: Digest, contents: &impl Serialize) -> io::Result<Bytes> {
         self.encrypt(context, &serde_json::to_vec(contents)?)
@@ -52,33 +56,39 @@ impl Cipher {
         serde_json::from_slice(&self.decrypt(context, sealed)?).map_err(|_| Unreadable::Foreign)
     }
 
-    pub(super) fn encrypt(&self, context: Digest, plain: &[u8]) -> io::Result<Bytes> {
+    /// Seals `body` in place, and returns the nonce that opens it.
+    pub fn seal_in_place(&self, context: Digest, body: &mut Vec<u8>) -> io::Result<[u8; NONCE_LEN]> {
         let key = self.0.first().ok_or_else(|| io::Error::other("there is no key to encrypt with"))?;
-        let mut sealed = Vec::with_capacity(HEADER_BYTES + plain.len() + AES_256_GCM_SIV.tag_len());
-        sealed.resize(HEADER_BYTES, FORMAT);
-        sealed.extend_from_slice(plain);
-        let (header, body) = sealed.split_at_mut(HEADER_BYTES);
-        let (nonce, tag) =
-            key.seal_in_place_separate_tag(Aad::from(context.as_bytes()), body).map_err(io::Error::other)?;
-        header[1..].copy_from_slice(nonce.as_ref());
-        sealed.extend_from_slice(tag.as_ref());
-        Ok(sealed.into())
+        let nonce = key.seal_in_place_append_tag(Aad::from(context.as_bytes()), body);
+        Ok(*nonce.map_err(io::Error::other)?.as_ref())
     }
 
-    pub(super) fn decrypt(&self, context: Digest, sealed: &[u8]) -> Result<Bytes, Unreadable> {
-        let (nonce, body) = match sealed.split_first() {
-            Some((&FORMAT, rest)) => rest.split_first_chunk::<NONCE_LEN>().ok_or(Unreadable::Foreign)?,
-            Some((&format, _)) if format > FORMAT => return Err(Unreadable::Newer),
-            _ => return Err(Unreadable::Foreign),
-        };
-        let open = |key: &RandomizedNonceKey| {
+    pub fn open_with_nonce(&self, context: Digest, nonce: &[u8; NONCE_LEN], body: &[u8]) -> Option<Bytes> {
+        self.0.iter().find_map(|key| {
             let mut body = body.to_vec();
             let length =
                 key.open_in_place(Nonce::from(nonce), Aad::from(context.as_bytes()), &mut body).ok()?.len();
             body.truncate(length);
             Some(body.into())
+        })
+    }
+
+    /// The format, the nonce, and the sealed body.
+    pub(super) fn encrypt(&self, context: Digest, plain: &[u8]) -> io::Result<Bytes> {
+        let mut sealed = Vec::with_capacity(1 + NONCE_LEN + plain.len() + AES_256_GCM_SIV.tag_len());
+        sealed.extend_from_slice(plain);
+        let nonce = self.seal_in_place(context, &mut sealed)?;
+        sealed.splice(..0, [FORMAT].into_iter().chain(nonce));
+        Ok(sealed.into())
+    }
+
+    pub(super) fn decrypt(&self, context: Digest, sealed: &[u8]) -> Result<Bytes, Unreadable> {
+        let (nonce, body) = match sealed.split_first() {
+            Some((&FORMAT, rest)) => rest.split_first_chunk().ok_or(Unreadable::Foreign)?,
+            Some((&format, _)) if format > FORMAT => return Err(Unreadable::Newer),
+            _ => return Err(Unreadable::Foreign),
         };
-        self.0.iter().find_map(open).ok_or(Unreadable::Foreign)
+        self.open_with_nonce(context, nonce, body).ok_or(Unreadable::Foreign)
     }
 }
 
@@ -87,8 +97,11 @@ fn derive(text: &str) -> io::Result<RandomizedNonceKey> {
         let advice = "make one with `openssl rand -hex 32`";
         return Err(io::Error::other(format!("a key has at least {MIN_KEY_BYTES} characters; {advice}")));
     }
-    let key = blake3::derive_key("pinwall token encryption 1", text.trim().as_bytes());
-    RandomizedNonceKey::new(&AES_256_GCM_SIV, &key).map_err(io::Error::other)
+    aead_key(&blake3::derive_key("pinwall token encryption 1", text.trim().as_bytes()))
+}
+
+fn aead_key(key: &[u8; 32]) -> io::Result<RandomizedNonceKey> {
+    RandomizedNonceKey::new(&AES_256_GCM_SIV, key).map_err(io::Error::other)
 }
 
 fn own_key(path: &Path) -> io::Result<String> {

@@ -1,6 +1,5 @@
 //! State that a caller carries for the gateway, and can neither read nor alter nor lend.
 
-use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use tokio::sync::OnceCell;
 
@@ -9,7 +8,7 @@ use crate::{
     call::refusal::Refusal,
     json::{DEFAULT_DEPTH, Members, Text},
     model::Digest,
-    store::Store,
+    store::{Cipher, Store},
 };
 
 const FORMAT: &str = "v1.";
@@ -17,12 +16,12 @@ const FORMAT: &str = "v1.";
 /// Its key is kept in the store, so that any replica opens what another sealed.
 pub(in crate::call) struct Sealer {
     store: Store,
-    key: OnceCell<RandomizedNonceKey>,
+    cipher: OnceCell<Cipher>,
 }
 
 impl Sealer {
     pub fn new(store: Store) -> Self {
-        Self { store, key: OnceCell::new() }
+        Self { store, cipher: OnceCell::new() }
     }
 
     /// Like a key, it follows a person across client ids. `context` adds to its owner what it is for.
@@ -34,8 +33,8 @@ impl Sealer {
     ) -> Result<Text, Refusal> {
         let context = context(holder.repeat_owner.current);
         let mut sealed = contents.to_text().bytes().to_vec();
-        let nonce = self.key().await?.seal_in_place_append_tag(Aad::from(context.as_bytes()), &mut sealed);
-        sealed.extend_from_slice(nonce.map_err(Refusal::unavailable)?.as_ref());
+        let nonce = self.cipher().await?.seal_in_place(context, &mut sealed).map_err(Refusal::unavailable)?;
+        sealed.extend(nonce);
         Ok(Text::string(&format!("{FORMAT}{}", URL_SAFE_NO_PAD.encode(sealed))))
     }
 
@@ -46,23 +45,19 @@ impl Sealer {
         context: impl Fn(Digest) -> Digest,
         sealed: &str,
     ) -> Result<Option<Members>, Refusal> {
-        let key = self.key().await?;
+        let cipher = self.cipher().await?;
         let open = |context: Digest| {
-            let mut bytes = URL_SAFE_NO_PAD.decode(sealed.strip_prefix(FORMAT)?).ok()?;
-            let (body, nonce) = bytes.split_last_chunk_mut::<NONCE_LEN>()?;
-            let plain = key.open_in_place(Nonce::from(&*nonce), Aad::from(context.as_bytes()), body).ok()?;
-            Text::parse(plain.to_vec().into(), DEFAULT_DEPTH).ok()
+            let bytes = URL_SAFE_NO_PAD.decode(sealed.strip_prefix(FORMAT)?).ok()?;
+            let (body, nonce) = bytes.split_last_chunk()?;
+            Text::parse(cipher.open_with_nonce(context, nonce, body)?, DEFAULT_DEPTH).ok()
         };
         // Stored results hold states that were sealed to the principal.
         let owners = [holder.repeat_owner.current, holder.principal.id()];
         Ok(owners.into_iter().map(context).find_map(open).as_ref().map(Members::of))
     }
 
-    async fn key(&self) -> Result<&RandomizedNonceKey, Refusal> {
-        let load = async || {
-            RandomizedNonceKey::new(&AES_256_GCM_SIV, &self.store.secret("seal").await?)
-                .map_err(Refusal::unavailable)
-        };
-        self.key.get_or_try_init(load).await
+    async fn cipher(&self) -> Result<&Cipher, Refusal> {
+        let load = async || Cipher::with_key(&self.store.secret("seal").await?).map_err(Refusal::unavailable);
+        self.cipher.get_or_try_init(load).await
     }
 }
