@@ -2,24 +2,26 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use http::{Request, StatusCode, header};
+use http::StatusCode;
 use jsonwebtoken::{
     Algorithm, AlgorithmFamily, DecodingKey,
     jwk::{AlgorithmParameters, EllipticCurve, Jwk, KeyAlgorithm, KeyOperations, PublicKeyUse},
 };
 use tokio::{sync::SetOnce, task::spawn_blocking, time::timeout};
-use url::{Position, Url};
+use url::Url;
 
 use crate::{
     config::{self, FileError, KeySource, Settings, is_tamper_proof},
     json::Value,
-    model::text,
-    net::{Pool, Reuse, shown},
+    net::{
+        Agent,
+        discovery::{self, First},
+        shown,
+    },
 };
 
 /// For discovery and keys together. A request with a token of an unknown key waits this long at most.
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
-const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 
 #[derive(Debug)]
 pub(super) struct SigningKey {
@@ -41,6 +43,10 @@ pub enum KeyError {
     NoneUsable(String),
     #[error("cannot fetch {0}: {1}")]
     Fetch(String, String),
+    #[error("cannot fetch {0}")]
+    Discovery(std::io::Error),
+    #[error("it publishes no discovery document; check `issuer`, or set `jwks`")]
+    NoDocument,
     #[error("there was no answer within {} s", FETCH_TIMEOUT.as_secs())]
     Timeout,
     #[error("its discovery document is for the issuer `{0}`; `issuer` must be spelled exactly so")]
@@ -96,14 +102,7 @@ pub(super) async fn fetch(source: &KeySource) -> Result<Vec<SigningKey>, KeyErro
                 return spawn_blocking(move || read_file(&path)).await.unwrap_or(Err(KeyError::Timeout));
             }
             KeySource::Url(url) => url.clone(),
-            KeySource::Discovery(issuer) => {
-                let document = discover(issuer).await?;
-                let url = document.get("jwks_uri").and_then(|uri| Url::parse(uri.as_str()?).ok());
-                let is_safe = |url: &Url| {
-                    is_tamper_proof(url) && (url.scheme() == "https" || issuer.starts_with("http:"))
-                };
-                url.filter(is_safe).ok_or(KeyError::NoAddress)?
-            }
+            KeySource::Discovery(issuer) => discover(issuer).await?,
         };
         read_set(&get(&url).await?).ok_or_else(|| KeyError::NotASet(shown(&url)))
     };
@@ -134,35 +133,27 @@ pub(super) fn read_set(document: &Value) -> Option<Vec<SigningKey>> {
     Some(document.get("keys")?.as_array()?.iter().filter_map(SigningKey::read).collect())
 }
 
-/// An issuer's OpenID Connect document, or else its RFC 8414 one.
-async fn discover(issuer: &str) -> Result<Value, KeyError> {
+/// Where the issuer's own document says that its keys are.
+async fn discover(issuer: &str) -> Result<Url, KeyError> {
     let base = Url::parse(issuer).map_err(|error| KeyError::Fetch(issuer.to_owned(), error.to_string()))?;
-    let (path, mut openid, mut oauth) = (base.path().trim_end_matches('/'), base.clone(), base.clone());
-    openid.set_path(&format!("{path}/.well-known/openid-configuration"));
-    oauth.set_path(&format!("/.well-known/oauth-authorization-server{path}"));
-    let document = match get(&openid).await {
-        Ok(document) => document,
-        Err(first) => get(&oauth).await.map_err(|_| first)?,
+    let metadata = match discovery::discover(&Agent::default(), &base, First::OpenId).await {
+        Ok(metadata) => metadata.ok_or(KeyError::NoDocument)?,
+        Err(discovery::Error::OtherIssuer { claimed, .. }) => return Err(KeyError::OtherIssuer(claimed)),
+        Err(discovery::Error::Fetch(cause)) => return Err(KeyError::Discovery(cause)),
     };
-    match document.get("issuer").and_then(Value::as_str).unwrap_or_default() {
-        stated if stated == issuer => Ok(document),
-        other => Err(KeyError::OtherIssuer(text::clip(other, 200).into_owned())),
+    // A token's `iss` is compared to the letter.
+    if let Some(other) = metadata.text("issuer").filter(|stated| *stated != issuer) {
+        return Err(KeyError::OtherIssuer(other.to_owned()));
     }
+    let is_safe = |url: &Url| is_tamper_proof(url) && (url.scheme() == "https" || base.scheme() == "http");
+    metadata.text("jwks_uri").and_then(|uri| Url::parse(uri).ok()).filter(is_safe).ok_or(KeyError::NoAddress)
 }
 
 async fn get(url: &Url) -> Result<Value, KeyError> {
-    let getting = async {
-        let request = Request::get(&url[Position::BeforePath..Position::AfterQuery])
-            .header(header::ACCEPT, "application/json")
-            .header(header::USER_AGENT, concat!("pinwall/", env!("CARGO_PKG_VERSION")))
-            .body(Default::default())?;
-        let response = Pool::new(url).ok_or("it is no HTTP address")?.send(request, Reuse::Any).await?;
-        if response.status() != StatusCode::OK {
-            return Err(format!("the answer was HTTP {}", response.status()).into());
-        }
-        let body = response.into_body().read_all(MAX_DOCUMENT_BYTES).await?;
-        let document = Value::parse(&body).map_err(|error| format!("the answer is not JSON: {error}"))?;
-        Ok::<_, Box<dyn std::error::Error + Send + Sync>>(document)
-    };
-    getting.await.map_err(|why| KeyError::Fetch(shown(url), why.to_string()))
+    let failed = |why: String| KeyError::Fetch(shown(url), why);
+    let response = Agent::default().get(url).await.map_err(|error| failed(error.to_string()))?;
+    if response.status() != StatusCode::OK {
+        return Err(failed(format!("the answer was HTTP {}", response.status())));
+    }
+    Value::parse(response.body()).map_err(|error| failed(format!("the answer is not JSON: {error}")))
 }

@@ -14,10 +14,11 @@ use super::{
     callback::{self, AwayAtProvider},
     client::{Asker, Client},
     pages, redirects,
-    request::{Params, Sealed, random_text},
+    request::{Params, Sealed},
     response::redirect,
 };
 use crate::{
+    model::random_token,
     model::{Digest, is_loopback},
     wire::headers,
 };
@@ -87,7 +88,7 @@ pub async fn ask_consent(request: &Request<'_>) -> Answer {
     if serde_json::to_vec(&asked).map_or(usize::MAX, |text| text.len()) > MAX_REQUEST_BYTES {
         return Err(OAuthError::invalid_request("state is too long"));
     }
-    let form = ConsentForm { asked, browser: random_text() };
+    let form = ConsentForm { asked, browser: random_token() };
     let sealed = request.seal(&form, STEP_LIFETIME)?;
     let mut reply =
         pages::consent(request, &client, &form.asked.back.url()?, form.asked.toolset.as_deref(), &sealed);

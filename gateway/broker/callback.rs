@@ -13,12 +13,13 @@ use super::{
     authorize::{AuthorizationRequest, cookie_for, stale},
     grant::{self, Code, Grant, Ticket},
     person::Person,
-    request::{Sealed, random_text},
+    request::Sealed,
 };
 use crate::{
     config::BrokerSettings,
     credentials::{Departure, ProviderError, ProviderTokens},
     model::Digest,
+    model::random_token,
     store::BrokerGrant,
     upstream::Cause,
 };
@@ -96,7 +97,7 @@ async fn make_code(
              gateway's client to refresh, and check `scopes` and `authorization_params` in [auth.broker]"
         );
     }
-    let id = Digest::of(random_text().as_bytes());
+    let id = Digest::of(random_token().as_bytes());
     let mut grant = Grant {
         id,
         delegation: person.delegate(asked.client.clone(), asked.toolset.clone()),

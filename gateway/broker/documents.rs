@@ -18,7 +18,7 @@ use super::{
     redirects,
     throttle::Throttle,
 };
-use crate::{config::names_document, credentials::fetch_document};
+use crate::{config::names_document, net::Agent};
 
 const MAX_ADDRESS_BYTES: usize = 512;
 const MAX_DOCUMENT_BYTES: usize = 16 << 10;
@@ -158,7 +158,11 @@ fn address(id: &str) -> Result<Url, &'static str> {
 }
 
 async fn fetch(url: &Url, gateway: Option<&Url>) -> Result<Fetched, String> {
-    let response = timeout(FETCH_TIMEOUT, fetch_document(url, gateway)).await;
+    if gateway.is_some_and(|gateway| gateway.origin() == url.origin()) {
+        return Err("it is on the gateway itself".into());
+    }
+    let agent = Agent { steered_by: gateway.cloned(), ..Agent::default() };
+    let response = timeout(FETCH_TIMEOUT, agent.get(url)).await;
     let response = response.map_err(|_| "it did not answer in time")?.map_err(|error| error.to_string())?;
     match response.status() {
         StatusCode::OK if response.body().len() > MAX_DOCUMENT_BYTES => {

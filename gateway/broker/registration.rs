@@ -12,11 +12,12 @@ use super::{
     Answer, OAuthError, Request,
     client::{Client, ClientProof, claimed_name},
     redirects,
-    request::{Sealed, random_text},
+    request::Sealed,
     response,
 };
 use crate::{
     config::{BrokerSettings, IssuerSettings, ListedClient, REGISTERED_CLIENT},
+    model::random_token,
     model::{Digest, is_loopback},
 };
 
@@ -58,7 +59,7 @@ pub fn register(request: &Request<'_>) -> Answer {
             }
             let (method, secret) = match metadata["token_endpoint_auth_method"].as_str() {
                 Some(method @ ("client_secret_basic" | "client_secret_post")) => {
-                    (method, Some(random_text()))
+                    (method, Some(random_token()))
                 }
                 Some("none") | None => ("none", None),
                 Some(_) => return Err(bad_metadata("This token_endpoint_auth_method cannot be registered")),

@@ -118,7 +118,3 @@ impl Params {
         self.get(name).ok_or(OAuthError::invalid_request(lacking))
     }
 }
-
-pub fn random_text() -> String {
-    oauth2::CsrfToken::new_random_len(32).into_secret()
-}

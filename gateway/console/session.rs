@@ -7,7 +7,6 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use oauth2::CsrfToken;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -17,7 +16,7 @@ use super::{
 };
 use crate::{
     catalog::Catalog,
-    model::Digest,
+    model::{Digest, random_token},
     store::{ConsoleToken, ConsoleTokenKind, Decider, Store, StoreError},
 };
 
@@ -44,7 +43,7 @@ pub async fn make_link(
     name: &str,
     decides: bool,
 ) -> Result<Url, StoreError> {
-    let (secret, credential) = (new_secret(), Credential::Operator { name: name.to_owned(), decides });
+    let (secret, credential) = (random_token(), Credential::Operator { name: name.to_owned(), decides });
     let link = ConsoleSession { format: FORMAT, credential, key_hash: None };
     store.issue_console_token(link.token(ConsoleTokenKind::Link, &secret, LINK_LIFETIME), None).await?;
     console.set_path("/sign-in");
@@ -60,7 +59,7 @@ impl ConsoleSession {
         lifetime: Duration,
         link: Option<&str>,
     ) -> Result<Option<Secrets>, StoreError> {
-        let secrets = Secrets { cookie: new_secret(), key: new_secret() };
+        let secrets = Secrets { cookie: random_token(), key: random_token() };
         let session = Self { format: FORMAT, credential, key_hash: Some(hash(&secrets.key)) };
         let token = session.token(ConsoleTokenKind::Session, &secrets.cookie, lifetime);
         Ok(store.issue_console_token(token, link.map(hash)).await?.then_some(secrets))
@@ -106,10 +105,6 @@ impl ConsoleSession {
         let person = Bytes::from(serde_json::to_vec(self).unwrap_or_default());
         ConsoleToken { kind, secret_hash: hash(secret), holder, person, lifetime }
     }
-}
-
-fn new_secret() -> String {
-    CsrfToken::new_random_len(32).into_secret()
 }
 
 fn hash(secret: &str) -> Digest {

@@ -11,7 +11,6 @@ use futures_util::{
 use http::HeaderValue;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use rmcp::transport::auth::WWWAuthenticateParams;
 use secrecy::{ExposeSecret, SecretString};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::TaskTracker;
@@ -19,6 +18,7 @@ use tokio_util::task::TaskTracker;
 use super::{
     Vendor,
     renewal::Renewal,
+    resource::Challenge,
     tokens::{Credential, expiry_of},
 };
 use crate::{
@@ -224,8 +224,9 @@ impl upstream::Account for Account {
         let has_a_say =
             vendor.oauth.scopes.is_none() && vendor.oauth.server == AuthorizationServer::NamedByUpstream;
         let Source::Stored(owner) = &self.source else { return None };
-        let challenge = WWWAuthenticateParams::parse(challenge, &vendor.address().ok()?);
-        let wanted = challenge.scope.as_ref().filter(|_| has_a_say && challenge.is_insufficient_scope())?;
+        let challenge = Challenge(challenge);
+        let lacks_scope = challenge.get("error") == Some("insufficient_scope");
+        let wanted = challenge.get("scope").filter(|_| has_a_say && lacks_scope)?;
         let mut scopes = held.credential.scopes.clone();
         scopes.extend(
             wanted

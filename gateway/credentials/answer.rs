@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use http::StatusCode;
-use oauth2::HttpResponse;
 use serde_json::Value;
 use url::form_urlencoded;
 
@@ -25,7 +24,7 @@ pub(super) enum Verdict {
 }
 
 impl Answer {
-    pub fn read(response: &HttpResponse) -> Self {
+    pub fn read(response: &http::Response<Vec<u8>>) -> Self {
         let form = |_| form_urlencoded::parse(response.body()).collect();
         Self {
             status: response.status(),

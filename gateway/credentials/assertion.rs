@@ -6,10 +6,9 @@ use aws_lc_rs::{
 };
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use jiff::Timestamp;
-use oauth2::CsrfToken;
 use serde_json::json;
 
-use crate::{net::pem::private_key, upstream::Cause};
+use crate::{model::random_token, net::pem::private_key, upstream::Cause};
 
 const LIFETIME_SECONDS: i64 = 120;
 
@@ -29,7 +28,7 @@ pub(super) fn parameters(
         key_id.into_iter().for_each(|id| header["kid"] = id.into());
         let claims = json!({
             "iss": client_id, "sub": client_id, "aud": audience,
-            "iat": now, "exp": now + LIFETIME_SECONDS, "jti": CsrfToken::new_random().secret(),
+            "iat": now, "exp": now + LIFETIME_SECONDS, "jti": random_token(),
         });
         [header, claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".")
     };

@@ -2,16 +2,20 @@
 
 use std::collections::HashMap;
 
-use oauth2::{AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, RedirectUrl, Scope, basic::BasicClient};
+use aws_lc_rs::digest::{SHA256, digest};
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use serde::{Deserialize, Serialize};
 use url::{Url, form_urlencoded};
 
 use super::{
     client::{Ask, Client, Means},
-    discovery::{Server, secure},
+    server::{Server, secure},
     tokens::Credential,
 };
-use crate::{model::Digest, upstream::Cause};
+use crate::{
+    model::{Digest, random_token},
+    upstream::Cause,
+};
 
 /// A flow that has been started. Whoever holds it can finish it, so it leaves the process only sealed.
 #[derive(Serialize, Deserialize)]
@@ -35,32 +39,30 @@ impl Authorization {
         extra: &[(&str, &str)],
     ) -> Result<(Self, Url), Cause> {
         let metadata = &server.metadata;
-        if metadata.authorization_endpoint.is_empty() {
-            return Err(Cause::new(
-                "the authorization server has no `authorization_endpoint`, so nobody can log in at it",
-            ));
-        }
-        if metadata.code_challenge_methods_supported.as_ref().is_some_and(|all| !all.contains(&"S256".into()))
-        {
+        let endpoint = metadata.text("authorization_endpoint").ok_or_else(|| {
+            Cause::new("the authorization server has no `authorization_endpoint`, so nobody can log in at it")
+        })?;
+        if metadata.lists("code_challenge_methods_supported", "S256") == Some(false) {
             return Err(Cause::new("the authorization server does not support PKCE with S256"));
         }
-        let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
-        let requests = BasicClient::new(ClientId::new(client.id.clone()))
-            .set_auth_uri(AuthUrl::from_url(secure(&metadata.authorization_endpoint)?))
-            .set_redirect_uri(RedirectUrl::from_url(redirect.clone()));
-        let request = requests.authorize_url(CsrfToken::new_random).set_pkce_challenge(challenge);
-        let (mut url, state) = request.add_scopes(scopes.iter().cloned().map(Scope::new)).url();
+        let (mut url, state, verifier) = (secure(endpoint)?, random_token(), random_token());
         url.query_pairs_mut()
+            .append_pair("response_type", "code")
+            .append_pair("client_id", &client.id)
+            .append_pair("state", &state)
+            .append_pair("code_challenge", &URL_SAFE_NO_PAD.encode(digest(&SHA256, verifier.as_bytes())))
+            .append_pair("code_challenge_method", "S256")
+            .append_pair("redirect_uri", redirect.as_str())
+            .extend_pairs((!scopes.is_empty()).then(|| ("scope", scopes.join(" "))))
             .extend_pairs(client.resource.iter().map(|it| ("resource", it)))
             .extend_pairs(extra);
-        let promise = metadata.additional_fields.get("authorization_response_iss_parameter_supported");
         let started = Self {
             client,
-            state: state.into_secret(),
-            verifier: verifier.into_secret(),
+            state,
+            verifier,
             redirect: redirect.to_string(),
             scopes,
-            names_issuer: promise.is_some_and(|promise| *promise == true),
+            names_issuer: metadata.is_set("authorization_response_iss_parameter_supported"),
         };
         Ok((started, url))
     }

@@ -7,13 +7,13 @@ use url::{Url, form_urlencoded};
 
 use super::{
     Vault,
-    agent::Agent,
     answer::{Answer, Verdict},
     assertion,
     tokens::Tokens,
 };
 use crate::{
     config::{AssertionAudience, ClientAuth, ClientProof},
+    net::Agent,
     net::shown,
     upstream::{Cause, Secrets},
 };

@@ -6,14 +6,13 @@
 
 use std::time::Duration;
 
-use oauth2::CsrfToken;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{Authorization, Vault, Vendor, authorization::parameter, sign_in::Provider};
 use crate::{
     config::{Grant, Settings},
-    model::Principal,
+    model::{Principal, random_token},
     store::Decider,
     upstream::Cause,
 };
@@ -131,7 +130,7 @@ impl Visit<'_> {
             parameter(self.query, "ticket").and_then(|text| self.vault.unwrap::<Ticket>(START, &text));
         let ticket = ticket.ok_or(LinkError::Stale)?;
         let (provider, _) = ticket.parties(self.vault, self.settings).ok_or(LinkError::Stale)?;
-        let nonce = CsrfToken::new_random().into_secret();
+        let nonce = random_token();
         let (started, provider) = provider.start(&self.url(SIGNED_IN)?, &nonce).await?;
         self.send_off(SIGNED_IN, &PendingLogin { ticket, started, nonce })?;
         Ok(Step::SignIn(provider))

@@ -6,22 +6,21 @@
 
 mod account;
 mod accounts;
-mod agent;
 mod answer;
 mod assertion;
 mod authorization;
 mod client;
-mod discovery;
 mod link;
 mod provider_tokens;
 mod registration;
 mod renewal;
+mod resource;
+mod server;
 mod sign_in;
 mod tokens;
 mod vault;
 mod vendor;
 
-pub use agent::fetch_document;
 pub use authorization::Authorization;
 pub use link::{LinkError, Step, Visit};
 pub use provider_tokens::{ProviderError, ProviderTokens, UserInfo};

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use url::Url;
 
-use super::{Departure, Provider, answer::Verdict, client::Ask, discovery::secure, tokens::Tokens};
+use super::{Departure, Provider, answer::Verdict, client::Ask, server::secure, tokens::Tokens};
 use crate::upstream::Cause;
 
 pub struct ProviderTokens {
@@ -60,7 +60,7 @@ impl Provider<'_> {
 
     pub async fn user_info(&self, tokens: &ProviderTokens) -> Result<UserInfo, Cause> {
         let (server, _) = self.discover().await?;
-        let endpoint = server.metadata.additional_fields.get("userinfo_endpoint").and_then(Value::as_str);
+        let endpoint = server.metadata.text("userinfo_endpoint");
         let Some(endpoint) = endpoint.map(secure).transpose()? else { return Ok(UserInfo::NoEndpoint) };
         let request = http::Request::get(endpoint.as_str())
             .header(ACCEPT, "application/json")

@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::{
-    agent::Agent,
     client::Client,
-    discovery::{NAME, Server},
     link,
+    server::{NAME, Server},
 };
 use crate::{
     config::{ClientAuth, Settings, is_tamper_proof},
     model::{is_loopback, is_upstream_name},
+    net::Agent,
     upstream::Cause,
 };
 
@@ -45,8 +45,7 @@ impl Server {
         resource: Option<String>,
         document: Option<Url>,
     ) -> Result<Client, Cause> {
-        let reads_documents = self.metadata.additional_fields.get("client_id_metadata_document_supported")
-            == Some(&true.into());
+        let reads_documents = self.metadata.is_set("client_id_metadata_document_supported");
         match (self.register(agent, redirect, scopes, resource.clone()).await, document) {
             (Ok(client), _) => Ok(client),
             (Err(_), Some(document)) if reads_documents => self.client(document.into(), resource),
@@ -71,7 +70,7 @@ impl Server {
         scopes: &[String],
         resource: Option<String>,
     ) -> Result<Client, Cause> {
-        let endpoint = self.metadata.registration_endpoint.as_ref();
+        let endpoint = self.metadata.text("registration_endpoint");
         let endpoint = endpoint.ok_or_else(|| Cause::new("the server offers no registration"))?;
         let method = ["none"].iter().chain(ClientAuth::WORDS).find(|method| self.takes(method) == Some(true));
         let mut wanted = description(&[redirect.as_str()], method.unwrap_or(&"none"));

@@ -6,15 +6,16 @@ use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::TaskTracker;
 
-use super::{Vendor, agent::REQUEST_TIMEOUT, answer::Verdict, client::Denial, tokens::Credential};
+use super::{Vendor, answer::Verdict, client::Denial, tokens::Credential};
 use crate::{
     model::{Digest, Principal},
+    net::Agent,
     store::Reading,
     upstream::Cause,
 };
 
 /// Long enough for the request and for storing its answer. A replica that dies holds others up this long.
-const TURN: Duration = REQUEST_TIMEOUT.saturating_mul(3);
+const TURN: Duration = Agent::TIMEOUT.saturating_mul(3);
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 const AFTER_A_DOUBTFUL_REFUSAL: Duration = Duration::from_mins(1);
 
@@ -30,7 +31,7 @@ impl Renewal<'_> {
     /// The stored credential, renewed if it is due. Cancelling this may lose a refresh token.
     pub async fn run(&self) -> Result<Credential, Cause> {
         let (vendor, vault) = (self.vendor, &self.vendor.vault);
-        let (slot, deadline) = (vendor.slot(self.owner)?, Instant::now() + TURN + REQUEST_TIMEOUT);
+        let (slot, deadline) = (vendor.slot(self.owner)?, Instant::now() + TURN + Agent::TIMEOUT);
         while Instant::now() < deadline {
             let (stored, reading) = match vault.read(slot).await {
                 Ok(found) => found,
@@ -116,7 +117,7 @@ impl Renewal<'_> {
                 return Err(cause);
             }
         };
-        let (sealed, deadline) = (vendor.vault.seal(slot, &credential)?, Instant::now() + REQUEST_TIMEOUT);
+        let (sealed, deadline) = (vendor.vault.seal(slot, &credential)?, Instant::now() + Agent::TIMEOUT);
         loop {
             match store.renew_credential(turn, Some(sealed.clone())).await {
                 Ok(is_current) => return Ok(is_current.then_some(credential)),

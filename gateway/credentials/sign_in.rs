@@ -4,19 +4,19 @@ use std::collections::HashSet;
 
 use jiff::Timestamp;
 use jsonwebtoken::dangerous::insecure_decode_claims;
-use oauth2::CsrfToken;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
 use super::{
     Authorization, Vault,
-    agent::Agent,
     client::{Client, Means},
-    discovery::Server,
+    server::Server,
 };
 use crate::{
     config::{BrokerSettings, Settings, SignIn},
+    model::random_token,
+    net::Agent,
     upstream::Cause,
 };
 
@@ -62,7 +62,7 @@ impl<'a> Provider<'a> {
 
     /// Returns the address to send the browser to, too.
     pub async fn send_off(&self, redirect: &Url) -> Result<(Departure, Url), Cause> {
-        let nonce = CsrfToken::new_random().into_secret();
+        let nonce = random_token();
         let (Authorization { state, verifier, .. }, url) = self.start(redirect, &nonce).await?;
         Ok((Departure { state, verifier, nonce }, url))
     }
@@ -98,15 +98,17 @@ impl<'a> Provider<'a> {
     }
 
     fn scopes(&self, server: &Server) -> Vec<String> {
-        let offered = server.metadata.scopes_supported.iter().flatten();
-        let usual = offered.filter(|scope| self.broker.is_some() && USUAL_SCOPES.contains(&scope.as_str()));
-        let mut further = match self.broker.and_then(|broker| broker.scopes.as_ref()) {
-            Some(chosen) => Vec::from_iter(chosen),
-            None => usual.chain(&self.sign_in.scopes).collect(),
+        let usual = USUAL_SCOPES.into_iter().filter(|scope| self.broker.is_some() && server.offers(scope));
+        let further = match self.broker.and_then(|broker| broker.scopes.as_ref()) {
+            Some(chosen) => Vec::from_iter(chosen.iter().map(String::as_str)),
+            None => usual.chain(self.sign_in.scopes.iter().map(String::as_str)).collect(),
         };
-        let mut seen = HashSet::from(["openid"]);
-        further.retain(|&scope| seen.insert(scope));
-        std::iter::once("openid".to_owned()).chain(further.into_iter().cloned()).collect()
+        let mut seen = HashSet::new();
+        std::iter::once("openid")
+            .chain(further)
+            .filter(|scope| seen.insert(*scope))
+            .map(str::to_owned)
+            .collect()
     }
 
     /// The subject who has signed in, and the claims of their ID token.

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use secrecy::ExposeSecret;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{discovery::Providers, tokens::Credential};
+use super::{server::Providers, tokens::Credential};
 use crate::{
     config::{Folder, Settings, Template},
     model::Digest,

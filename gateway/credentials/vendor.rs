@@ -7,15 +7,15 @@ use url::Url;
 
 use super::{
     Authorization, Vault,
-    agent::Agent,
     client::{Ask, Client, Denial, Means},
-    discovery::Server,
     registration::document_url,
+    server::Server,
     tokens::Credential,
 };
 use crate::{
     config::{AuthorizationServer, Connection, Grant, Network, OAuth, Template, UpstreamSettings},
     model::{Digest, Principal, text},
+    net::Agent,
     store::{Connecting, Decider},
     upstream::{self, Cause},
 };
@@ -107,7 +107,7 @@ impl Vendor {
                 server.enrol(&agent, redirect, &scopes, self.resource(&server)?, document).await?
             }
         };
-        let places = [client.issuer.as_deref(), Some(&server.metadata.authorization_endpoint)];
+        let places = [client.issuer.as_deref(), server.metadata.text("authorization_endpoint")];
         let is_google = places.iter().flatten().any(|place| {
             Url::parse(place).is_ok_and(|place| place.origin().ascii_serialization() == GOOGLE.0)
         });
@@ -228,13 +228,10 @@ impl Vendor {
         match &self.oauth.server {
             AuthorizationServer::NamedByUpstream => Server::named_by(agent, &self.address()?).await,
             AuthorizationServer::Issuer(issuer) => Server::of_issuer(agent, &fill(issuer)?).await,
-            AuthorizationServer::Metadata(place) => Server::described_at(agent, &fill(place)?)
-                .await?
-                .ok_or_else(|| Cause::new("`metadata_url` leads to no authorization server's metadata")),
-            AuthorizationServer::Endpoints { token, authorization } => Ok(Server::at(
-                fill(token)?,
-                authorization.as_ref().map(fill).transpose()?.unwrap_or_default(),
-            )),
+            AuthorizationServer::Metadata(place) => Server::described_at(agent, &fill(place)?).await,
+            AuthorizationServer::Endpoints { token, authorization } => {
+                Ok(Server::at(fill(token)?, authorization.as_ref().map(fill).transpose()?))
+            }
         }
     }
 

@@ -1,14 +1,19 @@
 //! Asking a model which tool it would call, through the chat completions API.
 
-use std::{env, time::Duration};
+use std::{env, io, time::Duration};
 
-use reqwest::{Client, StatusCode, header::CONTENT_TYPE, redirect};
+use http::{
+    Request, StatusCode,
+    header::{AUTHORIZATION, CONTENT_TYPE},
+};
 use serde_json::{Value, json};
+use tokio::time::timeout;
 use url::Url;
 
 use crate::{
     json::{self, Raw},
     model::{Failure, text},
+    net::Pool,
 };
 
 const INSTRUCTIONS: &str = "Call the one tool that best serves the user's request, and make up any argument that \
@@ -21,20 +26,18 @@ pub struct Chat {
     pub model: String,
     url: Url,
     key: Option<String>,
-    client: Client,
+    pool: Pool,
 }
 
 impl Chat {
     pub fn new(mut url: Url, model: String) -> Result<Self, Failure> {
-        if !matches!(url.scheme(), "http" | "https") {
-            return Err(Failure::new("`--endpoint` must begin with http:// or https://"));
-        }
+        let pool = Pool::new(&url)
+            .ok_or_else(|| Failure::new("`--endpoint` must begin with http:// or https://"))?;
         let base = url.path().trim_end_matches('/').trim_end_matches("/chat/completions");
         url.set_path(&format!("{base}/chat/completions"));
         let key =
             env::var("PINWALL_EVAL_KEY").ok().map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
-        let client = Client::builder().timeout(REQUEST_TIMEOUT).redirect(redirect::Policy::none()).build()?;
-        Ok(Self { model, url, key, client })
+        Ok(Self { model, url, key, pool })
     }
 
     /// The name of the first tool that the model calls, which it may have made up.
@@ -76,21 +79,18 @@ impl Chat {
     }
 
     async fn post(&self, body: &Value) -> Result<(StatusCode, String), Failure> {
-        let failed = |error: reqwest::Error| {
-            self.failure(&format!("failed: {}", text::with_causes(&error.without_url())))
+        let exchange = async {
+            let mut request = Request::post("/").header(CONTENT_TYPE, "application/json");
+            if let Some(key) = &self.key {
+                request = request.header(AUTHORIZATION, format!("Bearer {key}"));
+            }
+            let request = request.body(body.to_string().into()).map_err(io::Error::other)?;
+            let (head, reply) = self.pool.send_to(&self.url, request).await?.into_parts();
+            Ok((head.status, String::from_utf8_lossy(&reply.read_all(MAX_REPLY_BYTES).await?).into_owned()))
         };
-        let mut request = self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
-        if let Some(key) = &self.key {
-            request = request.bearer_auth(key);
-        }
-        let (mut response, mut reply) =
-            (request.body(body.to_string()).send().await.map_err(failed)?, Vec::new());
-        while reply.len() < MAX_REPLY_BYTES
-            && let Some(piece) = response.chunk().await.map_err(failed)?
-        {
-            reply.extend_from_slice(&piece);
-        }
-        Ok((response.status(), String::from_utf8_lossy(&reply).into_owned()))
+        let answer =
+            timeout(REQUEST_TIMEOUT, exchange).await.unwrap_or_else(|late| Err(io::Error::from(late)));
+        answer.map_err(|error| self.failure(&format!("failed: {}", text::with_causes(&error))))
     }
 
     /// Some endpoints quote the key that they refuse.

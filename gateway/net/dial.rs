@@ -1,6 +1,6 @@
 //! Opening one connection to an origin: directly or through a proxy, in the clear or under TLS.
 
-use std::{io, net::IpAddr, sync::Arc};
+use std::{io, net::IpAddr};
 
 use bytes::Bytes;
 use http::{
@@ -17,7 +17,7 @@ use tokio::{
 };
 use url::{Host, Position, Url};
 
-use super::{Proxies, Socket, Trust, tcp::Connector};
+use super::{Fence, Proxies, Socket, Trust, tcp::Connector};
 
 pub(super) type Sender = SendRequest<Full<Bytes>>;
 
@@ -28,7 +28,7 @@ pub struct Route {
     pub proxies: Proxies,
     /// For a URL that a stranger chose: the addresses that it may lead to. Where a proxy resolves
     /// the name, only the proxy can check that.
-    pub fence: Option<Arc<dyn Fn(IpAddr) -> bool + Send + Sync>>,
+    pub fence: Option<Fence>,
 }
 
 pub(super) struct Dialer {
@@ -119,7 +119,7 @@ impl Dialer {
     }
 
     fn admits(&self, address: IpAddr) -> bool {
-        self.route.fence.as_ref().is_none_or(|admits| admits(address))
+        self.route.fence.is_none_or(|fence| fence.admits(address))
     }
 
     fn fenced_off(&self) -> io::Error {

@@ -3,7 +3,7 @@
 use std::{error::Error as _, io, sync::Arc, time::Duration};
 
 use bytes::{Bytes, BytesMut};
-use http::{Request, Response};
+use http::{HeaderValue, Request, Response, header::USER_AGENT};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body as _, Incoming};
 use parking_lot::Mutex;
@@ -11,7 +11,7 @@ use tokio::{
     task::coop::consume_budget,
     time::{Instant, timeout},
 };
-use url::Url;
+use url::{Position, Url};
 
 use super::{
     dial::{Dialer, Route, Sender},
@@ -85,6 +85,14 @@ impl Pool {
         reuse: Reuse,
     ) -> Result<Response<Body>, SendError> {
         self.connection(reuse).await.map_err(SendError::NeverSent)?.send(request).await
+    }
+
+    /// The same for a whole URL of this origin, where it does not matter whether a failed request had left.
+    pub async fn send_to(&self, url: &Url, mut request: Request<Full<Bytes>>) -> io::Result<Response<Body>> {
+        *request.uri_mut() =
+            url[Position::BeforePath..Position::AfterQuery].parse().map_err(io::Error::other)?;
+        request.headers_mut().entry(USER_AGENT).or_insert(HeaderValue::from_static(super::USER_AGENT));
+        self.connection(Reuse::Recent).await?.send(request).await.map_err(io::Error::other)
     }
 
     /// The first half of [`Self::send`], for callers who must know on which side a timeout fell.

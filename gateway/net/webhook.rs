@@ -84,7 +84,7 @@ impl Webhook {
         let now = jiff::Timestamp::now().as_second();
         let mut request = Request::post(self.target.clone())
             .header(CONTENT_TYPE, "application/json")
-            .header(USER_AGENT, concat!("pinwall/", env!("CARGO_PKG_VERSION")))
+            .header(USER_AGENT, super::USER_AGENT)
             .header("webhook-id", &message.id)
             .header("webhook-timestamp", now);
         if let Some(key) = &self.key {

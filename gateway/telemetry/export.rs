@@ -13,9 +13,10 @@ use opentelemetry_sdk::{
     trace::{BatchSpanProcessor, SpanProcessor},
 };
 use prometheus::{Registry, TextEncoder};
-use tokio::{task::spawn_blocking, time::timeout};
+use tokio::{runtime::Handle, task::spawn_blocking, time::timeout};
 
 use super::{
+    client::Client,
     environment::{self, Collector, Error},
     events, series,
     trace::{self, Tracer},
@@ -116,18 +117,10 @@ fn tracer(collector: &Collector, resource: &Resource) -> Result<Tracer, Error> {
 }
 
 fn aim<B: WithExportConfig + WithHttpConfig>(exporter: B, collector: &Collector) -> Result<B, Error> {
-    // The exporter's own client reads no certificate variable, and fails on a machine with no authorities.
-    let client = reqwest::blocking::Client::builder()
-        .tls_backend_preconfigured(collector.trust.config().map_err(unusable)?)
-        .redirect(reqwest::redirect::Policy::none())
-        .timeout(collector.timeout);
-    // It has a runtime of its own, which cannot be started from within ours.
-    let client =
-        std::thread::spawn(|| client.build()).join().map_err(|_| unusable("its client did not start"))?;
-    Ok(exporter
-        .with_protocol(collector.protocol)
-        .with_timeout(collector.timeout)
-        .with_http_client(client.map_err(unusable)?))
+    // A certificate that cannot be used is heard of now, and not at the first export.
+    collector.trust.config().map_err(unusable)?;
+    let client = Client::new(collector, Handle::try_current().map_err(unusable)?);
+    Ok(exporter.with_protocol(collector.protocol).with_timeout(collector.timeout).with_http_client(client))
 }
 
 fn bounded(instrument: &Instrument) -> Option<Stream> {

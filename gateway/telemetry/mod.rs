@@ -3,6 +3,7 @@
 //! There is one set per process. Until [`Telemetry::start`] has found somewhere for metrics or spans to
 //! go, recording them does nothing. Labels and span names come from pins and constants, never from a request.
 
+mod client;
 mod environment;
 mod events;
 mod export;
