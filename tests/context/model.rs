@@ -89,6 +89,36 @@ fn a_named_model_is_downloaded_once() {
     assert!(!computes(&site));
 }
 
+#[test]
+fn a_download_follows_redirects_and_shows_its_token_only_to_the_hub() {
+    let (site, _shop) = site();
+    let [hub, files] = ["hub", "files"].map(|name| site.spare_mock(name, Transport::Http, MODERN));
+    let origin = |mock: &Mock| mock.url().trim_end_matches("/mcp").to_owned();
+    let store = origin(&files);
+    hub.behind(move |request, response| {
+        let is_known = request.headers.get("authorization").is_some_and(|it| it == "Bearer hub-token");
+        response.header("location", &request.path.replace("/acme/tiny/resolve/main", &store));
+        response.whole(if is_known { 302 } else { 401 }, "text/plain", "");
+    });
+    files.behind(|request, response| match tiny_model().remove(&request.path[1..]) {
+        _ if request.headers.contains_key("authorization") => response.whole(400, "text/plain", ""),
+        Some(bytes) => response.whole_bytes(200, "application/octet-stream", &bytes),
+        None => response.whole(404, "text/plain", ""),
+    });
+    site.env("HF_ENDPOINT", &origin(&hub));
+    site.env("HF_TOKEN", "hub-token");
+    site.configure(json!({"search": {"model": "acme/tiny"}}));
+    assert!(computes(&site));
+}
+
+#[test]
+fn a_tokenizer_that_does_not_fit_the_weights_is_an_error() {
+    let (site, _shop) = with_local_model();
+    let tokenizer = site.read("models/tiny/tokenizer.json").replace("\"parcel\":1", "\"parcel\":9");
+    site.write("models/tiny/tokenizer.json", tokenizer);
+    site.serve().await_log("does not fit its model.safetensors");
+}
+
 /// A BERT whose one layer passes each word's embedding through.
 fn tiny_model() -> BTreeMap<&'static str, Vec<u8>> {
     let config = json!({

@@ -3,6 +3,7 @@
 mod authority;
 mod browser;
 mod conformance;
+mod discovery;
 mod grants;
 mod links;
 mod mistakes;
