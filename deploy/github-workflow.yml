@@ -50,12 +50,16 @@ jobs:
         with: *binary
       - name: Check the pins and policies
         run: pinwall check --base HEAD^1
+      # To have the report say whose calls would be refused or held, copy the last week of the audit log to
+      # $RUNNER_TEMP/audit here. The report then names callers and people, but shows no argument's value.
       - name: Report what changes
         if: ${{ !cancelled() }}
         run: |
+          log=()
+          [ ! -e "$RUNNER_TEMP/audit" ] || log=(--log "$RUNNER_TEMP/audit")
           # Exit 1 only means that there are differences.
-          pinwall diff --base HEAD^1 --format markdown > "$RUNNER_TEMP/report.md" || [ $? -eq 1 ]
-          pinwall diff --base HEAD^1 --format html > "$RUNNER_TEMP/report.html" || [ $? -eq 1 ]
+          pinwall diff --base HEAD^1 "${log[@]}" --format markdown > "$RUNNER_TEMP/report.md" || [ $? -eq 1 ]
+          pinwall diff --base HEAD^1 "${log[@]}" --format html > "$RUNNER_TEMP/report.html" || [ $? -eq 1 ]
       - &upload
         if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v4

@@ -31,6 +31,7 @@ mod review;
 mod sandbox;
 mod search;
 mod servers;
+mod simulate;
 mod store;
 mod telemetry;
 mod upstream;

@@ -17,7 +17,7 @@ const LAYERS: &[&[&str]] = &[
     &["pins", "store", "auth", "upstream"],
     &["catalog", "audit", "notify", "inspect", "credentials", "provenance"],
     &["search", "review"],
-    &["console"],
+    &["console", "simulate"],
     &["broker"],
     &["call"],
     &["proxy"],

@@ -26,6 +26,7 @@ mod report;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod setup;
+mod simulate;
 mod skills;
 mod support;
 mod threats;

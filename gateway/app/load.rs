@@ -90,6 +90,16 @@ impl Loaded {
         Self::assemble(config, files, vault, context, None)
     }
 
+    /// What other settings, policies and pins would serve, such as those of a commit. Nothing can be called in it.
+    pub fn catalog_under(&self, config: &Config, pins: &Pins) -> Result<Catalog, NameClash> {
+        let upstream = |(name, settings): (&String, _)| {
+            (name.clone(), Arc::new(Upstream::new(name, settings, None, &self.context, None)))
+        };
+        let upstreams = config.settings.upstreams.iter().map(upstream).collect();
+        let config = Arc::new(config.clone());
+        Catalog::new(Arc::clone(&config), Keyring::new(&config, None), pins, &upstreams, None)
+    }
+
     pub fn caller(&self, name: &str) -> Result<Arc<Identity>, Error> {
         let known = self.catalog.config.policies.callers.keys();
         self.catalog.keyring.named(name).ok_or_else(|| undefined("caller", name, known))

@@ -17,6 +17,8 @@ use crate::{
 
 /// As much as the audit log keeps of a name.
 const MAX_NAME_BYTES: usize = 512;
+/// More would make up most of every record.
+const MAX_RECORDED_SCOPES_BYTES: usize = 1024;
 
 /// What a token claims, in the installation's own words.
 #[derive(Debug, Clone)]
@@ -92,6 +94,8 @@ impl Claims {
         principal.name = names.first().cloned();
         principal.names.clone_from(&names);
         principal.groups = groups.iter().map(|(name, _)| String::clone(name)).collect();
+        let is_brief = scopes.iter().map(String::len).sum::<usize>() <= MAX_RECORDED_SCOPES_BYTES;
+        principal.scopes = is_brief.then(|| scopes.iter().cloned().collect());
         // Records and bound arguments must not pass it off as another entry's caller.
         if config.policies.callers.get(&caller).is_some_and(|named| named.issuer != entry.issuer) {
             principal.caller = format!("{caller}@{issuer}");

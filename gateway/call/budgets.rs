@@ -6,8 +6,8 @@ use super::{Gateway, context::Call, refusal::Refusal};
 use crate::{
     config::{Budget, Excess, Spender},
     contract::{ValidArguments, Violation},
-    json::{Kind, ObjectWriter, Raw, Text},
-    model::{Amount, Digest, Principal},
+    json::{ObjectWriter, Raw, Text},
+    model::{Amount, Principal},
     store::{Charge, Shortfall, StoreError},
 };
 
@@ -23,16 +23,16 @@ pub(super) struct Exceeded {
 /// One for each of the item's budgets, in their order.
 pub(super) fn charges(call: &Call, arguments: &ValidArguments) -> Result<Vec<Charge>, Refusal> {
     let of_budget = |budget: &Budget| {
-        let amount = budget
-            .sum
-            .as_ref()
-            .map_or(Some(Amount::ONE), |path| amount(arguments.text().raw(), path.steps()));
-        amount.map(|amount| charge(budget, call.principal(), amount)).ok_or_else(|| {
-            Refusal::InvalidArguments(vec![Violation {
-                path: budget.pointer().unwrap_or_default(),
-                message: "must be given, as a number from 0 to 1e18, since it counts towards a budget".into(),
-            }])
-        })
+        budget
+            .amount(arguments.text().raw())
+            .map(|amount| charge(budget, call.principal(), amount))
+            .ok_or_else(|| {
+                Refusal::InvalidArguments(vec![Violation {
+                    path: budget.pointer().unwrap_or_default(),
+                    message: "must be given, as a number from 0 to 1e18, since it counts towards a budget"
+                        .into(),
+                }])
+            })
     };
     call.budgets().iter().map(of_budget).collect()
 }
@@ -68,37 +68,19 @@ pub(super) async fn count(
 }
 
 fn charge(budget: &Budget, principal: &Principal, amount: Amount) -> Charge {
-    let (owner, spender, tenant) = match budget.by {
-        Spender::Person => {
-            (principal.person_id(), Some(principal.display_name().to_owned()), principal.tenant.clone())
-        }
-        Spender::Tenant => (Digest::of_parts(&principal.tenant), None, principal.tenant.clone()),
-        Spender::All => (budget.id, None, None),
+    let (spender, tenant) = match budget.by {
+        Spender::Person => (Some(principal.display_name().to_owned()), principal.tenant.clone()),
+        Spender::Tenant => (None, principal.tenant.clone()),
+        Spender::All => (None, None),
     };
     Charge {
-        id: Digest::of_parts([budget.id.as_bytes(), owner.as_bytes()]),
+        id: budget.account(principal),
         budget: budget.id,
         spender,
         tenant,
         amount,
         limit: Some(budget.limit),
         window: budget.per,
-    }
-}
-
-/// A list on the way, as in a batch of payments, counts as the sum of its elements.
-fn amount(value: Raw<'_>, path: &[String]) -> Option<Amount> {
-    match (value.kind(), path.split_first()) {
-        (Kind::Array, step) => {
-            let path = step.filter(|(step, _)| *step == "*").map_or(path, |(_, rest)| rest);
-            let sum =
-                value.elements().try_fold(Amount::ZERO, |sum, element| Some(sum + amount(element, path)?));
-            sum.filter(|sum| *sum <= Amount::MAX)
-        }
-        (_, Some((name, rest))) => amount(value.get(name)?, rest),
-        (Kind::Number, None) => Amount::parse(&value.to_string()),
-        // Many vendors take money as a string. They would not all read an exponent alike.
-        (_, None) => Amount::parse(&value.as_str().filter(|text| !text.contains(['e', 'E']))?),
     }
 }
 

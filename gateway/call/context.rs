@@ -285,6 +285,7 @@ impl Call {
     pub fn record(&self, event: Event) -> Record<'_> {
         let pin = self.offer().pin();
         Record {
+            scopes: self.principal().scopes.as_deref().filter(|_| event == Event::Call),
             item: Some(self.offer().id()),
             version: Some(&pin.version),
             pin: Some(pin.hash),

@@ -34,6 +34,7 @@ mod schema;
 mod serve;
 mod servers;
 mod sign_out;
+mod simulate;
 mod suspend;
 mod tools;
 mod trust;
@@ -102,6 +103,8 @@ enum Command {
     Classify(classify::Args),
     /// Show who breaks if the fetched version of an item is published
     Impact(impact::Args),
+    /// Replay recorded calls against the policies and pins, and say whose would be refused or held
+    Simulate(simulate::Args),
     /// Run the gateway
     Serve(serve::Args),
     /// List what a caller sees, and what that costs in tokens
@@ -172,6 +175,7 @@ fn run(cli: Cli) -> Outcome {
         Command::Check(args) => check::run(args, folder),
         Command::Classify(args) => classify::run(args),
         Command::Impact(args) => impact::run(args, folder),
+        Command::Simulate(args) => simulate::run(args, folder),
         Command::Serve(args) => serve::run(args, folder),
         Command::Tools(args) => tools::run(args, folder),
         Command::Explain(args) => explain::run(args, folder),

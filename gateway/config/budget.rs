@@ -5,7 +5,8 @@ use std::{fmt, time::Duration};
 use super::Rate;
 use crate::{
     flow::ArgumentPath,
-    model::{Amount, Digest, words},
+    json::{Kind, Raw},
+    model::{Amount, Digest, Principal, words},
 };
 
 /// A shorter rate is kept in each process's memory.
@@ -55,6 +56,21 @@ impl Budget {
         Self { id, sum, limit, per, by, over, is_rate: false }
     }
 
+    /// What a call takes from it. `None` if the summed argument is missing, or is no amount.
+    pub fn amount(&self, arguments: Raw<'_>) -> Option<Amount> {
+        self.sum.as_ref().map_or(Some(Amount::ONE), |path| amount(arguments, path.steps()))
+    }
+
+    /// The same for all who share it with this principal.
+    pub fn account(&self, principal: &Principal) -> Digest {
+        let owner = match self.by {
+            Spender::Person => principal.person_id(),
+            Spender::Tenant => Digest::of_parts(&principal.tenant),
+            Spender::All => self.id,
+        };
+        Digest::of_parts([self.id.as_bytes(), owner.as_bytes()])
+    }
+
     /// The summed argument as a JSON Pointer.
     pub fn pointer(&self) -> Option<String> {
         let token = |name: &String| format!("/{}", crate::json::pointer_token(name));
@@ -68,6 +84,22 @@ impl Budget {
             None if amount == Amount::ONE => "1 call".to_owned(),
             None => format!("{amount} calls"),
         }
+    }
+}
+
+/// A list on the way, as in a batch of payments, counts as the sum of its elements.
+fn amount(value: Raw<'_>, path: &[String]) -> Option<Amount> {
+    match (value.kind(), path.split_first()) {
+        (Kind::Array, step) => {
+            let path = step.filter(|(step, _)| *step == "*").map_or(path, |(_, rest)| rest);
+            let sum =
+                value.elements().try_fold(Amount::ZERO, |sum, element| Some(sum + amount(element, path)?));
+            sum.filter(|sum| *sum <= Amount::MAX)
+        }
+        (_, Some((name, rest))) => amount(value.get(name)?, rest),
+        (Kind::Number, None) => Amount::parse(&value.to_string()),
+        // Many vendors take money as a string. They would not all read an exponent alike.
+        (_, None) => Amount::parse(&value.as_str().filter(|text| !text.contains(['e', 'E']))?),
     }
 }
 

@@ -22,6 +22,9 @@ pub struct Principal {
     /// The `[groups]` that the subject is in, in order.
     #[serde(skip)]
     pub groups: Vec<String>,
+    /// Its token's own scopes, for the records of its calls. `None` with no token, or with too many.
+    #[serde(skip)]
+    pub scopes: Option<Vec<String>>,
     id: Digest,
     /// The same for all of a subject's clients.
     #[serde(skip)]
@@ -65,6 +68,7 @@ impl Principal {
             name: None,
             names: Vec::new(),
             groups: Vec::new(),
+            scopes: None,
             id,
             person: None,
         }
@@ -82,6 +86,7 @@ impl Principal {
             name: None,
             names: Vec::new(),
             groups: Vec::new(),
+            scopes: None,
             id: Digest::of_parts(["subject", address.unwrap_or_default(), tenant, caller, subject]),
             person: Some(Digest::of_parts(["person", address.unwrap_or_default(), tenant, subject])),
         }

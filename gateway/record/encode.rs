@@ -70,7 +70,8 @@ pub fn write_record(out: &mut Vec<u8>, record: &Record) {
     line.digest("code", record.code);
     line.text("subject", record.who.subject, WORD_BYTES);
     line.text("person", record.who.person, WORD_BYTES);
-    line.list("groups", record.who.groups);
+    line.list("groups", Some(record.who.groups).filter(|groups| !groups.is_empty()));
+    line.list("scopes", record.scopes);
     line.text("issuer", record.who.issuer, WORD_BYTES);
     line.text("tenant", record.who.tenant, WORD_BYTES);
     line.text("name", record.name, WORD_BYTES);
@@ -185,13 +186,12 @@ impl<'a> Line<'a> {
     }
 
     #[inline]
-    fn list(&mut self, key: &'static str, values: &[String]) {
-        if values.is_empty() {
-            return;
-        }
+    fn list(&mut self, key: &'static str, values: Option<&[String]>) {
+        let Some(values) = values else { return };
         let out = self.key(key);
+        out.push(b'[');
         for (index, value) in values.iter().enumerate() {
-            out.push(if index == 0 { b'[' } else { b',' });
+            out.extend((index > 0).then_some(b','));
             write_string(out, value);
         }
         out.push(b']');

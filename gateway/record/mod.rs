@@ -61,6 +61,8 @@ pub struct Record<'a> {
     /// When it happened, if that is not now.
     pub time: Option<Timestamp>,
     pub who: Who<'a>,
+    /// Those of the token that a call came with, so that it can be judged under other policies.
+    pub scopes: Option<&'a [String]>,
     pub item: Option<&'a ItemId>,
     /// In place of `item`, for a decision that can cover a whole upstream.
     pub items: Option<&'a ItemPattern>,
@@ -149,6 +151,7 @@ impl Record<'_> {
             event,
             time: None,
             who: Who::default(),
+            scopes: None,
             item: None,
             items: None,
             version: None,

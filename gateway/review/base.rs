@@ -11,9 +11,9 @@ use crate::{
 
 /// The installation as of a commit.
 pub struct Base {
-    revision: String,
-    config: Config,
-    pins: Pins,
+    pub revision: String,
+    pub config: Config,
+    pub pins: Pins,
     toml_files: Vec<(String, Vec<u8>)>,
     /// What could not be read there.
     notes: Vec<String>,

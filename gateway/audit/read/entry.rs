@@ -30,7 +30,8 @@ entry! {
     caller, subject, tenant, item, version, pin, reviewer, name, view, args_hash, outcome, reason, approver,
     approval_id, call_id, trace_id, source, outbox_id, replica, issuer, code, person, flow, flow_reason,
     destinations, approver_name, commit, worktree, worktree_reason, config_hash;
-    seq: u64, count: u64, groups: Vec<String>, items: Vec<Listed>, arguments: Box<RawValue>, result: Box<RawValue>
+    seq: u64, count: u64, groups: Vec<String>, scopes: Vec<String>, items: Vec<Listed>, arguments: Box<RawValue>,
+    result: Box<RawValue>
 }
 
 /// One item of a `view` record.

@@ -52,9 +52,14 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
 }
 
 impl Location {
+    /// Whether a flag says where the log is.
+    pub(super) fn is_named(&self) -> bool {
+        self.from.is_some() || !self.log.is_empty()
+    }
+
     /// False if the log goes only to standard output, and no copy is named.
     pub(super) fn is_readable(&self, settings: &Settings) -> bool {
-        self.from.is_some() || !self.log.is_empty() || settings.audit.sinks != [AuditSink::Stdout]
+        self.is_named() || settings.audit.sinks != [AuditSink::Stdout]
     }
 
     /// Runs `read` on a thread that may block, while this one serves its requests to the store.

@@ -58,14 +58,31 @@ words! {
     }
 }
 
+impl Page {
+    pub fn new(title: &str, summary: String) -> Self {
+        Self { title: title.to_owned(), summary, notes: Vec::new(), sections: Vec::new(), next: Vec::new() }
+    }
+
+    pub fn note(&mut self, note: &str) {
+        self.notes.push(text::one_line(note).into());
+    }
+
+    /// Puts a section before the others, unless it is empty.
+    pub fn lead_with(&mut self, title: &'static str, cards: Vec<Card>) {
+        if !cards.is_empty() {
+            self.sections.insert(0, Section { title, cards });
+        }
+    }
+}
+
 impl Card {
-    fn new(badge: &'static str, tone: Tone, title: &str, facts: &str, lines: Vec<Line>) -> Self {
+    pub fn new(badge: &'static str, tone: Tone, title: &str, facts: &str, lines: Vec<Line>) -> Self {
         Self { badge, tone, title: text::one_line(title).into(), facts: text::one_line(facts).into(), lines }
     }
 }
 
 impl Line {
-    fn new(tone: Tone, label: &str, text: impl Into<String>) -> Self {
+    pub fn new(tone: Tone, label: &str, text: impl Into<String>) -> Self {
         Self::marked(tone, label, &[Span::new(Mark::Same, text)])
     }
 
