@@ -13,6 +13,7 @@ mod contract;
 mod credentials;
 mod doctor;
 mod eval;
+mod evidence;
 mod explain;
 mod fetch;
 mod flow;

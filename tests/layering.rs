@@ -18,7 +18,7 @@ const LAYERS: &[&[&str]] = &[
     &["catalog", "audit", "notify", "inspect", "credentials", "provenance"],
     &["search", "review"],
     &["console", "simulate"],
-    &["broker"],
+    &["broker", "evidence"],
     &["call"],
     &["proxy"],
     &["app"],

@@ -12,6 +12,7 @@ mod code;
 mod console;
 mod context;
 mod credentials;
+mod evidence;
 mod flow;
 mod gateway;
 mod hiding;

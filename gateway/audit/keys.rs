@@ -16,6 +16,8 @@ use crate::config::{self, AuditSettings, Folder, Template};
 /// What precedes the 32 bytes of an Ed25519 key in a SubjectPublicKeyInfo (RFC 8410).
 const PUBLIC_KEY_HEADER: &[u8] = b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
 
+const KEPT_KEY: &str = "audit-signing-key.pem";
+
 pub struct SigningKey(Ed25519KeyPair);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -27,13 +29,20 @@ impl SigningKey {
     pub fn load(settings: &AuditSettings, folder: &Folder) -> Result<Self, Error> {
         let key = match &settings.signing_key {
             Some(template) => Self::configured(template, folder)?,
-            None => Self::kept_at(&folder.state.join("audit-signing-key.pem"))?,
+            None => Self::kept_at(&folder.state.join(KEPT_KEY))?,
         };
         let public = key.public();
         let path = public_keys(folder).join(format!("{}.pem", public.id()));
-        let der = [PUBLIC_KEY_HEADER, &public.0].concat();
-        create_once(&path, 0o644, || Ok(pem("PUBLIC KEY", &der)))?;
+        create_once(&path, 0o644, || Ok(public.pem()))?;
         Ok(key)
+    }
+
+    /// The same key, if it is at hand. None is made.
+    pub fn existing(settings: &AuditSettings, folder: &Folder) -> Option<Self> {
+        match &settings.signing_key {
+            Some(template) => Self::configured(template, folder).ok(),
+            None => Self::from_pem(&fs::read(folder.state.join(KEPT_KEY)).ok()?),
+        }
     }
 
     fn configured(template: &Template, folder: &Folder) -> Result<Self, Error> {
@@ -75,6 +84,10 @@ impl PublicKey {
             .and_then(|der| der.strip_prefix(PUBLIC_KEY_HEADER).map(|key| Self(key.to_vec())))
             .filter(|key| key.0.len() == 32)
             .ok_or_else(|| Error::PublicKey(path.display().to_string()))
+    }
+
+    pub fn pem(&self) -> String {
+        pem("PUBLIC KEY", &[PUBLIC_KEY_HEADER, &self.0].concat())
     }
 
     /// The key's first bytes, by which a checkpoint names it.

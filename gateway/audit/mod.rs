@@ -23,7 +23,7 @@ mod writer;
 use std::path::PathBuf;
 
 pub use error::{Error, Unwritable};
-pub use keys::check_signing_key;
+pub use keys::{PublicKey, SigningKey, check_signing_key};
 pub use log::{Audit, spare_stdout};
 
 use crate::config::Folder;

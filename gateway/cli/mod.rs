@@ -12,6 +12,7 @@ mod console;
 mod diff;
 mod doctor;
 mod eval;
+mod evidence;
 mod explain;
 mod fetch;
 mod flows;
@@ -139,6 +140,8 @@ enum Command {
     SignOut(sign_out::Args),
     /// Verify and search the audit log
     Audit(audit::Args),
+    /// Write a folder for an auditor, or verify one offline
+    Evidence(evidence::Args),
     /// Show what each view costs, and which tools are unused, orphaned or always called together
     Report(report::Args),
     /// Run one of the bundled MCP servers on standard input and output
@@ -193,6 +196,7 @@ fn run(cli: Cli) -> Outcome {
         Command::Console(args) => console::run(args, folder),
         Command::SignOut(args) => sign_out::run(args, folder),
         Command::Audit(args) => audit::run(args, folder),
+        Command::Evidence(args) => evidence::run(args, folder),
         Command::Report(args) => report::run(args, folder),
         Command::Servers(args) => servers::run(args, folder),
         Command::Doctor(args) => doctor::run(args, folder),

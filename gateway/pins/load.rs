@@ -38,6 +38,13 @@ impl FromIterator<PinnedItem> for Pins {
     }
 }
 
+impl PinnedItem {
+    /// Verifies every hash in a file, and that it belongs at this path from the installation's folder.
+    pub fn from_file(path: &str, bytes: &[u8]) -> Result<Self, Fault> {
+        at_home(path, file::parse(bytes))
+    }
+}
+
 impl Pins {
     /// Verifies every hash and reports every fault. A folder with no `pins/` has no pins.
     ///
@@ -57,7 +64,15 @@ impl Pins {
     /// History cannot be mended, so the sound files are returned beside the faults.
     pub fn from_files(files: &[(String, Vec<u8>)]) -> (Self, Vec<Fault>) {
         let files: Vec<_> = files.iter().filter(|(path, _)| is_pin_file(path)).collect();
-        Self::gather(in_parallel(&files, |(path, bytes)| at_home(path, file::parse(bytes))))
+        Self::gather(in_parallel(&files, |(path, bytes)| PinnedItem::from_file(path, bytes)))
+    }
+
+    /// What [`Self::from_files`] takes, as the folder has it now.
+    pub fn files(folder: &Folder) -> Result<Vec<(String, Vec<u8>)>, Error> {
+        let Some((root, _)) = open_tree(&Places::of(folder))? else { return Ok(Vec::new()) };
+        let read =
+            |(name, path): (_, PathBuf)| Ok((name, file::read(&path).map_err(Error::io("read", &path))?));
+        list(&root)?.into_iter().map(read).collect()
     }
 
     /// In the order of their ids.
@@ -96,15 +111,7 @@ impl Pins {
     }
 
     fn read_tree(root: &Path, earlier: Option<&Verified>) -> Result<(Self, Verified), Error> {
-        let mut files = Vec::new();
-        for (name, path) in entries(root)? {
-            if path.is_dir() {
-                files.extend(entries(&path)?.map(|(file, path)| (format!("pins/{name}/{file}"), path)));
-            } else {
-                files.push((format!("pins/{name}"), path));
-            }
-        }
-        files.sort_unstable();
+        let files = list(root)?;
         let read = in_parallel(&files, |(name, path)| read_file(name, path, earlier));
         let verified = Verified(read.iter().flatten().cloned().collect());
         let (pins, faults) = Self::gather(read.into_iter().map(|file| file.map(|(_, item)| item)));
@@ -121,6 +128,20 @@ impl Pins {
         }
         (pins, faults)
     }
+}
+
+/// Each file's path from the installation's folder, and where it lies.
+fn list(root: &Path) -> Result<Vec<(String, PathBuf)>, Error> {
+    let mut files = Vec::new();
+    for (name, path) in entries(root)? {
+        if path.is_dir() {
+            files.extend(entries(&path)?.map(|(file, path)| (format!("pins/{name}/{file}"), path)));
+        } else {
+            files.push((format!("pins/{name}"), path));
+        }
+    }
+    files.sort_unstable();
+    Ok(files)
 }
 
 fn read_file(name: &str, path: &Path, earlier: Option<&Verified>) -> Result<(Digest, PinnedItem), Fault> {

@@ -13,7 +13,7 @@ use std::{
 
 use aws_lc_rs::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
 use parking_lot::Mutex;
-pub use repository::Repository;
+pub use repository::{Commit, Repository};
 use tokio::{sync::oneshot, time::timeout};
 
 use crate::{

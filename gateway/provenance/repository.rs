@@ -135,6 +135,18 @@ impl Repository {
         Ok(files)
     }
 
+    /// What a path from the installation's folder names in a commit.
+    pub fn object_at(&self, commit: &Commit, path: &str) -> io::Result<Option<String>> {
+        Ok(self.node(commit, path)?.map(|node| node.id))
+    }
+
+    /// Whether two commits are the same in all that a gateway loads.
+    pub fn is_unchanged(&self, before: &Commit, after: &Commit) -> io::Result<bool> {
+        let objects =
+            |commit| LOADED.iter().map(|name| self.object_at(commit, name)).collect::<io::Result<Vec<_>>>();
+        Ok(objects(before)? == objects(after)?)
+    }
+
     pub fn object(&self, id: &str) -> io::Result<Rc<[u8]>> {
         let name = binary(id)?;
         if let Some(object) = self.packs.iter().find_map(|pack| pack.read(&name).transpose()) {

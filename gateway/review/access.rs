@@ -5,17 +5,39 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use super::{Registry, difference::AccessChange};
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+use super::{Registry, difference::AccessChange, edit::spaced};
 use crate::{
-    config::{Access, Caller, Config, Group, Narrower},
+    config::{Access, Approval, Caller, Config, Group, Narrower},
     contract::Narrowings,
     json::Value,
-    model::{ItemId, ItemKind},
+    model::{ItemId, ItemKind, SideEffect},
     pins::PinnedItem,
 };
 
 /// The items that someone sees, each with the narrowings on it.
 type View<'a> = BTreeMap<&'a ItemId, Vec<Value>>;
+
+/// A caller or a group, as a report names them.
+#[derive(Serialize, Deserialize)]
+pub struct Who {
+    pub name: String,
+    pub detail: String,
+}
+
+/// One item of a view, and on which terms.
+#[derive(PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Usable {
+    pub item: ItemId,
+    /// The newest that they could be served.
+    pub version: Version,
+    pub class: SideEffect,
+    pub approval: String,
+    /// The schemas that their arguments must fit. Empty if there is none.
+    pub narrowed_to: String,
+}
 
 /// Someone whose view is compared.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -60,6 +82,35 @@ struct Side<'a> {
 }
 
 impl Registry<'_> {
+    /// What each caller and group can use, or could with the most that a token can claim.
+    pub fn each_view(&self, visit: &mut dyn FnMut(Who, Vec<Usable>)) {
+        let (config, ids) = (self.config, self.pins.items().map(|item| &item.id));
+        let ids = Vec::from_iter(ids.filter(|id| config.settings.upstreams.contains_key(&id.upstream)));
+        let side = Side::of(self, &ids);
+        for viewer in viewers(config, config) {
+            let (view, entry) = (side.view(&viewer), viewer.entry(config));
+            let usable = |(item, access): &(&PinnedItem, Access)| {
+                let narrowed_to = Vec::from_iter(view.get(&item.id)?.iter().map(spaced)).join(" and ");
+                let pin = item.select(entry.and_then(|entry| entry.grants.constraint(&item.id)), None)?;
+                let approval = match &access.approval {
+                    Approval::Never => "never".into(),
+                    Approval::Always => "always".into(),
+                    Approval::When(schema) => format!("when {}", spaced(schema)),
+                };
+                let (version, class) = (pin.version.clone(), item.newest()?.side_effect);
+                Some(Usable { item: item.id.clone(), version, class, approval, narrowed_to })
+            };
+            let is_moot = match viewer {
+                Viewer::Combined(_) | Viewer::Caller { name: None, .. } => view.is_empty(),
+                _ => false,
+            };
+            if !is_moot {
+                let who = Who { name: viewer.label(), detail: viewer.detail(config) };
+                visit(who, side.rules.iter().filter_map(usable).collect());
+            }
+        }
+    }
+
     pub(super) fn access_changes(&self, base: &Registry<'_>, ids: &[&ItemId]) -> Vec<AccessChange> {
         let (before, after) = (Side::of(base, ids), Side::of(self, ids));
         let change = |viewer: Viewer<'_>| {
@@ -120,6 +171,38 @@ fn viewers<'a>(before: &'a Config, after: &'a Config) -> BTreeSet<Viewer<'a>> {
 }
 
 impl Viewer<'_> {
+    fn entry<'c>(&self, config: &'c Config) -> Option<&'c Caller> {
+        let Self::Caller { name, .. } = self else { return None };
+        config.policies.callers.get((*name)?)
+    }
+
+    fn detail(&self, config: &Config) -> String {
+        match self {
+            Self::Group(name) | Self::Combined(name) => {
+                config.policies.groups.get(*name).map_or_else(String::new, |group| {
+                    let members = Vec::from_iter(group.members.iter().map(String::as_str)).join(" or ");
+                    format!("people whom {} puts in {members}", group.issuer)
+                })
+            }
+            Self::Caller { issuer: Some(_), .. } => "the most that a token could claim".into(),
+            Self::Caller { name, issuer: None } => {
+                let entry = self.entry(config);
+                let parts = [
+                    entry.map(|entry| {
+                        format!("a caller with {}", super::page::count(entry.keys.len(), "API key"))
+                    }),
+                    entry
+                        .and_then(|entry| entry.grants.tenant.as_ref())
+                        .map(|tenant| format!("of the tenant {tenant}")),
+                    (config.settings.anonymous.as_deref() == *name)
+                        .then(|| "and every request without credentials".into()),
+                ];
+                Vec::from_iter(parts.into_iter().flatten()).join(", ")
+            }
+            _ => "people with no group and no scope".into(),
+        }
+    }
+
     fn label(&self) -> String {
         match self {
             Self::Everyone { issuer } => format!("everyone who signs in at {issuer}"),

@@ -35,6 +35,7 @@ mod slips;
 mod version;
 mod workspace;
 
+pub use access::{Usable, Who};
 pub use base::Base;
 pub use destinations::{UNLABELLED_DESTINATION, left_out, quoted};
 pub use difference::{Difference, Report};

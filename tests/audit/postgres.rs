@@ -45,3 +45,26 @@ fn a_database_crash_stops_calls_and_loses_no_record() {
     assert!(show(&site, &["--event", "outage"])[0]["count"].as_u64() >= Some(1));
     verify(&site, &[]).exits(0).says("closed and whole: 1 of 1");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn evidence_covers_replicas_that_have_state_folders_of_their_own() {
+    let (site, _bank) = bank();
+    let _database = use_postgres(&site);
+    site.configure(json!({"audit": {"sinks": ["files", "store"]}}));
+    let mut flags = Vec::new();
+    for state in [".pinwall", "other"] {
+        site.run(&["--state-dir", state, "call", "--caller", "alice", "bank_transfer", "{}"]);
+        let key = site.files(&format!("{state}/audit/keys")).into_keys().next().unwrap();
+        flags.push(format!("--key={}", key.display()));
+        flags.push(format!("--checkpoint=site/{state}/audit/checkpoints.ndjson"));
+    }
+    let write = |flags: &[&str]| site.run(&[&["evidence", "--since", "1d", "--out"], flags].concat());
+    write(&["own-checkpoints"]).exits(1).says("if another replica wrote it");
+    write(&["own-files", "--from", "files"]).exits(0).says("any other replica");
+    write(&Vec::from_iter(["all"].into_iter().chain(flags.iter().map(String::as_str)))).exits(0);
+    site.run(&["evidence", "verify", "all"]).exits(0);
+    let folder = files_under(&site.scratch().join("all"));
+    assert_eq!(folder.keys().filter(|path| path.extension().is_some_and(|end| end == "jsonl")).count(), 2);
+    assert_lacks(&folder.into_values().collect::<String>(), "correct-horse");
+}

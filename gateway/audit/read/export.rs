@@ -135,13 +135,13 @@ fn write_rows(csv: &mut csv::Writer<impl Write>, mut entry: Entry) -> io::Result
         .chain([&entry.arguments, &entry.result].map(|body| body.as_ref().map(|body| body.get())))
         .chain([groups.as_deref()]);
     for value in cells {
-        csv.write_field(&*cell(value.unwrap_or_default())).map_err(io_error)?;
+        csv.write_field(&*csv_cell(value.unwrap_or_default())).map_err(io_error)?;
     }
     csv.write_record(None::<&[u8]>).map_err(io_error)
 }
 
 /// A spreadsheet would run a cell that begins like a formula; an apostrophe makes it text.
-fn cell(value: &str) -> Cow<'_, str> {
+pub fn csv_cell(value: &str) -> Cow<'_, str> {
     let value = text::one_line(value);
     if value.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) {
         return Cow::Owned(format!("'{value}"));

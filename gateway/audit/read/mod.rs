@@ -3,10 +3,12 @@
 mod activity;
 mod backwards;
 mod entry;
+mod excerpt;
 mod export;
 mod latest;
 mod log;
 mod ocsf;
+mod period;
 mod search;
 mod signed;
 mod source;
@@ -15,11 +17,13 @@ mod verify;
 
 pub use activity::{Activity, Hour};
 pub use entry::Entry;
-pub use export::{Export, Exporter};
+pub use excerpt::Excerpt;
+pub use export::{Export, Exporter, csv_cell};
 pub use log::Log;
+pub use period::Period;
 pub use search::{DigestPrefix, Filter, Search, parse_time};
 pub use signed::Trust;
 pub use source::Source;
 pub(super) use source::files_in;
 pub use verdict::{Basis, Summary};
-pub use verify::{ChainReport, Remark, Report, verify};
+pub use verify::{ChainReport, Remark, Report, verify, verify_excerpt};

@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub struct Basis {
-    trust: Trust,
+    pub trust: Trust,
     is_independent: bool,
 }
 

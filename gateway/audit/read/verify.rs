@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Source, Trust,
+    Excerpt, Source, Trust,
     signed::{Signed, is_torn},
     source::Lines,
 };
@@ -52,6 +52,11 @@ pub struct ChainReport {
 }
 
 pub fn verify(sources: &[Source], trust: &Trust) -> Result<Report, Error> {
+    verify_excerpt(sources, trust, None)
+}
+
+/// An excerpt may lack the chains, and the ends of chains, that checkpoints date outside its period.
+pub fn verify_excerpt(sources: &[Source], trust: &Trust, excerpt: Option<&Excerpt>) -> Result<Report, Error> {
     // Checkpoints are read first, so that a running gateway's lines are never behind them.
     let began = Timestamp::now();
     let mut report = Report::default();
@@ -71,7 +76,7 @@ pub fn verify(sources: &[Source], trust: &Trust) -> Result<Report, Error> {
                 replica = link.replica.to_string();
                 walks
                     .entry(replica.clone())
-                    .or_insert_with(|| Walk::new(&replica, link.time, &signed, trust));
+                    .or_insert_with(|| Walk::new(&replica, link.time, &signed, trust, excerpt));
             }
             if let Some(walk) = walks.get_mut(&replica) {
                 walk.step(&link, &lines, &mut report);
@@ -82,6 +87,7 @@ pub fn verify(sources: &[Source], trust: &Trust) -> Result<Report, Error> {
         if let Some(last) = checkpoints.last()
             && !walks.contains_key(replica)
             && !trust.allows_pruning(last.time)
+            && excerpt.is_none_or(|excerpt| excerpt.concerns(checkpoints))
         {
             let message =
                 format!("the whole chain is missing; it had {} records at {:.0}", last.seq, last.time);
@@ -128,6 +134,8 @@ struct Walk<'a> {
     /// It holds more than its `start` line.
     eventful: bool,
     checkpoints: &'a [Checkpoint],
+    /// How many records the checkpoints prove that there must be.
+    signed_length: u64,
     end: Option<u64>,
     trust: &'a Trust,
 }
@@ -135,7 +143,7 @@ struct Walk<'a> {
 fn judge_unreadable(lines: &Lines, walk: Option<&mut Walk>, report: &mut Report) {
     // A checkpoint is signed only once its lines are whole, and after the last nothing is written.
     let is_signed = |walk: &Walk| {
-        walk.end.is_some() && walk.end == Some(walk.head.seq) || walk.signed_length() > walk.head.seq
+        walk.end.is_some() && walk.end == Some(walk.head.seq) || walk.signed_length > walk.head.seq
     };
     if !lines.is_ended() && is_torn(lines.line()) && !walk.as_deref().is_some_and(is_signed) {
         return report.note(lines.place(), "the last line was torn by a crash, or is still being written");
@@ -147,7 +155,13 @@ fn judge_unreadable(lines: &Lines, walk: Option<&mut Walk>, report: &mut Report)
 }
 
 impl<'a> Walk<'a> {
-    fn new(replica: &str, started: Timestamp, signed: &'a Signed, trust: &'a Trust) -> Self {
+    fn new(
+        replica: &str,
+        started: Timestamp,
+        signed: &'a Signed,
+        trust: &'a Trust,
+        excerpt: Option<&Excerpt>,
+    ) -> Self {
         let checkpoints = signed.of(replica);
         Self {
             summary: ChainReport { replica: replica.to_owned(), ..ChainReport::default() },
@@ -156,6 +170,10 @@ impl<'a> Walk<'a> {
             excused: false,
             eventful: false,
             checkpoints,
+            signed_length: match excerpt {
+                Some(excerpt) => excerpt.least_length(checkpoints),
+                None => checkpoints.last().map_or(0, |checkpoint| checkpoint.seq),
+            },
             end: checkpoints.iter().find(|checkpoint| checkpoint.closed).map(|checkpoint| checkpoint.seq),
             trust,
         }
@@ -206,8 +224,8 @@ impl<'a> Walk<'a> {
     fn finish(mut self, known_until: Timestamp, report: &mut Report) {
         // A crash can come between the first line and the first checkpoint.
         let should_be_signed = self.eventful && !(known_until..=Timestamp::now()).contains(&self.started);
-        let fault = if self.signed_length() > self.head.seq {
-            Some(format!("it was cut short: {}", missing(self.head.seq + 1, self.signed_length())))
+        let fault = if self.signed_length > self.head.seq {
+            Some(format!("it was cut short: {}", missing(self.head.seq + 1, self.signed_length)))
         } else {
             (self.checkpoints.is_empty() && should_be_signed).then(|| {
                 "no trusted checkpoint names it, so it was planted or its checkpoints are gone; if another \
@@ -219,15 +237,12 @@ impl<'a> Walk<'a> {
             self.summary.broken = true;
             report.find(format!("chain {}", self.summary.replica), fault);
         }
-        report.chains.push(ChainReport { closed: self.end.is_some(), ..self.summary });
+        let closed = self.end.is_some_and(|end| end <= self.signed_length.max(self.head.seq));
+        report.chains.push(ChainReport { closed, ..self.summary });
     }
 
     fn checkpoints_from(&self, seq: u64) -> &'a [Checkpoint] {
         &self.checkpoints[self.checkpoints.partition_point(|checkpoint| checkpoint.seq < seq)..]
-    }
-
-    fn signed_length(&self) -> u64 {
-        self.checkpoints.last().map_or(0, |checkpoint| checkpoint.seq)
     }
 }
 

@@ -32,14 +32,14 @@ enum Command {
 pub(super) struct Location {
     /// Which sink to read [default: the files, unless only the store is a sink]
     #[arg(long, value_name = "SINK", conflicts_with = "log")]
-    from: Option<Sink>,
+    pub(super) from: Option<Sink>,
     /// Read a copy instead: a folder of *.jsonl, one such file, or captured standard output
     #[arg(long, value_name = "PATH")]
-    log: Vec<PathBuf>,
+    pub(super) log: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Sink {
+pub(super) enum Sink {
     Files,
     Store,
 }
