@@ -20,13 +20,13 @@ pub enum FileError {
     Read { path: PathBuf, cause: io::Error },
     #[error("cannot write {}: {cause}", path.display())]
     Write { path: PathBuf, cause: io::Error },
-    #[error("{}:{line}: this is neither UTF-8 nor UTF-16 text; save the file as UTF-8", path.display())]
+    #[error("{}:{line}: this is not UTF-8 text; save the file as UTF-8", path.display())]
     Encoding { path: PathBuf, line: usize },
     #[error("{}:{line}:{column}: this is not valid JSON: {fault}", path.display())]
     Json { path: PathBuf, line: usize, column: usize, fault: String },
 }
 
-/// The text of a UTF-8 or UTF-16 file, with no byte order mark and with `\n` between lines.
+/// The text of a file, with no byte order mark and with `\n` between lines.
 pub fn read_text(path: &Path) -> Result<String, FileError> {
     let text = decode(&read_bytes(path)?).map_err(|line| FileError::Encoding { path: path.into(), line })?;
     Ok(unix_lines(text))
@@ -93,28 +93,21 @@ pub fn read_bytes(path: &Path) -> Result<Vec<u8>, FileError> {
     .map_err(|cause| FileError::Read { path: path.into(), cause })
 }
 
-/// Fails with the line of the first byte that is not text.
+/// UTF-8, or UTF-16 with a byte order mark. Fails with the first line that is not text.
 pub fn decode(bytes: &[u8]) -> Result<String, usize> {
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes),
-        [1..=0x7f, 0, ..] => decode_utf16(bytes, u16::from_le_bytes),
-        [0, 1..=0x7f, ..] => decode_utf16(bytes, u16::from_be_bytes),
-        _ => match str::from_utf8(bytes) {
-            Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
-            Err(error) => Err(1 + memchr::memchr_iter(b'\n', &bytes[..error.valid_up_to()]).count()),
-        },
+    let (text, is_malformed) = decode_lossy(bytes);
+    // No text has a NUL in it, and UTF-16 without its mark would otherwise pass for UTF-8.
+    let fault = if is_malformed { text.find([char::REPLACEMENT_CHARACTER, '\0']) } else { text.find('\0') };
+    match fault {
+        Some(offset) => Err(position(&text, offset).0),
+        None => Ok(text),
     }
 }
 
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, usize> {
-    let (pairs, odd) = bytes.as_chunks();
-    let mut text = String::with_capacity(pairs.len());
-    let line = |text: &str| position(text, text.len()).0;
-    for c in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(c.map_err(|_| line(&text))?);
-    }
-    if odd.is_empty() { Ok(text) } else { Err(line(&text)) }
+/// With whether anything had to be replaced.
+pub fn decode_lossy(bytes: &[u8]) -> (String, bool) {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    (text.trim_start_matches('\u{feff}').to_owned(), is_malformed)
 }
 
 pub fn unix_lines(text: String) -> String {

@@ -1,6 +1,9 @@
 //! Where an installation keeps its files.
 
-use std::path::PathBuf;
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
 /// Both paths are absolute.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -14,5 +17,17 @@ pub struct Folder {
 impl Folder {
     pub fn pins(&self) -> PathBuf {
         self.root.join("pins")
+    }
+
+    /// Where a path in `pinwall.toml` leads, for the keys that take `~`.
+    pub fn locate(&self, path: &Path) -> PathBuf {
+        self.root.join(expand_home(path))
+    }
+}
+
+pub(super) fn expand_home(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
     }
 }

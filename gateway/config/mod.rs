@@ -32,7 +32,8 @@ pub use broker::*;
 pub use budget::{Budget, Excess, Spender};
 pub use console::*;
 pub use files::{
-    FileError, create_once, decode, read_bytes, read_json, read_text, unix_lines, write_atomically,
+    FileError, create_once, decode, decode_lossy, read_bytes, read_json, read_text, unix_lines,
+    write_atomically,
 };
 pub use folder::Folder;
 pub use groups::*;

@@ -1,10 +1,10 @@
 //! What `pinwall.toml` takes from outside itself: variables, secrets and other files.
 
-use std::{env, path::PathBuf};
+use std::path::PathBuf;
 
 use toml_edit::{Item, TableLike, Value};
 
-use super::{Folder, Problems, Template, load::SETTINGS_FILE, read, read_files};
+use super::{Folder, Problems, Template, folder::expand_home, load::SETTINGS_FILE, read, read_files};
 
 const PRIVATE_KEY_FILES: [&str; 2] = ["key", "client_key"];
 const TRUSTED_FILES: [&str; 8] =
@@ -73,8 +73,7 @@ fn referent(key: &str, text: &str) -> Option<Referent> {
         return Some(Referent::SecretFile(text.into()));
     }
     if key == "secret_files" {
-        let in_home = text.strip_prefix("~/").and_then(|rest| Some(env::home_dir()?.join(rest)));
-        return Some(Referent::SecretFile(in_home.unwrap_or_else(|| text.into())));
+        return Some(Referent::SecretFile(expand_home(text.as_ref())));
     }
     if TRUSTED_FILES.contains(&key) {
         return (!text.contains("://")).then(|| Referent::Trusted(text.into()));

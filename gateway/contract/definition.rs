@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap, sync::LazyLock};
 
 use super::{Binding, Terms, order};
 use crate::{
-    json::Value,
+    json::{Value, pointer_key},
     model::{Digest, ItemKind, SideEffect},
 };
 
@@ -101,7 +101,7 @@ pub(super) fn with_parts_of<'v>(source: &Value, pointers: &[String], target: &'v
         else {
             continue;
         };
-        let key = token.replace("~1", "/").replace("~0", "~");
+        let key = pointer_key(token);
         match (target.to_mut().pointer_mut(parent), part) {
             (Some(Value::Object(members)), Some(part)) => drop(members.insert(key, part.clone())),
             (Some(Value::Object(members)), None) => drop(members.shift_remove(&key)),

@@ -4,7 +4,7 @@ use std::{fmt, ptr, str::FromStr};
 
 use indexmap::IndexMap;
 
-use crate::json::{Value, pointer_token};
+use crate::json::{Value, pointer_key, pointer_token};
 
 /// An argument's name, or a JSON Pointer. On its way through a list it applies to every element, and `*`
 /// stands for every element or member.
@@ -104,9 +104,7 @@ impl FromStr for ArgumentPath {
 
     fn from_str(text: &str) -> Result<Self, NotAPath> {
         let steps = match text.strip_prefix('/') {
-            Some(pointer) => {
-                pointer.split('/').map(|step| step.replace("~1", "/").replace("~0", "~")).collect()
-            }
+            Some(pointer) => pointer.split('/').map(pointer_key).collect(),
             None => vec![text.to_owned()],
         };
         if steps.iter().any(String::is_empty) { Err(NotAPath) } else { Ok(Self(steps)) }

@@ -18,7 +18,7 @@ pub use packed::Packed;
 pub use raw::{Damaged, Kind, Raw, Text};
 pub use scan::{DEFAULT_DEPTH, Error, Fault};
 pub use tape::{Children, Node, Tape};
-pub use value::{Object, Value, pointer_token};
+pub use value::{Object, Value, pointer_key, pointer_token};
 pub use write::{ObjectWriter, write_string};
 
 #[cfg(test)]

@@ -149,8 +149,13 @@ pub fn pointer_token(key: &str) -> String {
     key.replace('~', "~0").replace('/', "~1")
 }
 
+/// The key that a step of a JSON Pointer names.
+pub fn pointer_key(token: &str) -> String {
+    token.replace("~1", "/").replace("~0", "~")
+}
+
 fn tokens(pointer: &str) -> Option<impl Iterator<Item = String>> {
-    let tokens = pointer.split('/').skip(1).map(|token| token.replace("~1", "/").replace("~0", "~"));
+    let tokens = pointer.split('/').skip(1).map(pointer_key);
     (pointer.is_empty() || pointer.starts_with('/')).then_some(tokens)
 }
 

@@ -8,8 +8,7 @@ use crate::config::{self, FileError};
 
 /// What lies between the sections need not be text, and a file in DER simply has none.
 pub fn read(path: &Path) -> Result<String, FileError> {
-    let bytes = config::read_bytes(path)?;
-    Ok(config::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into_owned()))
+    Ok(config::decode_lossy(&config::read_bytes(path)?).0)
 }
 
 /// `None` unless there are some, and all are sound.

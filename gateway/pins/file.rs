@@ -14,6 +14,7 @@ use serde_json::value::RawValue;
 
 use super::{Pin, PinnedItem, Retirement, SignOff, pin::plain_json};
 use crate::{
+    config::decode,
     contract::Terms,
     json::{Raw, Text, Value},
     model::{Digest, ItemId, SideEffect, text},
@@ -64,15 +65,14 @@ pub(super) fn render(item: &PinnedItem) -> String {
 
 /// Reads a file and verifies every hash in it.
 pub(super) fn parse(bytes: &[u8]) -> Result<PinnedItem, String> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let stored = match serde_json::from_slice::<Stored>(bytes) {
+    let text = decode(bytes).map_err(|line| format!("line {line} is not UTF-8 text"))?;
+    let stored = match serde_json::from_str::<Stored>(&text) {
         Ok(stored) if stored.format == FORMAT => stored,
-        _ if is_newer(bytes, FORMAT) => return Err("a newer pinwall wrote it; upgrade this one".into()),
-        _ if memchr::memmem::find(bytes, b"\n<<<<<<< ").is_some() => {
-            return Err("it holds a merge conflict; keep one side, then publish the other again".into());
+        _ if is_newer(text.as_bytes(), FORMAT) => {
+            return Err("a newer pinwall wrote it; upgrade this one".into());
         }
-        _ if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") => {
-            return Err("it was saved as UTF-16, and pins are UTF-8".into());
+        _ if text.contains("\n<<<<<<< ") => {
+            return Err("it holds a merge conflict; keep one side, then publish the other again".into());
         }
         Ok(stored) => return Err(format!("there is no format {}", stored.format)),
         Err(error) => return Err(format!("it is not a pin file: {error}")),

@@ -61,7 +61,10 @@ fn a_file_shows_hidden_characters_and_survives_a_windows_checkout() {
     let item = item("release", &[("1.0.0", "One\r\ntwo\u{202e}\u{e0041}é")]);
     let text = file::render(&item);
     assert!(text.contains(r"One\r\ntwo\u202e\udb40\udc41é"), "{text}");
-    assert_eq!(file::parse(format!("\u{feff}{}", text.replace('\n', "\r\n")).as_bytes()), Ok(item));
+    let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    let wide: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(file::parse(&wide).as_ref(), Ok(&item));
+    assert_eq!(file::parse(windows.as_bytes()), Ok(item));
 }
 
 /// Pins live in users' repositories, so these bytes can never change.

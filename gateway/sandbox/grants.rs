@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeSet,
-    env, fs,
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -32,8 +32,7 @@ impl Grants {
     /// What the table asks for.
     pub fn written(settings: &SandboxSettings, folder: &Folder) -> Result<Self, Error> {
         let guarded = Guarded::new(settings, folder);
-        let places =
-            |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|it| Place::new(locate(it, folder))));
+        let places = |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|it| Place::new(folder.locate(it))));
         let (readable, writable) = (places(&settings.read), places(&settings.write));
         let vet = |key: &'static str, place: &Place| {
             let refuse = |reason| Error::Grant { key, path: place.path.clone(), reason };
@@ -127,11 +126,4 @@ impl Guarded {
 /// Whether the server could point the path elsewhere, and be granted that at its next start.
 fn is_steered(place: &Place, writable: &[Place]) -> bool {
     writable.iter().any(|folder| folder.leads_to(place))
-}
-
-pub(super) fn locate(path: &Path, folder: &Folder) -> PathBuf {
-    match (path.strip_prefix("~"), env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => folder.root.join(path),
-    }
 }

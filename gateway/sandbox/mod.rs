@@ -106,9 +106,7 @@ impl Sandbox {
     ) -> Self {
         let mut confinement = confinement.clone();
         if let Confinement::Table(table) = &mut confinement {
-            table
-                .read
-                .retain(|grant| needed.iter().any(|path| path.starts_with(grants::locate(grant, folder))));
+            table.read.retain(|grant| needed.iter().any(|path| path.starts_with(folder.locate(grant))));
             table.write.clear();
             (table.network, table.signals, table.limits) = (true, false, ResourceLimits::default());
         }

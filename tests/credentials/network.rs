@@ -31,7 +31,8 @@ fn a_private_authority_and_a_client_certificate_open_a_strict_server() {
     fetch_with(json!({"client_cert": "client.pem"})).exits(0);
 
     site.write("ca.pem", format!("\u{feff}{}", site.read("ca.pem").replace('\n', "\r\n")));
-    let wide: Vec<_> = site.read("client.key").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let wide: Vec<_> =
+        format!("\u{feff}{}", site.read("client.key")).encode_utf16().flat_map(u16::to_le_bytes).collect();
     site.write("client.key", wide);
     site.run(&["fetch"]).exits(0);
     site.env("SSL_CERT_FILE", site.root().join("ca.pem").to_str().unwrap());

@@ -26,10 +26,10 @@ fn assert_each_reported(cases: &[(&str, &str)], report: impl Fn(&str) -> String)
 
 #[test]
 fn every_mistake_of_every_file_is_in_one_report() {
-    let settings = format!("{UPSTREAM}timout = \"5s\"\nshare = everyone\nrefresh = \"0s\"\n");
+    let settings = format!("{UPSTREAM}timout = \"5s\"\nshare = \"everyone\"\nrefresh = \"0s\"\n");
     let first = "[teams.a]\n\n[callers.bot]\ntennant = \"retail\"\n";
-    let second = "[access.pay/*]\nowner = \"a\"\n\n[callers.bot]\nrate = \"fast\"\n";
-    insta::assert_snapshot!(report(settings, &[first, second]));
+    let second = "[callers.bot]\nrate = \"fast\"\n";
+    insta::assert_snapshot!(report(settings, &[first, second, "[access.pay/*]\nowner = \"a\"\n"]));
 }
 
 #[test]
@@ -110,13 +110,13 @@ fn no_report_repeats_a_secret() {
         url = "ftp://hunter2@example.com"
         headers = { Host = "hunter2", "Authorization: hunter2" = "", B = "${hunter2" } # hunter2
         header = { Authorization = "hunter2" }
-        token = hunter2
         timeout = "hunter2-hunter2-hunter2"
         [upstreams.b] # hunter2
         env = { "A=hunter2" = "", B = ["hunter2"] }
     "#;
-    let report = report(settings, &["callers.a.keys = [\"hunter2\"]\n[teams.a] # hunter2"]);
-    assert_contains(&report, "11 mistakes");
+    let report =
+        report(settings, &["callers.a.keys = [\"hunter2\"]\n[teams.a] # hunter2", "token = hunter2"]);
+    assert_contains(&report, "12 mistakes");
     assert_lacks(&report, "hunter2");
 }
 
@@ -128,7 +128,12 @@ fn files_read_the_same_however_they_were_saved() {
     assert_contains(&expected, "pinwall.toml:4:1");
     assert_eq!(report(&windows, &[]), expected);
     assert_eq!(report(windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(), &[]), expected);
-    assert_contains(&report(b"\n# caf\xe9\n", &[]), "line 2 is neither UTF-8 nor UTF-16");
+    assert_contains(&report(b"\n# caf\xe9\n", &[]), "line 2 is not UTF-8 text");
+    let unmarked: Vec<_> = UPSTREAM.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_contains(&report(unmarked, &[]), "line 1 is not UTF-8 text");
+    let big_endian: Vec<_> = windows.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    assert_eq!(report(&big_endian, &[]), expected);
+    assert_contains(&report(&big_endian[..big_endian.len() - 1], &[]), "line 4 is not UTF-8 text");
 }
 
 #[test]

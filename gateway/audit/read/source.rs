@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use encoding_rs::{Encoding, UTF_8};
 use serde::Deserialize;
 use tokio::runtime::Handle;
 
@@ -110,12 +111,11 @@ impl Lines<'_> {
             }
             self.number += 1;
             if self.number == 1 {
-                match *self.line {
-                    [0xef, 0xbb, 0xbf, ..] => drop(self.line.drain(..3)),
-                    [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'{', 0, b'"', 0, ..] | [0, b'{', 0, b'"', ..] => {
-                        return Err(Error::Utf16(self.source.name()));
-                    }
-                    _ => {}
+                // Hashes are of the bytes, so a log in another encoding is not the log that was written.
+                match Encoding::for_bom(&self.line) {
+                    Some((encoding, length)) if encoding == UTF_8 => drop(self.line.drain(..length)),
+                    Some(_) => return Err(Error::Utf16(self.source.name())),
+                    None => {}
                 }
             }
             if !self.line().is_empty() {

@@ -93,9 +93,7 @@ impl<'a> Field<'a> {
         self.bad_key(format!("`{}` cannot be of type {found}", self.name()), format!("write {expected}"))
     }
 
-    /// Reports the table or key, unless it is a syntax error that keeps `what` from being seen.
     pub fn lacks<T>(self, what: &str, help: impl Display) -> Option<T> {
-        self.source.is_whole().then_some(())?;
         self.bad_key(format!("`{}` has no {what}", self.name()), help)
     }
 

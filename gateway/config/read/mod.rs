@@ -59,7 +59,7 @@ impl<'a> Names<'a> {
     fn under(section: &str, sources: impl IntoIterator<Item = &'a Source<'a>>) -> Self {
         let mut names = BTreeSet::new();
         for source in sources {
-            if !source.is_whole() {
+            if !source.is_parsed {
                 return Self(None);
             }
             let root: &dyn toml_edit::TableLike = source.root();

@@ -1,4 +1,4 @@
-//! One file, parsed as far as it can be, and the mistakes found in it so far.
+//! One file, parsed, and the mistakes found in it so far.
 
 use std::{
     cell::{OnceCell, RefCell},
@@ -14,13 +14,12 @@ use crate::config::{
     problems::Problem,
 };
 
-const MAX_SYNTAX_ERRORS: usize = 20;
-
 pub struct Source<'a> {
     name: &'a str,
     pub text: String,
     document: toml_edit::Table,
-    whole: bool,
+    /// If it is not, the document is empty.
+    pub is_parsed: bool,
     /// A copied policy file can name thousands of places.
     newlines: OnceCell<Vec<usize>>,
     /// The same for every upstream, of which there may be thousands.
@@ -30,23 +29,27 @@ pub struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn parse((name, bytes): &'a NamedFile) -> Self {
-        let mut problems = Vec::new();
-        let text = decode(bytes).map(unix_lines).unwrap_or_else(|line| {
-            let message = format!("line {line} is neither UTF-8 nor UTF-16 text");
-            problems.push(Problem {
-                message,
+        let decoded = decode(bytes).map(unix_lines);
+        let parsed = match &decoded {
+            Ok(text) => Document::parse(text.as_str())
+                .map(Document::into_table)
+                .map_err(|error| syntax_problem(&error, text)),
+            Err(line) => Err(Problem {
+                message: format!("line {line} is not UTF-8 text"),
                 help: "save the file as UTF-8".into(),
                 offset: None,
                 excerpt: None,
-            });
-            String::new()
-        });
-        let document = parse_past_errors(&text, &mut problems).unwrap_or_default();
+            }),
+        };
+        let (document, problems) = match parsed {
+            Ok(document) => (Some(document), Vec::new()),
+            Err(problem) => (None, vec![problem]),
+        };
         Self {
             name,
-            text,
-            document,
-            whole: problems.is_empty(),
+            text: decoded.unwrap_or_default(),
+            is_parsed: document.is_some(),
+            document: document.unwrap_or_default(),
             newlines: OnceCell::new(),
             baseline: OnceCell::new(),
             problems: problems.into(),
@@ -55,11 +58,6 @@ impl<'a> Source<'a> {
 
     pub fn root(&self) -> &toml_edit::Table {
         &self.document
-    }
-
-    /// If it is not, a key that seems to be missing may be on a line that could not be read.
-    pub fn is_whole(&self) -> bool {
-        self.whole
     }
 
     pub fn place(&self, offset: usize) -> String {
@@ -80,47 +78,15 @@ impl<'a> Source<'a> {
     }
 }
 
-/// The parser stops at its first error, so the broken part is blanked and the file is tried again: a line
-/// if that is a whole statement, and otherwise its table.
-fn parse_past_errors(text: &str, problems: &mut Vec<Problem>) -> Option<toml_edit::Table> {
-    let mut text = text.to_owned();
-    let mut blanked_a_line = false;
-    for _ in 0..MAX_SYNTAX_ERRORS {
-        let error = match Document::parse(text.as_str()) {
-            Ok(document) => return Some(document.into_table()),
-            Err(error) => error,
-        };
-        let line = line_around(&text, error.span().map_or(0, |span| span.start));
-        let content = text[line.clone()].trim_start();
-        let is_pair = content.contains('=') && !content.starts_with('[');
-        // Anything else may be only the rest of a value whose first line is gone.
-        if is_pair || content.starts_with('[') || !blanked_a_line {
-            problems.push(syntax_problem(&error, content));
-        }
-        let is_whole = is_pair && Document::parse(&text[..line.start]).is_ok();
-        let broken = if is_whole { line } else { table_around(&text, line) };
-        if text[broken.clone()].trim().is_empty() {
-            break;
-        }
-        let blank = text[broken.clone()].bytes().map(|byte| if byte == b'\n' { '\n' } else { ' ' });
-        text.replace_range(broken, &blank.collect::<String>());
-        blanked_a_line = is_whole;
-    }
-    None
-}
-
-fn table_around(text: &str, line: Range<usize>) -> Range<usize> {
-    let start = text[..line.end].rfind("\n[").map_or(0, |newline| newline + 1);
-    start..text[line.end..].find("\n[").map_or(text.len(), |length| line.end + length)
-}
-
 pub fn line_around(text: &str, offset: usize) -> Range<usize> {
     let (before, after) = text.split_at(text.floor_char_boundary(offset));
     before.rfind('\n').map_or(0, |newline| newline + 1)
         ..before.len() + after.find('\n').unwrap_or(after.len())
 }
 
-fn syntax_problem(error: &TomlError, line: &str) -> Problem {
+fn syntax_problem(error: &TomlError, text: &str) -> Problem {
+    let offset = error.span().map(|span| span.start);
+    let line = text[line_around(text, offset.unwrap_or(0))].trim_start();
     let help = if error.message().starts_with("duplicate key") {
         "this name is defined twice in the file; keep one"
     } else if line.contains(['“', '”', '‘', '’']) {
@@ -139,7 +105,7 @@ fn syntax_problem(error: &TomlError, line: &str) -> Problem {
     Problem {
         message: format!("this is not valid TOML: {}", error.message().replace('\n', "; ")),
         help: help.to_owned(),
-        offset: error.span().map(|span| span.start),
+        offset,
         excerpt: None,
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     contract::schema::{Mismatch, Place, Problem, Schema, Step, required},
-    json::{Text, Value},
+    json::{Text, Value, pointer_key},
 };
 
 /// JSON in a string may itself hold a number in a string, so one round is not always enough.
@@ -58,7 +58,7 @@ impl<'a> Repair<'a> {
             return None;
         }
         let (parent, token) = mismatch.path.rsplit_once('/')?;
-        let name = unescape(token);
+        let name = pointer_key(token);
         match (tree.pointer(&mismatch.path), &mismatch.problem) {
             (None, Problem::Missing) => {
                 let defaults = self.place(tree, parent)?.step(Step::Member(&name)).values("default");
@@ -91,7 +91,7 @@ impl<'a> Repair<'a> {
 
     fn place(&self, tree: &Value, pointer: &str) -> Option<Place<'a>> {
         let (mut place, mut value) = (self.schema.normal().top(), tree);
-        for name in pointer.split('/').skip(1).map(unescape) {
+        for name in pointer.split('/').skip(1).map(pointer_key) {
             (place, value) = match value {
                 Value::Array(items) => {
                     let index = name.parse().ok()?;
@@ -116,8 +116,4 @@ fn unquote(text: &str, types: &[&str], options: &[Value]) -> Option<Value> {
         _ => return None,
     };
     (kinds.iter().any(|kind| types.contains(kind)) || options.contains(&value)).then_some(value)
-}
-
-fn unescape(token: &str) -> String {
-    token.replace("~1", "/").replace("~0", "~")
 }

@@ -39,18 +39,8 @@ fn read(opened: OwnedFd) -> Option<String> {
     let size = file.metadata().ok().filter(Metadata::is_file)?.len().min(MAX_FILE_BYTES);
     let mut bytes = Vec::with_capacity(size as usize);
     file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).ok()?;
-    let text = Some(decode(&bytes)).filter(|text| !text.contains('\0'))?;
+    // A stray byte in a comment must not hide the file.
+    let text = Some(encoding_rs::UTF_8.decode(&bytes).0.into_owned()).filter(|text| !text.contains('\0'))?;
     // Among line feeds, compilers and grep do not count a stray carriage return as the end of a line.
     Some(if text.contains('\n') { text } else { text.replace('\r', "\n") })
-}
-
-fn decode(bytes: &[u8]) -> String {
-    let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    }
 }
