@@ -1,7 +1,7 @@
 //! `pinwall schema`
 
-use super::outcome::{Outcome, Verdict, say};
-use crate::config::schemas;
+use super::outcome::{Outcome, Verdict, say_json};
+use crate::config::{policy_schema, settings_schema};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -20,9 +20,9 @@ enum File {
 
 pub fn run(args: Args) -> Outcome {
     let schema = match args.file {
-        File::Config => schemas::CONFIG,
-        File::Policy => schemas::POLICY,
+        File::Config => settings_schema(),
+        File::Policy => policy_schema(),
     };
-    say(schema.trim_end());
+    say_json(&schema)?;
     Ok(Verdict::Fine)
 }

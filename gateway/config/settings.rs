@@ -66,12 +66,10 @@ pub struct UpstreamSettings {
 }
 
 /// A call that the gateway makes on each new process or session, to switch further tools on.
-#[derive(Debug, Clone, PartialEq, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct StartCall {
     /// By the vendor's own name.
     pub tool: String,
-    #[serde(default)]
     pub arguments: serde_json::Map<String, serde_json::Value>,
 }
 
@@ -223,30 +221,4 @@ pub struct Limits {
     pub client_timeout: Duration,
     /// Unanswered calls in a row that open an upstream's breaker.
     pub breaker_failures: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            request_bytes: 8 << 20,
-            result_bytes: 64 << 20,
-            json_depth: 128,
-            items: 10_000,
-            pages: 1_000,
-            definition_bytes: 1 << 20,
-            stored_result_bytes: 1 << 30,
-            waiters: 256,
-            open_calls: 1024,
-            open_approvals: 100,
-            input_rounds: 10,
-            view_tokens: 20_000,
-            connections: 32_000,
-            streams: 24_000,
-            sessions: 100_000,
-            subscriptions: 50_000,
-            buffered_bytes: 512 << 20,
-            client_timeout: Duration::from_secs(30),
-            breaker_failures: 20,
-        }
-    }
 }

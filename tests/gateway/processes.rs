@@ -52,6 +52,8 @@ fn on_start_switches_tools_on_in_every_process() {
     });
     site.run(&["fetch"]).exits(2).says("`enable` in `on_start` failed: No such");
     site.tune("bank", json!({"on_start": [{"name": "enable"}]}));
+    site.run(&["check"]).says("`on_start` has no `tool`").says("unknown key `name`");
+    site.tune("bank", json!({"on_start": ["enable"]}));
     site.run(&["check"]).says("`on_start` is not a list of calls");
 }
 

@@ -1,4 +1,4 @@
-//! Keeps `gateway/config/schemas` in step with the readers, by asking the readers what they accept.
+//! `pinwall schema`, against what the readers really accept.
 
 use std::{collections::BTreeSet, path::Path};
 
@@ -29,17 +29,12 @@ impl Trial {
     fn keys(&self) -> Vec<(Vec<&str>, &Value)> {
         let (mut keys, mut pending) = (Vec::new(), vec![(Vec::new(), &self.schema)]);
         while let Some((path, node)) = pending.pop() {
-            let node = self.resolve(node);
             let fixed = node["properties"].as_object().into_iter().flatten().map(|(key, it)| (&**key, it));
             let chosen = Some(&node["additionalProperties"]).filter(|it| it.is_object()).map(|it| ("x", it));
             pending.extend(fixed.chain(chosen).map(|(key, inner)| ([&path[..], &[key]].concat(), inner)));
             keys.push((path, node));
         }
         keys
-    }
-
-    fn resolve<'a>(&'a self, node: &'a Value) -> &'a Value {
-        node["$ref"].as_str().map_or(node, |target| self.resolve(self.schema.pointer(&target[1..]).unwrap()))
     }
 
     /// What `check` says of a file that has only this key.
@@ -55,7 +50,7 @@ impl Trial {
 }
 
 fn sample(node: &Value) -> Value {
-    if let Some(listed) = node["enum"].get(0).or(node["examples"].get(0)) {
+    if let Some(listed) = node.get("default").or(node["enum"].get(0)).or(node["examples"].get(0)) {
         return listed.clone();
     }
     match node["type"].as_str().or(node["type"][0].as_str()) {
@@ -74,13 +69,16 @@ fn listed_after<'a>(report: &'a str, lead: &str) -> Option<BTreeSet<&'a str>> {
 }
 
 #[test]
-fn each_table_has_the_keys_that_its_reader_has() {
+fn each_table_describes_its_keys_and_refuses_others() {
     for trial in Trial::both() {
         for (path, node) in trial.keys() {
             let Some(keys) = node["properties"].as_object() else { continue };
             let report = trial.report(&path, json!({NONSENSE: 1}));
             let (read, stated) = (listed_after(&report, "the keys here are "), keys.keys().map(|key| &**key));
-            assert_eq!(read, Some(stated.collect()), "update {path:?} in gateway/config/schemas");
+            assert_eq!(read, Some(stated.collect()), "{path:?}");
+            for (name, key) in keys {
+                assert!(key["description"].as_str().is_some_and(|it| !it.is_empty()), "{path:?} {name}");
+            }
             assert_eq!(node["additionalProperties"], false, "{path:?}");
         }
     }
@@ -106,6 +104,25 @@ fn each_key_has_the_type_and_the_words_that_its_reader_takes() {
         }
     }
     assert!(compared >= 10, "only {compared} lists of words were compared");
+}
+
+#[test]
+fn defaults_are_spelled_as_a_file_would_have_them() {
+    let [settings, _] = Trial::both();
+    let keys = settings.keys();
+    let default = |key: &str| &keys.iter().find(|(path, _)| path.join(".") == key).unwrap().1["default"];
+    let expected = json!({
+        "listen": "127.0.0.1:8765",
+        "admin.shutdown_grace": "0s",
+        "audit.sinks": ["files"],
+        "limits.request_bytes": "8 MiB",
+        "limits.json_depth": 128,
+        "search.min_similarity": 0.2,
+        "store.retention": "7d",
+        "upstreams.x.timeout": "50s",
+        "upstreams.x.prefix": null,
+    });
+    expected.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(default(key), value, "{key}"));
 }
 
 #[test]

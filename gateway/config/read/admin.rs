@@ -1,30 +1,40 @@
 //! `[admin]`
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
-use url::Url;
-
-use super::{console, field::Field, values::duration_or_zero};
+use super::{
+    console::{self, ConsoleKeys},
+    keys::keys,
+    settings::PublicUrl,
+    values::{Address, TimeOrZero},
+};
 use crate::config::{AdminSettings, IssuerSettings};
 
-pub(super) fn read(field: Field<'_>, issuers: &BTreeMap<String, IssuerSettings>) -> Option<AdminSettings> {
-    field.table(|table| {
-        let public_url = table.field("public_url").and_then(public_url);
-        let shutdown_grace = table.field("shutdown_grace").and_then(duration_or_zero).unwrap_or_default();
-        let console = console::read(table, issuers);
-        let listen =
-            table.field("listen").or_else(|| field.lacks("`listen`", "add `listen = \"127.0.0.1:8766\"`"));
-        Some(AdminSettings { listen: listen?.read()?, public_url, shutdown_grace, console })
-    })?
+keys! {
+    pub AdminKeys {
+        /// Where it listens
+        #[required = "add `listen = \"127.0.0.1:8766\"`"]
+        listen: Address,
+        /// The address that browsers use
+        #[example = "https://admin.example.com"]
+        public_url: PublicUrl,
+        /// How long MCP is still served after /readyz begins to fail
+        shutdown_grace: TimeOrZero = Duration::ZERO,
+        ..console: ConsoleKeys<'a>,
+    }
 }
 
-fn public_url(field: Field<'_>) -> Option<Url> {
-    let url = super::settings::public_url(field)?;
-    if url.path() == "/" {
-        return Some(url);
-    }
-    field.bad_value(
-        "the admin listener cannot be served under a path",
-        "give it a host name or a port of its own",
-    )
+pub(super) fn read(
+    keys: &AdminKeys<'_>,
+    issuers: &BTreeMap<String, IssuerSettings>,
+) -> Option<AdminSettings> {
+    let public_url = keys.public_url.checked(|field, url| match url.path() {
+        "/" => Some(url),
+        _ => field.bad_value(
+            "the admin listener cannot be served under a path",
+            "give it a host name or a port of its own",
+        ),
+    });
+    let (shutdown_grace, console) = (keys.shutdown_grace.get(), console::read(&keys.console, issuers));
+    Some(AdminSettings { listen: keys.listen.get()?, public_url, shutdown_grace, console })
 }

@@ -7,9 +7,11 @@ use url::Url;
 use super::{
     console,
     field::Field,
-    table::Table,
-    values,
-    vendor::{parameter, scope},
+    identity::NAME_AN_ISSUER,
+    keys::keys,
+    schema::string_like,
+    values::{self, Flag, List, Map, Name, Templated, Text, Time, TimeOrZero, kinds},
+    vendor::{Scope, parameter},
 };
 use crate::config::{
     BrokerSettings, ListedClient, MAX_TOKEN_TTL, REGISTERED_CLIENT, Settings, is_tamper_proof, names_document,
@@ -17,49 +19,80 @@ use crate::config::{
 
 const MAX_REFRESH_GRACE: Duration = Duration::from_mins(1);
 
+keys! {
+    pub BrokerKeys {
+        /// An [auth.jwt.NAME] table that has a `sign_in`
+        #[required = NAME_AN_ISSUER]
+        issuer: Name,
+        /// How long an access token lasts; an hour at most
+        token_ttl: Time = Duration::from_mins(10),
+        /// How long after a sign-in its tokens can be refreshed
+        grant_ttl: Time = Duration::from_hours(30 * 24),
+        /// What to ask the provider for, in place of the usual scopes
+        scopes: List<Scope>,
+        /// Added to the address at which a person signs in
+        authorization_params: Map<Text>,
+        /// How long a refresh token still works once it has been replaced; a minute at most
+        refresh_grace: TimeOrZero = Duration::ZERO,
+        /// Whether clients are offered client ID metadata documents, which the gateway must be able to fetch
+        metadata_documents: Flag = true,
+        /// Whether clients that are not listed may sign in; by default, only if none is
+        allow_unlisted: Flag,
+        /// Allowed clients, by the name of the caller that each one is
+        clients: Map<ClientKeys<'a>>,
+    }
+}
+
+keys! {
+    /// An allowed client
+    ClientKeys {
+        /// The address of its metadata document, or an id in place of its name
+        client_id: Name,
+        /// Where its sign-ins end
+        redirect_uris: List<RedirectUri>,
+        /// What it must show to get tokens
+        client_secret: Templated,
+    }
+}
+
+kinds! {
+    RedirectUri: String = redirect_uri, string_like(&["https://app.example.com/callback"]);
+}
+
 /// It comes last, since it rests on the other settings.
-pub(super) fn read(field: Field<'_>, settings: &Settings) -> Option<BrokerSettings> {
-    field.table(|table| {
-        let issuer = (table.field("issuer"))
-            .or_else(|| field.lacks("`issuer`", "add `issuer = \"NAME\"`, for an [auth.jwt.NAME] table"))
-            .and_then(|field| console::issuer(field, &settings.issuers));
-        let token_ttl = table.field("token_ttl").and_then(|field| match field.read()? {
-            long if long > MAX_TOKEN_TTL => {
-                field.bad_value("a leaver would keep their access for that long", "write \"1h\" or less")
+pub(super) fn read(field: Field<'_>, keys: &BrokerKeys<'_>, settings: &Settings) -> Option<BrokerSettings> {
+    let issuer = keys.issuer.checked(|field, name| console::issuer(field, name, &settings.issuers));
+    let clients = clients(keys);
+    let broker = BrokerSettings {
+        token_ttl: keys.token_ttl.checked(|field, ttl| match ttl > MAX_TOKEN_TTL {
+            true => field.bad_value("a leaver would keep their access for that long", "write \"1h\" or less"),
+            false => Some(ttl),
+        }),
+        grant_ttl: keys.grant_ttl.get(),
+        refresh_grace: keys.refresh_grace.checked(|field, grace| match grace > MAX_REFRESH_GRACE {
+            true => {
+                field.bad_value("a stolen refresh token would work for that long", "write \"60s\" or less")
             }
-            ttl => Some(ttl),
-        });
-        let refresh_grace =
-            table.field("refresh_grace").and_then(|field| match values::duration_or_zero(field)? {
-                long if long > MAX_REFRESH_GRACE => field
-                    .bad_value("a stolen refresh token would work for that long", "write \"60s\" or less"),
-                grace => Some(grace),
-            });
-        let clients = clients(table);
-        let broker = BrokerSettings {
-            token_ttl: token_ttl.unwrap_or(Duration::from_mins(10)),
-            grant_ttl: table.get("grant_ttl").unwrap_or(Duration::from_hours(30 * 24)),
-            refresh_grace: refresh_grace.unwrap_or_default(),
-            metadata_documents: table.get("metadata_documents").unwrap_or(true),
-            scopes: table.field("scopes").and_then(|list| list.list(scope)),
-            authorization_params: table.entries("authorization_params").filter_map(own_parameter).collect(),
-            allow_unlisted: table.get("allow_unlisted").unwrap_or(clients.is_empty()),
-            clients,
-            resource: resource(field, settings)?,
-            issuer: issuer?,
-        };
-        if settings.store.url.is_some() && settings.store.token_keys.is_empty() {
-            return field.bad_key(
-                "replicas need one key for the broker's tokens, and none is set",
-                "add `token_keys = [\"${PINWALL_TOKEN_KEY}\"]` to [store]; `openssl rand -hex 32` makes one",
-            );
-        }
-        if settings.anonymous.is_some() {
-            return field
-                .bad_key("with `anonymous`, no client is ever asked to sign in", "remove one of them");
-        }
-        Some(broker)
-    })?
+            false => Some(grace),
+        }),
+        metadata_documents: keys.metadata_documents.get(),
+        scopes: keys.scopes.get(),
+        authorization_params: keys.authorization_params.entries().filter_map(own_parameter).collect(),
+        allow_unlisted: keys.allow_unlisted.get().unwrap_or(clients.is_empty()),
+        clients,
+        resource: resource(field, settings)?,
+        issuer: issuer?,
+    };
+    if settings.store.url.is_some() && settings.store.token_keys.is_empty() {
+        return field.bad_key(
+            "replicas need one key for the broker's tokens, and none is set",
+            "add `token_keys = [\"${PINWALL_TOKEN_KEY}\"]` to [store]; `openssl rand -hex 32` makes one",
+        );
+    }
+    if settings.anonymous.is_some() {
+        return field.bad_key("with `anonymous`, no client is ever asked to sign in", "remove one of them");
+    }
+    Some(broker)
 }
 
 fn resource(field: Field<'_>, settings: &Settings) -> Option<Url> {
@@ -83,10 +116,10 @@ fn own_parameter(field: Field<'_>) -> Option<(String, String)> {
     }
 }
 
-fn clients(table: &mut Table<'_>) -> BTreeMap<String, ListedClient> {
+fn clients(keys: &BrokerKeys<'_>) -> BTreeMap<String, ListedClient> {
     let mut clients = BTreeMap::<String, ListedClient>::new();
-    for field in table.entries("clients") {
-        let read = field.table(|table| client(field, table)).flatten();
+    for (field, keys) in keys.clients.tables() {
+        let read = keys.and_then(|keys| client(field, &keys));
         let Some((name, client)) = values::name(field, field.name()).zip(read) else { continue };
         if let Some((other, _)) = clients.iter().find(|(_, other)| other.id == client.id) {
             field.bad_key::<()>(format!("`{name}` has the same `client_id` as `{other}`"), "remove one");
@@ -96,14 +129,13 @@ fn clients(table: &mut Table<'_>) -> BTreeMap<String, ListedClient> {
     clients
 }
 
-fn client(field: Field<'_>, table: &mut Table<'_>) -> Option<ListedClient> {
-    let id: String = table.get("client_id").unwrap_or_else(|| field.name().to_owned());
-    let (redirect_uris, secret) = (table.field("redirect_uris"), table.field("client_secret"));
+fn client(field: Field<'_>, keys: &ClientKeys<'_>) -> Option<ListedClient> {
+    let id = keys.client_id.get().unwrap_or_else(|| field.name().to_owned());
     if id.starts_with(REGISTERED_CLIENT) || id.contains("${") || id.starts_with("http://") {
         let help = "write the HTTPS address of its metadata document, or a name and its `redirect_uris`";
         return field.bad_key("no client can be listed under this `client_id`", help);
     }
-    match redirect_uris.or(secret) {
+    match keys.redirect_uris.field.or(keys.client_secret.field) {
         Some(extra) if names_document(&id) => {
             extra.bad_key(format!("`{}` is for the client's own document to say", extra.name()), "remove it")
         }
@@ -114,8 +146,8 @@ fn client(field: Field<'_>, table: &mut Table<'_>) -> Option<ListedClient> {
         ),
         _ => Some(ListedClient {
             id,
-            redirect_uris: redirect_uris.and_then(|list| list.list(redirect_uri)).unwrap_or_default(),
-            secret: secret.and_then(Field::read),
+            redirect_uris: keys.redirect_uris.get().unwrap_or_default(),
+            secret: keys.client_secret.get(),
         }),
     }
 }

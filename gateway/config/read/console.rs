@@ -5,41 +5,64 @@ use std::{
     time::Duration,
 };
 
-use super::{field::Field, identity::one_or_more, table::Table};
+use super::{
+    field::Field,
+    identity::NAME_AN_ISSUER,
+    keys::keys,
+    values::{Name, OneOrMore, Time},
+};
 use crate::config::{ConsoleSettings, ConsoleSignIn, IssuerSettings};
 
-pub(super) fn read(admin: &mut Table<'_>, issuers: &BTreeMap<String, IssuerSettings>) -> ConsoleSettings {
-    ConsoleSettings {
-        session_ttl: admin.get("session_ttl").unwrap_or(Duration::from_hours(8)),
-        sign_in: admin.field("sign_in").and_then(|field| sign_in(field, issuers)),
+keys! {
+    pub ConsoleKeys {
+        /// How long a console session lasts
+        session_ttl: Time = Duration::from_hours(8),
+        /// How people sign in to the console
+        sign_in: SignInKeys<'a>,
     }
 }
 
-fn sign_in(field: Field<'_>, issuers: &BTreeMap<String, IssuerSettings>) -> Option<ConsoleSignIn> {
-    field.table(|table| {
-        let issuer = (table.field("issuer"))
-            .or_else(|| field.lacks("`issuer`", "add `issuer = \"NAME\"`, for an [auth.jwt.NAME] table"))
-            .and_then(|field| issuer(field, issuers));
-        let readers = (table.field("readers"))
-            .or_else(|| {
-                field.lacks("`readers`", "add `readers = [\"SCOPE\"]`: what a person needs to be let in")
-            })
-            .and_then(one_or_more);
-        let all_tenants = table.field("all_tenants").and_then(one_or_more).unwrap_or_default();
-        let suspenders = table.field("suspenders").and_then(one_or_more).unwrap_or_default();
-        let scope_claims = table.field("scope_claims").and_then(one_or_more);
-        Some(ConsoleSignIn {
-            issuer: issuer?,
-            scope_claims: scope_claims.unwrap_or_else(|| vec!["roles".to_owned()]),
-            readers: BTreeSet::from_iter(readers?),
-            all_tenants: BTreeSet::from_iter(all_tenants),
-            suspenders: BTreeSet::from_iter(suspenders),
-        })
-    })?
+keys! {
+    SignInKeys {
+        /// An [auth.jwt.NAME] table that has a `sign_in`
+        #[required = NAME_AN_ISSUER]
+        issuer: Name,
+        /// The scopes that a person needs to be let in
+        #[required = "add `readers = [\"SCOPE\"]`: what a person needs to be let in"]
+        readers: OneOrMore,
+        /// The scopes that show every tenant's records
+        all_tenants: OneOrMore,
+        /// The scopes that a person needs to suspend people and callers
+        suspenders: OneOrMore,
+        /// The ID token's claims that hold scopes
+        scope_claims: OneOrMore = vec!["roles".to_owned()],
+    }
 }
 
-pub(super) fn issuer(field: Field<'_>, issuers: &BTreeMap<String, IssuerSettings>) -> Option<String> {
-    let name: String = field.read()?;
+pub(super) fn read(keys: &ConsoleKeys<'_>, issuers: &BTreeMap<String, IssuerSettings>) -> ConsoleSettings {
+    ConsoleSettings {
+        session_ttl: keys.session_ttl.get(),
+        sign_in: keys.sign_in.table().and_then(|(_, keys)| sign_in(&keys, issuers)),
+    }
+}
+
+fn sign_in(keys: &SignInKeys<'_>, issuers: &BTreeMap<String, IssuerSettings>) -> Option<ConsoleSignIn> {
+    let issuer = keys.issuer.checked(|field, name| issuer(field, name, issuers));
+    let readers = keys.readers.get();
+    Some(ConsoleSignIn {
+        scope_claims: keys.scope_claims.get(),
+        all_tenants: BTreeSet::from_iter(keys.all_tenants.get().unwrap_or_default()),
+        suspenders: BTreeSet::from_iter(keys.suspenders.get().unwrap_or_default()),
+        issuer: issuer?,
+        readers: BTreeSet::from_iter(readers?),
+    })
+}
+
+pub(super) fn issuer(
+    field: Field<'_>,
+    name: String,
+    issuers: &BTreeMap<String, IssuerSettings>,
+) -> Option<String> {
     if issuers.get(&name).is_some_and(|issuer| issuer.sign_in.is_some()) {
         return Some(name);
     }

@@ -6,14 +6,14 @@ use toml_edit::{Item, Key, TableLike, Value};
 
 use super::{
     source::{Source, line_around},
-    table::Table,
+    values::Kind,
 };
 use crate::{
     config::problems::{Excerpt, Problem},
     model::text,
 };
 
-/// Whatever returns `None` here has reported why.
+/// A reader that returns `None` has reported why.
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
     pub source: &'a Source<'a>,
@@ -21,10 +21,6 @@ pub struct Field<'a> {
     /// `None` for a `[table]`.
     pub value: Option<&'a Value>,
     pub item: &'a Item,
-}
-
-pub trait FromField: Sized {
-    fn from_field(field: Field<'_>) -> Option<Self>;
 }
 
 impl<'a> Field<'a> {
@@ -44,8 +40,8 @@ impl<'a> Field<'a> {
         self.source.place(self.key_span().start)
     }
 
-    pub fn read<T: FromField>(self) -> Option<T> {
-        T::from_field(self)
+    pub fn read<K: Kind>(self) -> Option<K::Value> {
+        K::read(self)
     }
 
     pub fn text(self) -> Option<&'a str> {
@@ -79,12 +75,19 @@ impl<'a> Field<'a> {
         self.table_like().into_iter().flat_map(move |table| Self::all(self.source, table))
     }
 
-    /// Reads a table whose keys we choose, and reports those that `read` did not ask for.
-    pub fn table<T>(self, read: impl FnOnce(&mut Table<'a>) -> T) -> Option<T> {
-        Some(Table::read(self.source, self.table_like()?, read))
+    /// The tables of a list, however it is written. Reports nothing.
+    pub fn tables(self) -> Option<Vec<&'a dyn TableLike>> {
+        match self.item {
+            Item::ArrayOfTables(list) => Some(list.iter().map(|table| table as _).collect()),
+            list => list.as_array()?.iter().map(|one| Some(one.as_inline_table()? as _)).collect(),
+        }
     }
 
-    fn table_like(self) -> Option<&'a dyn TableLike> {
+    pub fn is_empty_list(self) -> bool {
+        self.item.as_array().is_some_and(toml_edit::Array::is_empty)
+    }
+
+    pub fn table_like(self) -> Option<&'a dyn TableLike> {
         self.item.as_table_like().or_else(|| self.wrong_type("a table"))
     }
 

@@ -1,7 +1,7 @@
 //! From TOML to settings and policies, going on past each mistake so that one run finds them all.
 //!
-//! To add a key, ask its [`Table`](table::Table) for it. Keys that nobody asks for are reported as unknown.
-//! Then give it a line in `../schemas`.
+//! To add a key, give it a line in its table's [`keys!`](keys::keys), and use it where that table is read. The
+//! reader, its reports and `pinwall schema` all go by that line.
 
 mod admin;
 mod broker;
@@ -11,18 +11,22 @@ mod field;
 mod flow;
 mod identity;
 mod inspect;
+mod keys;
+mod limits;
 mod policies;
+mod rule;
 mod sandbox;
+mod schema;
 mod search;
 mod settings;
 mod source;
-mod table;
 mod upstream;
 mod values;
 mod vendor;
 
 use std::{collections::BTreeSet, path::Path};
 
+pub use schema::{policy_schema, settings_schema};
 use source::Source;
 pub use values::parse_duration;
 pub(super) use values::web_url;

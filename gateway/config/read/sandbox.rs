@@ -1,10 +1,16 @@
 //! `[upstreams.NAME.sandbox]`
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use toml_edit::{Item, TableLike, Value};
 
-use super::{field::Field, source::Source, table::Table, values::size};
+use super::{
+    field::Field,
+    keys::{Setting, keys},
+    schema::string,
+    source::Source,
+    values::{Count, Flag, List, Size, Time, kinds},
+};
 use crate::{
     config::{
         BaselineSettings, Confinement, Connection, Reference, Referent, ResourceLimits, SandboxSettings,
@@ -13,19 +19,48 @@ use crate::{
     model::text,
 };
 
-pub(super) fn read(
-    upstream: &mut Table<'_>,
+keys! {
+    #[schema({"type": ["object", "boolean"], "not": {"const": true}})]
+    pub SandboxKeys {
+        /// Files and folders that it may read and execute
+        read: List<Granted>,
+        /// Those that it may also change
+        write: List<Granted>,
+        /// Whether it has TCP and UDP
+        network: Flag = false,
+        /// Whether it may signal other processes of the account
+        signals: Flag = false,
+        /// Private writable memory of each process
+        memory: Size,
+        /// Processor time over each process's life
+        cpu_time: Time,
+        /// The largest file that it may write
+        file_size: Size,
+        /// Descriptors of each process
+        open_files: Count,
+        /// Processes and threads of the account, beyond which it starts none
+        processes: Count,
+    }
+}
+
+kinds! {
+    /// A path with no placeholders, so that what a reviewer reads is what is granted.
+    Granted: PathBuf = granted, string();
+}
+
+pub(super) fn read<'a>(
+    sandbox: &Setting<'a, SandboxKeys<'a>>,
     source: &Source<'_>,
     connection: Option<&Connection>,
 ) -> Confinement {
     let has_process = !matches!(connection, Some(Connection::Http { .. } | Connection::Skills(_)));
     let baseline = || Confinement::Baseline(source.baseline.get_or_init(|| baseline(source.root())).clone());
-    let written = upstream.field("sandbox").and_then(|field| match field.value.and_then(Value::as_bool) {
+    let written = sandbox.field.and_then(|field| match field.value.and_then(Value::as_bool) {
         _ if !has_process => {
             field.bad_key("`sandbox` applies only to an upstream with a `command`", "remove it")
         }
         Some(false) => Some(Confinement::Off),
-        None if field.item.is_table_like() => table(field).map(Confinement::Table),
+        None if field.item.is_table_like() => Some(Confinement::Table(table(&sandbox.section(), source))),
         _ => field.bad_value(
             "`sandbox` is a table or `false`",
             "remove it for the baseline, or write `sandbox = {}` for the tightest sandbox",
@@ -67,30 +102,26 @@ fn has_inline_secret(table: &dyn TableLike) -> bool {
     })
 }
 
-fn table(field: Field<'_>) -> Option<SandboxSettings> {
-    field.table(|table| SandboxSettings {
-        read: paths(table, "read"),
-        write: paths(table, "write"),
-        network: table.get("network").unwrap_or(false),
-        signals: table.get("signals").unwrap_or(false),
+fn table(keys: &SandboxKeys<'_>, source: &Source<'_>) -> SandboxSettings {
+    SandboxSettings {
+        read: keys.read.get().unwrap_or_default(),
+        write: keys.write.get().unwrap_or_default(),
+        network: keys.network.get(),
+        signals: keys.signals.get(),
         limits: ResourceLimits {
-            memory: table.field("memory").and_then(size).map(|bytes| bytes as u64),
-            cpu_seconds: table.get("cpu_time").map(|time: Duration| time.as_secs_f64().ceil() as u64),
-            file_size: table.field("file_size").and_then(size).map(|bytes| bytes as u64),
-            open_files: table.get("open_files").map(|count: usize| count as u64),
-            processes: table.get("processes").map(|count: usize| count as u64),
+            memory: keys.memory.get().map(|bytes| bytes as u64),
+            cpu_seconds: keys.cpu_time.get().map(|time| time.as_secs_f64().ceil() as u64),
+            file_size: keys.file_size.get().map(|bytes| bytes as u64),
+            open_files: keys.open_files.get().map(|count| count as u64),
+            processes: keys.processes.get().map(|count| count as u64),
         },
-        references: Reference::all(field.source.root()).into(),
-    })
+        references: Reference::all(source.root()).into(),
+    }
 }
 
-/// With no placeholders, so that what a reviewer reads is what is granted.
-fn paths(table: &mut Table<'_>, key: &'static str) -> Vec<PathBuf> {
-    let path = |field: Field<'_>| {
-        field.parse("a path with no `${…}` or `*`, such as \"/srv/data\" or \"~/notes\"", |path| {
-            let is_plain = !path.contains("${") && !path.contains('*') && text::one_line(path) == path;
-            (is_plain && !path.is_empty()).then(|| path.into())
-        })
-    };
-    table.field(key).and_then(|list| list.list(path)).unwrap_or_default()
+fn granted(field: Field<'_>) -> Option<PathBuf> {
+    field.parse("a path with no `${…}` or `*`, such as \"/srv/data\" or \"~/notes\"", |path| {
+        let is_plain = !path.contains("${") && !path.contains('*') && text::one_line(path) == path;
+        (is_plain && !path.is_empty()).then(|| path.into())
+    })
 }

@@ -2,26 +2,42 @@
 
 use std::path::Path;
 
-use super::field::Field;
+use serde_json::json;
+
+use super::{
+    field::Field,
+    keys::keys,
+    values::{Text, kinds},
+};
 use crate::config::{ModelSource, SearchSettings};
 
-/// An empty table is the same as none.
-pub(super) fn read(field: Field<'_>, root: &Path) -> Option<SearchSettings> {
-    field.table(|table| {
-        let (model, floor) = (table.field("model"), table.field("min_similarity"));
-        let Some(model) = model else {
-            return floor?
-                .bad_key("`min_similarity` applies only to a model", "set `model` too, or remove it");
-        };
-        let min_similarity = floor.and_then(similarity).unwrap_or(0.2);
-        let expected = "a folder, or a Hugging Face name such as \"sentence-transformers/all-MiniLM-L6-v2\"";
-        Some(SearchSettings { model: model.parse(expected, |text| source(text, root))?, min_similarity })
-    })?
+keys! {
+    pub SearchKeys {
+        /// A folder, or a Hugging Face name
+        #[example = "sentence-transformers/all-MiniLM-L6-v2"]
+        model: Text,
+        /// The least cosine that counts as a match
+        min_similarity: Cosine = 0.2,
+    }
 }
 
-fn similarity(field: Field<'_>) -> Option<f32> {
+kinds! {
+    Cosine: f64 = similarity, json!({"type": "number", "minimum": 0, "maximum": 1});
+}
+
+pub(super) fn read(keys: &SearchKeys<'_>, root: &Path) -> Option<SearchSettings> {
+    let Some(model) = keys.model.field else {
+        let floor = keys.min_similarity.field?;
+        return floor.bad_key("`min_similarity` applies only to a model", "set `model` too, or remove it");
+    };
+    let min_similarity = keys.min_similarity.get() as f32;
+    let expected = "a folder, or a Hugging Face name such as \"sentence-transformers/all-MiniLM-L6-v2\"";
+    Some(SearchSettings { model: model.parse(expected, |text| source(text, root))?, min_similarity })
+}
+
+fn similarity(field: Field<'_>) -> Option<f64> {
     let number = field.item.as_float().or(field.item.as_integer().map(|whole| whole as f64));
-    let within = number.filter(|number| (0.0..=1.0).contains(number)).map(|number| number as f32);
+    let within = number.filter(|number| (0.0..=1.0).contains(number));
     within.or_else(|| {
         field.bad_value("`min_similarity` is a cosine", "write a number from 0 to 1, such as 0.3")
     })

@@ -3,8 +3,7 @@
 use std::{
     collections::BTreeSet,
     net::{IpAddr, Ipv4Addr, SocketAddr},
-    path::{Path, PathBuf},
-    sync::Arc,
+    path::Path,
     time::Duration,
 };
 
@@ -13,70 +12,169 @@ use url::Url;
 
 use super::{
     Names,
+    admin::{self, AdminKeys},
+    broker::{self, BrokerKeys},
     field::Field,
-    identity, search,
+    identity::{self, IssuerKeys, TlsKeys},
+    inspect::{self, ScannerKeys},
+    keys::{Keys, keys},
+    limits::{self, LimitKeys},
+    schema::{string, string_like},
+    search::{self, SearchKeys},
     source::Source,
-    table::Table,
-    upstream,
-    values::{count, size, url_template, web_url},
+    upstream::{self, UpstreamKeys},
+    values::{
+        Address, File, Flag, List, Map, Name, Size, Templated, Time, WebAddress, kinds, some_of, web_url,
+        word_kinds,
+    },
+    vendor,
 };
-use crate::config::{
-    AuditSettings, AuditSink, Limits, NotifySettings, ScannerSettings, Settings, StoreSettings,
+use crate::{
+    config::{AuditSettings, AuditSink, NotifySettings, Settings, StoreSettings},
+    model::is_loopback,
 };
-use crate::model::is_loopback;
 
 const DAY: Duration = Duration::from_hours(24);
 
-pub(super) fn read<'a>(source: &'a Source<'a>, root: &Path, callers: &Names<'_>) -> Settings {
-    Table::read(source, source.root(), |table| {
-        table.refuse(
-            &["teams", "access", "callers", "groups", "toolsets"],
-            "is a policy",
-            "move it to policies/*.toml",
-        );
-        let listen = table.get("listen").unwrap_or(SocketAddr::from((Ipv4Addr::LOCALHOST, 8765)));
-        let public_url = table.field("public_url").and_then(public_url);
-        let local = listen.ip().to_canonical().is_loopback() && public_url.as_ref().is_none_or(is_loopback);
-        let upstreams: Vec<_> = table.entries("upstreams").collect();
-        let auth = table.field("auth").and_then(|auth| {
-            auth.table(|table| {
-                let broker = table.field("broker");
-                let brokered = broker.and_then(|broker| broker.item.get("issuer")?.as_str());
-                (identity::issuers(table, root, brokered), broker)
-            })
-        });
-        let (issuers, broker) = auth.unwrap_or_default();
-        // The sandbox reads them from the text, along with all other references.
-        table.get::<Vec<String>>("secret_files");
-        let mut settings = Settings {
-            listen,
-            public_url,
-            allowed_origins: table
-                .field("allowed_origins")
-                .and_then(|list| list.list(origin))
-                .unwrap_or_default(),
-            trusted_proxies: (table.field("trusted_proxies").and_then(|list| list.list(network)))
-                .unwrap_or_default(),
-            anonymous: table.field("anonymous").and_then(|field| anonymous(field, local, callers)),
-            tls: table.field("tls").and_then(|field| identity::tls(field, root)),
-            admin: table.field("admin").and_then(|field| super::admin::read(field, &issuers)),
-            issuers,
-            broker: None,
-            store: table.section("store", |table| store(table, root)),
-            audit: table.section("audit", |table| audit(table, root)),
-            notify: table.field("notify").and_then(notify),
-            scanners: scanners(table, &Names::under("upstreams", [source])),
-            search: table.field("search").and_then(|field| search::read(field, root)),
-            limits: table.section("limits", limits),
-            upstreams: upstream::read_all(upstreams.iter().copied()),
-        };
-        settings.broker = broker.and_then(|field| super::broker::read(field, &settings));
-        upstreams.into_iter().for_each(|upstream| _ = super::vendor::check_needs(upstream, &settings));
-        settings
-    })
+keys! {
+    /// Listeners, upstreams, authentication and the store
+    #[refuses(["teams", "access", "callers", "groups", "toolsets"], "is a policy", "move it to policies/*.toml")]
+    pub SettingsKeys {
+        /// Where MCP is served
+        listen: Address = SocketAddr::from((Ipv4Addr::LOCALHOST, 8765)),
+        /// The address that clients use, when a proxy is in front
+        #[example = "https://mcp.example.com/mcp"]
+        public_url: PublicUrl,
+        /// Other web origins whose pages may call the gateway
+        allowed_origins: List<Origin>,
+        /// The addresses and networks whose X-Forwarded-For header is believed
+        trusted_proxies: List<Network>,
+        /// Further files and folders that no vendor's process may read or change
+        secret_files: List<Name>,
+        /// The caller for requests with no credentials; on loopback only
+        anonymous: Name,
+        /// The listeners' certificate
+        tls: TlsKeys<'a>,
+        /// A second listener, for probes and operators
+        admin: AdminKeys<'a>,
+        /// Whose tokens are trusted
+        auth: AuthKeys<'a>,
+        /// The ledger, approvals and stored tokens
+        store: StoreKeys<'a>,
+        /// The audit log
+        audit: AuditKeys<'a>,
+        /// Messages for operators
+        notify: NotifyKeys<'a>,
+        /// Outside scanners, by name
+        inspect: Map<ScannerKeys<'a>>,
+        /// Search by meaning, for deferred discovery
+        search: SearchKeys<'a>,
+        /// Bounds on what callers and upstreams can use
+        limits: LimitKeys<'a>,
+        /// Vendors' servers, by name
+        upstreams: Map<UpstreamKeys<'a>>,
+    }
 }
 
-pub(super) fn public_url(field: Field<'_>) -> Option<Url> {
+keys! {
+    AuthKeys {
+        /// Issuers, by name
+        jwt: Map<IssuerKeys<'a>>,
+        /// The gateway signs MCP clients in, through one issuer's `sign_in`
+        broker: BrokerKeys<'a>,
+    }
+}
+
+keys! {
+    StoreKeys {
+        /// A PostgreSQL URL, in place of SQLite in the state folder
+        #[example = "${DATABASE_URL}"]
+        url: Templated,
+        /// A PEM file that PostgreSQL's certificate must chain to
+        ca: File,
+        /// How long idempotency keys and results are kept; a day at least
+        retention: Time = 7 * DAY,
+        /// The keys that encrypt OAuth tokens, results and arguments in the store; the first is used for new ones
+        token_keys: List<Templated>,
+    }
+}
+
+keys! {
+    AuditKeys {
+        /// Where records go
+        sinks: Sinks = BTreeSet::from([AuditSink::Files]),
+        /// Older records are deleted. Without it, none are
+        retention: Time,
+        /// The size at which a new file starts
+        rotate_bytes: Size = 128 << 20,
+        /// Whether records hold calls' arguments
+        include_arguments: Flag = false,
+        /// Whether records hold calls' results
+        include_results: Flag = false,
+        /// An Ed25519 key as PKCS#8 PEM
+        #[example = "${file:audit.pem}"]
+        signing_key: Templated,
+        /// Where signed checkpoints are appended
+        checkpoint_file: File,
+        /// How often one is signed
+        checkpoint_interval: Time = Duration::from_mins(1),
+    }
+}
+
+keys! {
+    NotifyKeys {
+        /// Where approvals, drift and unknown outcomes are posted
+        #[required = "add `webhook = \"${WEBHOOK_URL}\"`"]
+        #[example = "${WEBHOOK_URL}"]
+        webhook: WebAddress,
+        /// The key that signs those posts
+        secret: Templated,
+    }
+}
+
+kinds! {
+    PublicUrl: Url = public_url, string();
+    Origin: String = origin, string_like(&["https://app.example.com"]);
+    Network: IpNet = network, string_like(&["10.0.0.0/8"]);
+    Sinks: BTreeSet<AuditSink> = sinks, some_of::<AuditSink>();
+}
+
+word_kinds!(AuditSink);
+
+pub(super) fn read<'a>(source: &'a Source<'a>, root: &Path, callers: &Names<'_>) -> Settings {
+    let keys = SettingsKeys::of_file(source);
+    let (listen, public_url) = (keys.listen.get(), keys.public_url.get());
+    let local = listen.ip().to_canonical().is_loopback() && public_url.as_ref().is_none_or(is_loopback);
+    let auth = keys.auth.section();
+    let brokered = auth.broker.field.and_then(|broker| broker.item.get("issuer")?.as_str());
+    let issuers = identity::issuers(&auth.jwt, root, brokered);
+    let upstreams: Vec<_> = keys.upstreams.entries().collect();
+    // The sandbox reads them from the text, along with all other references.
+    keys.secret_files.get();
+    let mut settings = Settings {
+        listen,
+        public_url,
+        allowed_origins: keys.allowed_origins.get().unwrap_or_default(),
+        trusted_proxies: keys.trusted_proxies.get().unwrap_or_default(),
+        anonymous: keys.anonymous.checked(|field, caller| anonymous(field, caller, local, callers)),
+        tls: keys.tls.table().and_then(|(_, tls)| identity::tls(&tls, root)),
+        admin: keys.admin.table().and_then(|(_, admin)| admin::read(&admin, &issuers)),
+        issuers,
+        broker: None,
+        store: store(&keys.store.section(), root),
+        audit: audit(&keys.audit.section(), root),
+        notify: keys.notify.table().and_then(|(_, keys)| notify(&keys)),
+        scanners: inspect::read_all(&keys.inspect, &Names::under("upstreams", [source])),
+        search: search::read(&keys.search.section(), root),
+        limits: limits::read(&keys.limits.section()),
+        upstreams: upstream::read_all(&upstreams),
+    };
+    settings.broker = auth.broker.table().and_then(|(field, keys)| broker::read(field, &keys, &settings));
+    upstreams.iter().for_each(|upstream| _ = vendor::check_needs(*upstream, &settings));
+    settings
+}
+
+fn public_url(field: Field<'_>) -> Option<Url> {
     field.parse("the address that clients use, such as \"https://mcp.example.com/mcp\"", |text| {
         web_url(text).filter(|url| url.username().is_empty() && url.password().is_none())
     })
@@ -98,8 +196,7 @@ fn network(field: Field<'_>) -> Option<IpNet> {
     })
 }
 
-fn anonymous(field: Field<'_>, local: bool, callers: &Names<'_>) -> Option<String> {
-    let caller: String = field.read()?;
+fn anonymous(field: Field<'_>, caller: String, local: bool, callers: &Names<'_>) -> Option<String> {
     if !local {
         field.bad_key::<()>(
             "`anonymous` needs `listen` and `public_url` to be loopback addresses",
@@ -112,108 +209,45 @@ fn anonymous(field: Field<'_>, local: bool, callers: &Names<'_>) -> Option<Strin
     }
 }
 
-pub(super) fn path(field: Field<'_>, root: &Path) -> Option<PathBuf> {
-    let plain = |text: &str| (!text.is_empty() && !text.contains("${")).then(|| root.join(text));
-    field.parse("the path of a file, with no `${…}` in it", plain)
+fn store(keys: &StoreKeys<'_>, root: &Path) -> StoreSettings {
+    StoreSettings {
+        url: keys.url.get(),
+        ca: keys.ca.checked(|field, path| match keys.url.field {
+            Some(_) => Some(root.join(path)),
+            None => field.bad_key("`ca` applies only to PostgreSQL", "set `url` too, or remove it"),
+        }),
+        retention: keys.retention.checked(|field, retention| match retention < DAY {
+            true => field.bad_value("keys must be kept for a day at least", "write \"24h\" or more"),
+            false => Some(retention),
+        }),
+        token_keys: keys.token_keys.get().unwrap_or_default(),
+    }
 }
 
-fn store(table: &mut Table<'_>, root: &Path) -> StoreSettings {
-    let url = table.field("url");
-    let ca = table.field("ca").and_then(|field| match url {
-        Some(_) => path(field, root),
-        None => field.bad_key("`ca` applies only to PostgreSQL", "set `url` too, or remove it"),
-    });
-    let retention = table.field("retention").and_then(|field| match field.read()? {
-        short if short < DAY => {
-            field.bad_value("keys must be kept for a day at least", "write \"24h\" or more")
-        }
-        retention => Some(retention),
-    });
-    let token_keys = table.get("token_keys").unwrap_or_default();
-    StoreSettings { token_keys, url: url.and_then(Field::read), ca, retention: retention.unwrap_or(7 * DAY) }
-}
-
-fn audit(table: &mut Table<'_>, root: &Path) -> AuditSettings {
-    let sinks = table.field("sinks").and_then(|field| {
-        if field.item.as_array().is_some_and(toml_edit::Array::is_empty) {
-            return field.bad_value("the audit log cannot be turned off", "name a sink, such as [\"files\"]");
-        }
-        field.read::<BTreeSet<AuditSink>>()
-    });
-    let retention = table.field("retention").and_then(|field| match field.read()? {
-        short if short < DAY => {
-            field.bad_value("records must be kept for a day at least", "write it in days, such as \"400d\"")
-        }
-        retention => Some(retention),
-    });
+fn audit(keys: &AuditKeys<'_>, root: &Path) -> AuditSettings {
     AuditSettings {
-        retention,
-        sinks: sinks.map_or(vec![AuditSink::Files], Vec::from_iter),
-        rotate_bytes: table.field("rotate_bytes").and_then(size).unwrap_or(128 << 20),
-        include_arguments: table.get("include_arguments").unwrap_or(false),
-        include_results: table.get("include_results").unwrap_or(false),
-        signing_key: table.get("signing_key"),
-        checkpoint_file: table.field("checkpoint_file").and_then(|field| path(field, root)),
-        checkpoint_interval: table.get("checkpoint_interval").unwrap_or(Duration::from_mins(1)),
+        sinks: Vec::from_iter(keys.sinks.get()),
+        retention: keys.retention.checked(|field, retention| match retention < DAY {
+            true => field
+                .bad_value("records must be kept for a day at least", "write it in days, such as \"400d\""),
+            false => Some(retention),
+        }),
+        rotate_bytes: keys.rotate_bytes.get(),
+        include_arguments: keys.include_arguments.get(),
+        include_results: keys.include_results.get(),
+        signing_key: keys.signing_key.get(),
+        checkpoint_file: keys.checkpoint_file.get().map(|path| root.join(path)),
+        checkpoint_interval: keys.checkpoint_interval.get(),
     }
 }
 
-fn notify(field: Field<'_>) -> Option<NotifySettings> {
-    field.table(|table| {
-        let secret = table.get("secret");
-        let webhook =
-            table.field("webhook").or_else(|| field.lacks("`webhook`", "add `webhook = \"${WEBHOOK_URL}\"`"));
-        Some(NotifySettings { webhook: url_template(webhook?)?, secret })
-    })?
-}
-
-fn scanners(table: &mut Table<'_>, upstreams: &Names<'_>) -> Vec<Arc<ScannerSettings>> {
-    let read = |field| super::inspect::read(field, upstreams);
-    let mut scanners = Vec::from_iter(table.entries("inspect").filter_map(read));
-    scanners.sort_by(|one, other| one.name.cmp(&other.name));
-    scanners
-}
-
-fn limits(table: &mut Table<'_>) -> Limits {
-    let usual = Limits::default();
-    let mut bytes = |key, usual| table.field(key).and_then(size).unwrap_or(usual);
-    let request_bytes = bytes("request_bytes", usual.request_bytes);
-    Limits {
-        request_bytes,
-        result_bytes: bytes("result_bytes", usual.result_bytes),
-        definition_bytes: bytes("definition_bytes", usual.definition_bytes),
-        stored_result_bytes: bytes("stored_result_bytes", usual.stored_result_bytes),
-        // Less would refuse the protocol's own messages, and more could exhaust a thread's stack.
-        json_depth: table
-            .field("json_depth")
-            .and_then(|field| count(field, 8..=512))
-            .unwrap_or(usual.json_depth),
-        items: table.get("items").unwrap_or(usual.items),
-        pages: table.get("pages").unwrap_or(usual.pages),
-        waiters: table.get("waiters").unwrap_or(usual.waiters),
-        open_calls: table.get("open_calls").unwrap_or(usual.open_calls),
-        open_approvals: table.get("open_approvals").unwrap_or(usual.open_approvals),
-        input_rounds: table.get("input_rounds").unwrap_or(usual.input_rounds),
-        view_tokens: table.get("view_tokens").unwrap_or(usual.view_tokens),
-        connections: table.get("connections").unwrap_or(usual.connections),
-        streams: table.get("streams").unwrap_or(usual.streams),
-        sessions: table.get("sessions").unwrap_or(usual.sessions),
-        subscriptions: table.get("subscriptions").unwrap_or(usual.subscriptions),
-        buffered_bytes: table
-            .field("buffered_bytes")
-            .and_then(|field| buffered_bytes(field, request_bytes))
-            .unwrap_or(usual.buffered_bytes.max(request_bytes)),
-        client_timeout: table.get("client_timeout").unwrap_or(usual.client_timeout),
-        breaker_failures: table.get("breaker_failures").unwrap_or(usual.breaker_failures),
+fn sinks(field: Field<'_>) -> Option<BTreeSet<AuditSink>> {
+    if field.is_empty_list() {
+        return field.bad_value("the audit log cannot be turned off", "name a sink, such as [\"files\"]");
     }
+    field.list(Field::read::<AuditSink>)
 }
 
-fn buffered_bytes(field: Field<'_>, request_bytes: usize) -> Option<usize> {
-    match size(field)? {
-        small if small < request_bytes => field.bad_value(
-            "`buffered_bytes` is below `request_bytes`, so the largest request would never fit",
-            "raise it, or lower `request_bytes`",
-        ),
-        bytes => Some(bytes),
-    }
+fn notify(keys: &NotifyKeys<'_>) -> Option<NotifySettings> {
+    Some(NotifySettings { secret: keys.secret.get(), webhook: keys.webhook.get()? })
 }

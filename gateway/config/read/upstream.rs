@@ -3,26 +3,127 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use http::HeaderName;
+use serde_json::json;
 
 use super::{
     field::Field,
-    table::Table,
-    values::{self, url_template},
-    vendor::{self, HTTP_KEYS},
+    keys::{Keys, keys, refuse},
+    rule::{self, JsonObject, ResultKeys},
+    sandbox::{self, SandboxKeys},
+    schema::string_like,
+    values::{
+        self, Count, File, Flag, List, Map, Name, Personal, Templated, Text, Time, WebAddress, kinds,
+        word_kinds,
+    },
+    vendor::{self, OAuthKeys},
 };
 use crate::{
     config::{
-        Connection, Network, OAuth, OnDrift, Share, StartCall, Template, UpstreamSettings,
+        ClientFeature, Connection, Network, OAuth, OnDrift, Share, StartCall, Template, UpstreamSettings,
         settings::is_reserved_header,
     },
-    model::is_upstream_name,
+    model::{Revision, is_upstream_name},
 };
 
 type Templates = BTreeMap<String, Template>;
 
-pub fn read_all<'a>(fields: impl Iterator<Item = Field<'a>>) -> BTreeMap<String, UpstreamSettings> {
+keys! {
+    /// A server, or a folder of skills
+    #[refuses(["type", "transport"], "is detected", "remove it")]
+    #[schema({"oneOf": [{"required": ["command"]}, {"required": ["url"]}, {"required": ["skills"]}]})]
+    pub UpstreamKeys {
+        /// A program that speaks MCP on standard input and output
+        command: Templated,
+        /// Its arguments
+        args: List<Personal>,
+        /// Its working directory
+        cwd: Templated,
+        /// A table confines the process further than the baseline, and `false` not at all
+        sandbox: SandboxKeys<'a>,
+        /// A folder of skills, in place of a server
+        skills: Name,
+        /// A revision, in place of the one that is detected
+        protocol: Revision,
+        /// Put before the names of tools and prompts
+        prefix: Prefix,
+        /// For a call and its retries
+        timeout: Time = Duration::from_secs(50),
+        /// The most that progress can stretch a call to
+        max_timeout: Time = Duration::from_mins(10),
+        /// For starting a process or session and listing its items
+        start_timeout: Time = Duration::from_mins(1),
+        /// How often live definitions are compared with the pins
+        refresh: Time = Duration::from_mins(1),
+        /// Whether calls go on through a compatible change that nobody has reviewed
+        on_drift: OnDrift = OnDrift::Withhold,
+        /// Who shares a process or session
+        share: Share = Share::Principal,
+        /// Processes or sessions open at once
+        max_sessions: Count,
+        /// When an unused one is stopped
+        idle_timeout: Time = Duration::from_mins(10),
+        /// Calls that are made on each new process or session, to switch further tools on
+        on_start: List<StartCallKeys<'a>>,
+        /// Whether the packages that npx or uvx would run are locked and pinned
+        pin_code: Flag = true,
+        /// Whether an HTTP 401, 403, 407, 413 or 429 proves that a call did not run
+        trust_refusals: Flag = true,
+        /// Calls in flight
+        max_concurrency: Count = 256,
+        /// What it may ask of a caller
+        allow: List<ClientFeature>,
+        results: ResultKeys<'a>,
+        /// The only tenants that see it, by name
+        tenants: Map<ConnectionKeys<'a>>,
+        ..connection: ConnectionKeys<'a>,
+    }
+}
+
+keys! {
+    /// What this tenant has in place of the upstream's own
+    ConnectionKeys {
+        /// Its variables
+        env: Map<Personal>,
+        /// An HTTP or HTTPS endpoint
+        #[example = "https://vendor.example.com/mcp"]
+        url: WebAddress,
+        /// Sent with each request
+        headers: Map<Templated>,
+        /// A PEM file that its certificate must chain to
+        ca: File,
+        /// A PEM chain, for mutual TLS
+        client_cert: File,
+        /// That chain's unencrypted key
+        client_key: File,
+        /// A proxy, or an empty string to connect directly
+        proxy: Proxy,
+        /// How the gateway gets tokens for this upstream
+        oauth: OAuthKeys<'a>,
+    }
+}
+
+keys! {
+    StartCallKeys {
+        /// The vendor's name for it
+        #[required = WRITE_START_CALLS]
+        tool: Text,
+        /// Sent as they are written
+        arguments: JsonObject,
+    }
+}
+
+const WRITE_START_CALLS: &str = "write `on_start = [{ tool = \"NAME\", arguments = { KEY = \"VALUE\" } }]`";
+
+kinds! {
+    Prefix: String = prefix, json!({"type": "string", "pattern": "^[A-Za-z0-9_.-]{0,100}$"});
+    Proxy: Template = proxy, string_like(&["http://proxy.example.com:3128"]);
+}
+
+word_kinds!(ClientFeature, Revision, Share);
+
+pub fn read_all(fields: &[Field<'_>]) -> BTreeMap<String, UpstreamSettings> {
     let (mut upstreams, mut folders) = (BTreeMap::new(), BTreeMap::new());
-    for field in fields {
+    for &field in fields {
         let name = field.name();
         if !is_upstream_name(name) {
             let help = "use up to 64 letters, digits, `_` and `-`, and start with a letter or digit";
@@ -31,31 +132,27 @@ pub fn read_all<'a>(fields: impl Iterator<Item = Field<'a>>) -> BTreeMap<String,
             let help = "rename one; their pins would share a folder on some disks";
             field.bad_key::<()>(format!("`{name}` and `{twin}` differ only in case"), help);
         }
-        if let Some(upstream) = field.table(|table| upstream(field, table)).flatten() {
+        if let Some(upstream) = UpstreamKeys::open(field).and_then(|keys| upstream(field, &keys)) {
             upstreams.insert(name.to_owned(), upstream);
         }
     }
     upstreams
 }
 
-fn upstream(field: Field<'_>, table: &mut Table<'_>) -> Option<UpstreamSettings> {
-    table.refuse(&["type", "transport"], "is detected", "remove it");
-    let connection = connection(field, table);
-    let tenants = table.entries("tenants").filter_map(|tenant| {
-        let own = tenant.table(|table| tenant_connection(table, connection.as_ref()))??;
+fn upstream(field: Field<'_>, keys: &UpstreamKeys<'_>) -> Option<UpstreamSettings> {
+    let connection = connection(field, keys);
+    let tenants = BTreeMap::from_iter(keys.tenants.tables().filter_map(|(tenant, keys)| {
+        let own = tenant_connection(&keys?, connection.as_ref())?;
         Some((values::name(tenant, tenant.name())?, own))
-    });
-    let timeout = table.get("timeout").unwrap_or(Duration::from_secs(50));
-    let max_timeout = table.field("max_timeout").and_then(|field| match field.read()? {
-        max if max < timeout => {
-            field.bad_value("`max_timeout` is below `timeout`", "raise it, or lower `timeout`")
-        }
-        max => Some(max),
+    }));
+    let timeout = keys.timeout.get();
+    let max_timeout = keys.max_timeout.checked(|field, max| match max < timeout {
+        true => field.bad_value("`max_timeout` is below `timeout`", "raise it, or lower `timeout`"),
+        false => Some(max),
     });
     let usual_sessions = if matches!(connection, Some(Connection::Http { .. })) { 1024 } else { 64 };
-    let tenants = BTreeMap::from_iter(tenants);
     let names_person = connection.iter().chain(tenants.values()).any(Connection::names_person);
-    let share = table.field("share").and_then(|field| match field.read()? {
+    let share = keys.share.checked(|field, share| match share {
         Share::Tenant | Share::All if names_person => {
             field.bad_value("a process that names `${person:id}` cannot be shared", "remove `share`")
         }
@@ -63,42 +160,43 @@ fn upstream(field: Field<'_>, table: &mut Table<'_>) -> Option<UpstreamSettings>
     });
     Some(UpstreamSettings {
         tenants,
-        protocol: table.get("protocol"),
-        prefix: table.field("prefix").and_then(prefix).unwrap_or_else(|| format!("{}_", field.name())),
+        protocol: keys.protocol.get(),
+        prefix: keys.prefix.get().unwrap_or_else(|| format!("{}_", field.name())),
         timeout,
-        max_timeout: max_timeout.unwrap_or(timeout.max(Duration::from_mins(10))),
-        start_timeout: table.get("start_timeout").unwrap_or(Duration::from_mins(1)),
-        refresh: table.get("refresh").unwrap_or(Duration::from_mins(1)),
-        on_drift: table.get("on_drift").unwrap_or(OnDrift::Withhold),
-        share: share.unwrap_or(Share::Principal),
-        max_sessions: table.get("max_sessions").unwrap_or(usual_sessions),
-        idle_timeout: table.get("idle_timeout").unwrap_or(Duration::from_mins(10)),
-        max_concurrency: table.get("max_concurrency").unwrap_or(256),
-        trust_refusals: table.get("trust_refusals").unwrap_or(true),
-        allow: table.get("allow").unwrap_or_default(),
-        results: table.get("results").unwrap_or_default(),
-        sandbox: super::sandbox::read(table, field.source, connection.as_ref()),
-        pin_code: pin_code(table, connection.as_ref()),
-        on_start: table.field("on_start").and_then(on_start).unwrap_or_default(),
+        max_timeout: max_timeout.max(timeout),
+        start_timeout: keys.start_timeout.get(),
+        refresh: keys.refresh.get(),
+        on_drift: keys.on_drift.get(),
+        share,
+        max_sessions: keys.max_sessions.get().unwrap_or(usual_sessions),
+        idle_timeout: keys.idle_timeout.get(),
+        max_concurrency: keys.max_concurrency.get(),
+        trust_refusals: keys.trust_refusals.get(),
+        allow: keys.allow.get().unwrap_or_default(),
+        results: rule::results(&keys.results.section()),
+        sandbox: sandbox::read(&keys.sandbox, field.source, connection.as_ref()),
+        pin_code: pin_code(keys, connection.as_ref()),
+        on_start: keys.on_start.field.and_then(on_start).unwrap_or_default(),
         // Last, so that the other keys are checked without it.
         connection: connection?,
     })
 }
 
 fn on_start(field: Field<'_>) -> Option<Vec<StartCall>> {
-    let json = field.item.clone().into_value().ok().as_ref().and_then(super::policies::to_json);
-    json.and_then(|json| serde_json::from_value(json).ok()).or_else(|| {
-        let help = "write `on_start = [{ tool = \"NAME\", arguments = { KEY = \"VALUE\" } }]`";
-        field.bad_key("`on_start` is not a list of calls", help)
-    })
+    let tables =
+        field.tables().or_else(|| field.bad_key("`on_start` is not a list of calls", WRITE_START_CALLS))?;
+    let call = |keys: StartCallKeys<'_>| {
+        Some(StartCall { arguments: keys.arguments.get().unwrap_or_default(), tool: keys.tool.get()? })
+    };
+    Some(tables.into_iter().filter_map(|table| call(StartCallKeys::under(field, table))).collect())
 }
 
-fn pin_code(table: &mut Table<'_>, connection: Option<&Connection>) -> bool {
+fn pin_code(keys: &UpstreamKeys<'_>, connection: Option<&Connection>) -> bool {
     if let Some(Connection::Http { .. } | Connection::Skills(_)) = connection {
-        only_for(table, &["pin_code"], "command");
+        only_for(&[keys.pin_code.field], "command");
         return true;
     }
-    table.get("pin_code").unwrap_or(true)
+    keys.pin_code.get()
 }
 
 fn prefix(field: Field<'_>) -> Option<String> {
@@ -108,36 +206,44 @@ fn prefix(field: Field<'_>) -> Option<String> {
     })
 }
 
-fn connection(upstream: Field<'_>, table: &mut Table<'_>) -> Option<Connection> {
-    if let Some(folder) = table.field("skills") {
-        let keys = [
-            "command", "args", "env", "cwd", "url", "headers", "tenants", "protocol", "share", "allow",
-            "results", "on_start",
+fn proxy(field: Field<'_>) -> Option<Template> {
+    if field.item.as_str() == Some("") { field.read::<Templated>() } else { field.read::<WebAddress>() }
+}
+
+fn connection(upstream: Field<'_>, keys: &UpstreamKeys<'_>) -> Option<Connection> {
+    let own = &keys.connection;
+    let of_process = [keys.args.field, own.env.field, keys.cwd.field];
+    if keys.skills.field.is_some() {
+        let of_any_server = [
+            keys.command.field,
+            keys.tenants.field,
+            keys.protocol.field,
+            keys.share.field,
+            keys.allow.field,
+            keys.results.field,
+            keys.on_start.field,
         ];
-        let keys = [&keys[..], &HTTP_KEYS].concat();
-        table.refuse(&keys, "does not apply to a folder of skills", "remove it, or remove `skills`");
-        return folder.read::<String>().map(|path| Connection::Skills(path.into()));
+        let fields = [&of_any_server[..], &of_process, &own.of_http()].concat();
+        refuse(&fields, "does not apply to a folder of skills", "remove it, or remove `skills`");
+        return keys.skills.get().map(|path| Connection::Skills(path.into()));
     }
-    match (table.field("command"), table.field("url")) {
+    match (keys.command.field, own.url.field) {
         (Some(command), None) => {
-            only_for(table, &["headers"], "url");
-            only_for(table, &HTTP_KEYS, "url");
-            let args = table.field("args").and_then(|args| args.list(values::personal_template));
-            let (args, env, cwd) = (args.unwrap_or_default(), env(table), table.get("cwd"));
+            only_for(&own.of_http(), "url");
+            let (args, env, cwd) = (keys.args.get().unwrap_or_default(), env(own), keys.cwd.get());
             if command.text()?.trim().is_empty() {
                 return command.bad_key("`command` is empty", "name the program that starts the server");
             }
-            Some(Connection::Stdio { command: command.read()?, args, env, cwd })
+            Some(Connection::Stdio { command: keys.command.get()?, args, env, cwd })
         }
-        (None, Some(url)) => {
-            only_for(table, &["args", "env", "cwd"], "command");
+        (None, Some(_)) => {
+            only_for(&of_process, "command");
             let (mut headers, mut network, mut oauth) = Default::default();
-            http_keys(table, &mut headers, Box::as_mut(&mut network), &mut oauth);
-            Some(Connection::Http { url: url_template(url)?, headers, network, oauth })
+            read_http(own, &mut headers, Box::as_mut(&mut network), &mut oauth);
+            Some(Connection::Http { url: own.url.get()?, headers, network, oauth })
         }
         (_, url) => {
-            let _ = (table.field("args"), table.field("cwd"), env(table), headers(table));
-            let _ = HTTP_KEYS.map(|key| table.field(key));
+            drop((env(own), headers(own)));
             match url {
                 Some(url) => url.bad_key("an upstream has either `command` or `url`", "remove one of them"),
                 None => {
@@ -148,67 +254,85 @@ fn connection(upstream: Field<'_>, table: &mut Table<'_>) -> Option<Connection> 
     }
 }
 
-fn tenant_connection(table: &mut Table<'_>, shared: Option<&Connection>) -> Option<Connection> {
+fn tenant_connection(keys: &ConnectionKeys<'_>, shared: Option<&Connection>) -> Option<Connection> {
     let mut connection = shared.cloned();
     match &mut connection {
         Some(Connection::Stdio { env: merged, .. }) => {
-            only_for(table, &["url", "headers"], "url");
-            only_for(table, &HTTP_KEYS, "url");
-            merged.extend(env(table));
+            only_for(&keys.of_http(), "url");
+            merged.extend(env(keys));
         }
         Some(Connection::Http { url, headers, network, oauth }) => {
-            only_for(table, &["env"], "command");
-            if let Some(own) = table.field("url").and_then(url_template) {
+            only_for(&[keys.env.field], "command");
+            if let Some(own) = keys.url.get() {
                 *url = own;
             }
-            http_keys(table, headers, network, oauth);
+            read_http(keys, headers, network, oauth);
         }
-        Some(Connection::Skills(_)) | None => {
-            drop((table.field("url"), env(table), headers(table), HTTP_KEYS.map(|key| table.field(key))))
-        }
+        Some(Connection::Skills(_)) | None => drop((env(keys), headers(keys))),
     }
     connection
 }
 
+impl<'a> ConnectionKeys<'a> {
+    fn of_http(&self) -> [Option<Field<'a>>; 7] {
+        let Self { env: _, url, headers, ca, client_cert, client_key, proxy, oauth } = self;
+        [url.field, headers.field, ca.field, client_cert.field, client_key.field, proxy.field, oauth.field]
+    }
+}
+
 /// Reads the table over what is there. A tenant's `oauth` replaces the upstream's as a whole.
-fn http_keys(
-    table: &mut Table<'_>,
+fn read_http(
+    keys: &ConnectionKeys<'_>,
     merged: &mut Templates,
     network: &mut Network,
     oauth: &mut Option<Arc<OAuth>>,
 ) {
-    for (name, value) in headers(table) {
+    for (name, value) in headers(keys) {
         merged.retain(|shared, _| !shared.eq_ignore_ascii_case(&name));
         merged.insert(name, value);
     }
-    vendor::network(table, network);
-    let own = table.field("oauth");
-    if let Some(own) = own {
-        *oauth = own.read().map(Arc::new);
+    read_network(keys, network);
+    if let Some((field, own)) = keys.oauth.table() {
+        *oauth = vendor::oauth(field, &own).map(Arc::new);
     }
     if oauth.is_some() && merged.keys().any(|name| name.eq_ignore_ascii_case("authorization")) {
         let message = "`oauth` and an `Authorization` header exclude each other";
-        own.or(table.field("headers")).and_then(|field| field.bad_key::<()>(message, "remove one of them"));
+        keys.oauth
+            .field
+            .or(keys.headers.field)
+            .and_then(|field| field.bad_key::<()>(message, "remove one of them"));
     }
 }
 
-fn only_for(table: &mut Table<'_>, keys: &[&'static str], kind: &str) {
-    table.refuse(keys, &format!("applies only to an upstream with a `{kind}`"), "remove it");
+fn read_network(keys: &ConnectionKeys<'_>, network: &mut Network) {
+    network.ca = keys.ca.get().or(network.ca.take());
+    network.proxy = keys.proxy.get().or(network.proxy.take());
+    match (keys.client_cert.field, keys.client_key.field) {
+        (Some(_), Some(_)) => network.client_certificate = keys.client_cert.get().zip(keys.client_key.get()),
+        (Some(alone), None) | (None, Some(alone)) => {
+            alone.bad_key::<()>("`client_cert` and `client_key` go together", "add the other one");
+        }
+        (None, None) => {}
+    }
 }
 
-fn env(table: &mut Table<'_>) -> Templates {
+fn only_for(fields: &[Option<Field<'_>>], kind: &str) {
+    refuse(fields, &format!("applies only to an upstream with a `{kind}`"), "remove it");
+}
+
+fn env(keys: &ConnectionKeys<'_>) -> Templates {
     let variable = |field: Field<'_>| {
         if field.name().is_empty() || field.name().contains(['=', '\0']) {
             return field.bad_secret("this is not a variable's name", "write `env = { NAME = \"value\" }`");
         }
-        Some((field.name().to_owned(), values::personal_template(field)?))
+        Some((field.name().to_owned(), field.read::<Personal>()?))
     };
-    table.entries("env").filter_map(variable).collect()
+    keys.env.entries().filter_map(variable).collect()
 }
 
-fn headers(table: &mut Table<'_>) -> Templates {
+fn headers(keys: &ConnectionKeys<'_>) -> Templates {
     let mut headers = Templates::new();
-    for field in table.entries("headers") {
+    for field in keys.headers.entries() {
         let header = header(field, &headers);
         headers.extend(header);
     }
@@ -232,5 +356,5 @@ fn header(field: Field<'_>, earlier: &Templates) -> Option<(String, Template)> {
         return field
             .bad_key(format!("the header `{name}` has a control character in it"), "keep it to one line");
     }
-    Some((name.to_owned(), field.read()?))
+    Some((name.to_owned(), field.read::<Templated>()?))
 }

@@ -1,93 +1,131 @@
-//! An HTTP upstream's certificates, proxy and `oauth` table, and an issuer's `sign_in`.
-
-use std::path::{Path, PathBuf};
+//! An HTTP upstream's `oauth` table, and an issuer's `sign_in`.
 
 use super::{
-    field::{Field, FromField},
-    settings::path,
-    table::Table,
-    values::{url_template, web_url},
+    field::Field,
+    keys::{keys, refuse},
+    schema::string,
+    values::{List, Map, Name, Templated, Text, WebAddress, kinds, web_url, word_kinds},
 };
 use crate::config::{
-    AssertionAudience, AuthorizationServer, ClientAuth, ClientProof, Grant, Network, OAuth, OAuthClient,
-    Settings, SignIn, Template, is_tamper_proof,
+    AssertionAudience, AuthorizationServer, ClientAuth, ClientProof, Grant, OAuth, OAuthClient, Settings,
+    SignIn, Template, is_tamper_proof,
 };
 
-pub const HTTP_KEYS: [&str; 5] = ["ca", "client_cert", "client_key", "proxy", "oauth"];
 /// What the gateway itself puts in a login's address.
 const OWN_PARAMS: &str =
     "response_type client_id redirect_uri scope state code_challenge code_challenge_method resource audience";
 
-/// A tenant's table is read over the upstream's.
-pub fn network(table: &mut Table<'_>, network: &mut Network) {
-    let file = |field| -> Option<PathBuf> { path(field, Path::new("")) };
-    if let Some(ca) = table.field("ca") {
-        network.ca = file(ca);
-    }
-    match (table.field("client_cert"), table.field("client_key")) {
-        (Some(chain), Some(key)) => network.client_certificate = file(chain).zip(file(key)),
-        (Some(alone), None) | (None, Some(alone)) => {
-            alone.bad_key::<()>("`client_cert` and `client_key` go together", "add the other one");
-        }
-        (None, None) => {}
-    }
-    if let Some(proxy) = table.field("proxy") {
-        network.proxy = if proxy.item.as_str() == Some("") { proxy.read() } else { url_template(proxy) };
-    }
-}
-
-impl FromField for OAuth {
-    fn from_field(field: Field<'_>) -> Option<Self> {
-        field.table(|table| {
-            let grant = table.field("grant");
-            let grant = grant.or_else(|| field.lacks("`grant`", format!("add one of {:?}", Grant::WORDS)));
-            let grant: Option<Grant> = grant.and_then(|grant| grant.word(Grant::WORDS));
-            if grant.is_some_and(|grant| !grant.is_exchange()) {
-                table.refuse(
-                    &["caller_issuer"],
-                    "applies only to `token_exchange` and `on_behalf_of`",
-                    "remove it",
-                );
-            }
-            if grant == Some(Grant::OnBehalfOf) {
-                table.refuse(&["audience"], "does not apply to `on_behalf_of`", "name the API in `scopes`");
-            }
-            if grant.is_some_and(|grant| !grant.is_login()) {
-                table.refuse(
-                    &["authorization_url", "authorization_params"],
-                    "applies only to a login",
-                    "remove it",
-                );
-            }
-            let (server, client) = (server(table), client(field, table));
-            let oauth = Self {
-                scopes: table.field("scopes").and_then(|list| list.list(scope)),
-                resource: table.field("resource").and_then(Field::text).map(str::to_owned),
-                audience: table.get("audience"),
-                authorization_params: table.entries("authorization_params").filter_map(parameter).collect(),
-                caller_issuer: table.get("caller_issuer"),
-                grant: grant?,
-                server: server?,
-                client: client?,
-            };
-            match missing(&oauth) {
-                Some((what, help)) => field.lacks(what, help),
-                None => Some(oauth),
-            }
-        })?
+keys! {
+    pub OAuthKeys {
+        /// Whose account a call uses
+        #[required = format!("add one of {:?}", Grant::WORDS)]
+        grant: Grant,
+        /// The authorization server, whose endpoints are discovered
+        #[example = "https://login.example.com"]
+        issuer: SecureUrl,
+        /// In place of `issuer`: the address of the server's metadata
+        #[example = "https://login.example.com/.well-known/openid-configuration"]
+        metadata_url: SecureUrl,
+        /// In place of `issuer`
+        #[example = "https://login.example.com/token"]
+        token_url: SecureUrl,
+        /// With `token_url`, for a login
+        #[example = "https://login.example.com/authorize"]
+        authorization_url: SecureUrl,
+        /// Added to the address at which a person logs in
+        authorization_params: Map<Text>,
+        /// What to ask for
+        scopes: List<Scope>,
+        /// The RFC 8707 parameter, or an empty string to leave it out
+        resource: Text,
+        /// A parameter that some servers want instead
+        audience: Name,
+        /// For `token_exchange` and `on_behalf_of`: the [auth.jwt.NAME] whose tokens the server may be shown
+        caller_issuer: Name,
+        ..client: ClientKeys<'a>,
     }
 }
 
-impl FromField for SignIn {
-    fn from_field(field: Field<'_>) -> Option<Self> {
-        field.table(|table| {
-            let scopes = table.field("scopes").and_then(|list| list.list(scope));
-            let subject = table.get("subject").unwrap_or_else(|| "sub".to_owned());
-            let help = "register the gateway with the provider as a web application, and add its id";
-            let client = client(field, table)?.or_else(|| field.lacks("`client_id`", help))?;
-            Some(Self { client, scopes: scopes.unwrap_or_default(), subject })
-        })?
+keys! {
+    #[schema({"required": ["client_id"]})]
+    pub SignInKeys {
+        /// Further scopes to ask for
+        scopes: List<Scope>,
+        /// The ID token's claim that equals the subject of access tokens
+        subject: Name = "sub".to_owned(),
+        ..client: ClientKeys<'a>,
     }
+}
+
+keys! {
+    ClientKeys {
+        /// A client that you registered
+        client_id: Templated,
+        /// Its secret
+        client_secret: Templated,
+        /// How the secret is sent
+        client_auth: ClientAuth,
+        /// In place of a secret: an RSA or P-256 key in PEM
+        #[example = "${file:client.pem}"]
+        private_key: Templated,
+        /// That key's `kid`
+        key_id: Name,
+        /// The `aud` of what that key signs
+        assertion_audience: AssertionAudience,
+    }
+}
+
+kinds! {
+    SecureUrl: Template = secure_url, string();
+    Scope: String = scope, string();
+}
+
+word_kinds!(AssertionAudience, ClientAuth, Grant);
+
+pub fn oauth(field: Field<'_>, keys: &OAuthKeys<'_>) -> Option<OAuth> {
+    let grant = keys.grant.get();
+    if grant.is_some_and(|grant| !grant.is_exchange()) {
+        refuse(
+            &[keys.caller_issuer.field],
+            "applies only to `token_exchange` and `on_behalf_of`",
+            "remove it",
+        );
+    }
+    if grant == Some(Grant::OnBehalfOf) {
+        refuse(&[keys.audience.field], "does not apply to `on_behalf_of`", "name the API in `scopes`");
+    }
+    if grant.is_some_and(|grant| !grant.is_login()) {
+        refuse(
+            &[keys.authorization_url.field, keys.authorization_params.field],
+            "applies only to a login",
+            "remove it",
+        );
+    }
+    let (server, client) = (server(keys), client(field, &keys.client));
+    let oauth = OAuth {
+        scopes: keys.scopes.get(),
+        resource: keys.resource.get(),
+        audience: keys.audience.get(),
+        authorization_params: keys.authorization_params.entries().filter_map(parameter).collect(),
+        caller_issuer: keys.caller_issuer.get(),
+        grant: grant?,
+        server: server?,
+        client: client?,
+    };
+    match missing(&oauth) {
+        Some((what, help)) => field.lacks(what, help),
+        None => Some(oauth),
+    }
+}
+
+/// `usual_subject` takes the place of the default.
+pub fn sign_in(field: Field<'_>, keys: &SignInKeys<'_>, usual_subject: Option<&String>) -> Option<SignIn> {
+    let scopes = keys.scopes.get().unwrap_or_default();
+    let subject =
+        usual_subject.filter(|_| keys.subject.field.is_none()).cloned().unwrap_or_else(|| keys.subject.get());
+    let help = "register the gateway with the provider as a web application, and add its id";
+    let client = client(field, &keys.client)?.or_else(|| field.lacks("`client_id`", help))?;
+    Some(SignIn { client, scopes, subject })
 }
 
 /// What an upstream's grants need from the rest of the file.
@@ -143,23 +181,23 @@ fn missing(oauth: &OAuth) -> Option<(&'static str, &'static str)> {
     })
 }
 
-fn server(table: &mut Table<'_>) -> Option<AuthorizationServer> {
-    let named = (table.field("issuer"), table.field("token_url"), table.field("authorization_url"));
-    if let Some(metadata) = table.field("metadata_url") {
+fn server(keys: &OAuthKeys<'_>) -> Option<AuthorizationServer> {
+    let named = (keys.issuer.field, keys.token_url.field, keys.authorization_url.field);
+    if keys.metadata_url.field.is_some() {
         return match named.0.or(named.1).or(named.2) {
             Some(other) => other.bad_key(
                 format!("`metadata_url` takes the place of `{}`", other.name()),
                 "remove one of them",
             ),
-            None => secure_url(metadata).map(AuthorizationServer::Metadata),
+            None => keys.metadata_url.get().map(AuthorizationServer::Metadata),
         };
     }
     match named {
         (None, None, None) => Some(AuthorizationServer::NamedByUpstream),
-        (Some(issuer), None, None) => secure_url(issuer).map(AuthorizationServer::Issuer),
-        (None, Some(token), authorization) => Some(AuthorizationServer::Endpoints {
-            authorization: authorization.map_or(Some(None), |field| secure_url(field).map(Some))?,
-            token: secure_url(token)?,
+        (Some(_), None, None) => keys.issuer.get().map(AuthorizationServer::Issuer),
+        (None, Some(_), authorization) => Some(AuthorizationServer::Endpoints {
+            authorization: authorization.map_or(Some(None), |_| keys.authorization_url.get().map(Some))?,
+            token: keys.token_url.get()?,
         }),
         (Some(issuer), ..) => {
             issuer.bad_key("the endpoints are discovered from `issuer`", "remove them, or it")
@@ -169,7 +207,7 @@ fn server(table: &mut Table<'_>) -> Option<AuthorizationServer> {
 }
 
 fn secure_url(field: Field<'_>) -> Option<Template> {
-    let template = url_template(field)?;
+    let template = field.read::<WebAddress>()?;
     match template.literal().and_then(web_url) {
         Some(url) if !is_tamper_proof(&url) => {
             field.bad_key(format!("`{}` is neither HTTPS nor loopback", field.name()), "write \"https://…\"")
@@ -179,11 +217,10 @@ fn secure_url(field: Field<'_>) -> Option<Template> {
 }
 
 /// The inner `None` is a table that names no client.
-fn client(owner: Field<'_>, table: &mut Table<'_>) -> Option<Option<OAuthClient>> {
-    let id = table.field("client_id");
-    let (secret, sent_as) = (table.field("client_secret"), table.field("client_auth"));
-    let (key, key_id) = (table.field("private_key"), table.field("key_id"));
-    let audience = table.field("assertion_audience");
+fn client(owner: Field<'_>, keys: &ClientKeys<'_>) -> Option<Option<OAuthClient>> {
+    let (secret, sent_as) = (keys.client_secret.field, keys.client_auth.field);
+    let (key, key_id) = (keys.private_key.field, keys.key_id.field);
+    let audience = keys.assertion_audience.field;
     if let Some(stray) =
         sent_as.filter(|_| secret.is_none()).or(key_id.or(audience).filter(|_| key.is_none()))
     {
@@ -193,19 +230,18 @@ fn client(owner: Field<'_>, table: &mut Table<'_>) -> Option<Option<OAuthClient>
     }
     let proof = match (secret, key) {
         (Some(_), Some(key)) => return key.bad_key("a client has a secret or a key", "remove one of them"),
-        (Some(secret), None) => Some(ClientProof::Secret {
-            sent_as: sent_as.and_then(|field| field.word(ClientAuth::WORDS)),
-            secret: secret.read()?,
-        }),
-        (None, Some(key)) => Some(ClientProof::PrivateKey {
-            key_id: key_id.and_then(Field::read),
-            audience: audience.and_then(|field| field.word(AssertionAudience::WORDS)),
-            pem: key.read()?,
+        (Some(_), None) => {
+            Some(ClientProof::Secret { sent_as: keys.client_auth.get(), secret: keys.client_secret.get()? })
+        }
+        (None, Some(_)) => Some(ClientProof::PrivateKey {
+            key_id: keys.key_id.get(),
+            audience: keys.assertion_audience.get(),
+            pem: keys.private_key.get()?,
         }),
         (None, None) => None,
     };
-    match id {
-        Some(id) => Some(Some(OAuthClient { id: id.read()?, proof })),
+    match keys.client_id.field {
+        Some(_) => Some(Some(OAuthClient { id: keys.client_id.get()?, proof })),
         None if proof.is_some() => owner.lacks("`client_id`", "add the id that goes with the secret or key"),
         None => Some(None),
     }
@@ -218,7 +254,7 @@ pub(super) fn parameter(field: Field<'_>) -> Option<(String, String)> {
     Some((field.name().to_owned(), field.text()?.to_owned()))
 }
 
-pub(super) fn scope(field: Field<'_>) -> Option<String> {
+fn scope(field: Field<'_>) -> Option<String> {
     field.parse("one scope in each string, with no spaces", |text| {
         (!text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic())).then(|| text.to_owned())
     })
