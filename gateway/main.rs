@@ -11,6 +11,7 @@ mod config;
 mod console;
 mod contract;
 mod credentials;
+mod decisions;
 mod doctor;
 mod eval;
 mod evidence;

@@ -16,7 +16,7 @@ const LAYERS: &[&[&str]] = &[
     &["contract", "telemetry", "sandbox"],
     &["pins", "store", "auth", "upstream"],
     &["catalog", "audit", "notify", "inspect", "credentials", "provenance"],
-    &["search", "review"],
+    &["search", "decisions", "review"],
     &["console", "simulate"],
     &["broker", "evidence"],
     &["call"],

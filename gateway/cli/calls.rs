@@ -6,7 +6,8 @@ use super::{
 };
 use crate::{
     config::Folder,
-    store::{Call, CallId, CallState, Resolution, ResolutionError},
+    decisions::{self, Ruling},
+    store::{Call, CallId, Resolution, Window},
 };
 
 #[derive(clap::Args)]
@@ -58,9 +59,12 @@ pub(super) fn say_calls(calls: &[Call]) {
 }
 
 fn list(listing: &Listing, folder: &Folder) -> Outcome {
-    let calls = operator::ask(folder, async |store| store.calls(listing.all, listing.rows()).await)?;
-    let calls = calls.unwrap_or_default();
-    let unknown = calls.iter().any(|call| call.state == CallState::Unknown);
+    let found = operator::ask(folder, async |store| {
+        // It may be older than all that are listed.
+        let unknown = !store.unknown_calls(Window::newest(1)).await?.is_empty();
+        Ok((store.calls(listing.all, listing.rows()).await?, unknown))
+    })?;
+    let (calls, unknown) = found.unwrap_or_default();
     let none = if listing.all { "The ledger is empty." } else { "No call is running or unknown." };
     listing.say(&calls, none, |calls| {
         say_calls(calls);
@@ -73,19 +77,21 @@ fn list(listing: &Listing, folder: &Folder) -> Outcome {
 
 fn resolve(id: CallId, outcome: Resolution, signature: Signature, folder: &Folder) -> Outcome {
     let decider = signature.decider();
-    let resolved = operator::ask(folder, async |store| store.resolve(id, outcome, decider).await)?;
-    match (resolved.unwrap_or(Err(ResolutionError::NoSuchCall)), outcome) {
-        (Ok(()), Resolution::Done) => {
+    let ruling = operator::ask(folder, async |store| decisions::resolve(store, id, outcome, decider).await)?;
+    match (ruling, outcome) {
+        (Some(Ruling::Made), Resolution::Done) => {
             operator::done(format_args!("Call {id} is done: repeats hear that it ran."))
         }
-        (Ok(()), Resolution::NotDone) => {
+        (Some(Ruling::Made), Resolution::NotDone) => {
             operator::done(format_args!("Call {id} is not done: one repeat may run."))
         }
-        (Err(ResolutionError::NoSuchCall), _) => {
-            operator::refuse(format_args!("there is no call {id}; run `pinwall calls list`"))
-        }
-        (Err(ResolutionError::NotUnknown(state)), _) => operator::refuse(format_args!(
-            "call {id} is {state}, and only an unknown call can be resolved; run `pinwall calls list`"
-        )),
+        (Some(Ruling::Repeated(own)), _) => operator::done_already(&own),
+        (Some(Ruling::TooLate { state, decisions }), _) => operator::too_late(
+            format_args!(
+                "call {id} is {state}, and only an unknown call can be resolved; run `pinwall calls list`"
+            ),
+            &decisions,
+        ),
+        _ => operator::refuse(format_args!("there is no call {id}; run `pinwall calls list`")),
     }
 }

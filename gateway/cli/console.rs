@@ -2,10 +2,10 @@
 
 use super::{
     operator,
-    outcome::{Failure, Outcome, Verdict, block_on, note, say},
+    outcome::{Outcome, Verdict, block_on, note, say},
 };
 use crate::{
-    config::{Config, Folder, is_tamper_proof},
+    config::{Config, Folder},
     console::{self, LINK_LIFETIME},
     model::text,
     review::page::count,
@@ -38,18 +38,7 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
         return sign_out(args.sign_out, Decider::new(name, None), folder);
     }
     let settings = Config::load(folder)?.settings;
-    let url = settings.console_url().ok_or_else(|| {
-        Failure::new(
-            "the console has no address; in pinwall.toml, add [admin] with `listen = \"127.0.0.1:8766\"`, and \
-             start `pinwall serve` again",
-        )
-    })?;
-    if !is_tamper_proof(&url) {
-        return Err(Failure::new(format_args!(
-            "{url} is neither HTTPS nor loopback, so a session could be overheard; add [tls], or put a proxy's \
-             HTTPS address in `public_url` under [admin]"
-        )));
-    }
+    let url = console::link_address(&settings)?;
     let store = Store::open(folder, &settings)?;
     say(block_on(async { Ok(console::make_link(&store, url, &name, !args.read_only).await?) })?);
     note(format_args!(

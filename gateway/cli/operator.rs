@@ -53,6 +53,18 @@ pub fn refuse(reason: impl fmt::Display) -> Outcome {
     Ok(Verdict::Findings)
 }
 
+/// `own` is what the same person decided before.
+pub fn done_already(own: &str) -> Outcome {
+    done(format_args!("That is done already, and nothing more was changed. {own}"))
+}
+
+/// `decisions` are those that came first.
+pub fn too_late(reason: impl fmt::Display, decisions: &[String]) -> Outcome {
+    let refused = refuse(reason);
+    decisions.iter().for_each(|decision| note(text::one_line(decision)));
+    refused
+}
+
 pub fn name(text: &str) -> Result<String, &'static str> {
     Some(text.trim()).filter(|name| !name.is_empty()).map(str::to_owned).ok_or("a name cannot be blank")
 }
@@ -77,6 +89,10 @@ impl Listing {
     /// One more than is shown, to know whether there are more.
     pub fn rows(&self) -> usize {
         self.limit.saturating_add(1)
+    }
+
+    pub fn is_text(&self) -> bool {
+        self.format == Format::Text
     }
 
     pub fn say<T: Serialize>(&self, rows: &[T], none: &str, table: impl FnOnce(&[T])) -> Result<(), Failure> {

@@ -2,12 +2,14 @@
 
 use super::{
     operator::{self, Signature},
-    outcome::{Failure, Outcome, note},
+    outcome::{Failure, Outcome, Verdict, note, say},
     party, suspend,
 };
 use crate::{
     config::Folder,
+    decisions::suspending,
     model::{ItemPattern, text},
+    store::Switched,
 };
 
 #[derive(clap::Args)]
@@ -33,23 +35,37 @@ pub fn run(Args { item, party, signature }: Args, folder: &Folder) -> Outcome {
 }
 
 fn resume_item(item: ItemPattern, signature: Signature, folder: &Folder) -> Outcome {
-    let (lifted, remaining) = operator::ask(folder, async |store| {
-        Ok((store.resume(&item, signature.decider()).await?, store.suspensions().await?))
+    let (switched, remaining) = operator::ask(folder, async |store| {
+        Ok((store.resume(&item, signature.decider(), None).await?, store.suspensions().await?))
     })?
-    .unwrap_or_default();
-    let whole = ItemPattern::Upstream(item.upstream().to_owned());
-    if remaining.iter().any(|suspension| suspension.pattern == whole) {
+    .unwrap_or((Switched::NotSuspended(None), Vec::new()));
+    let others = Vec::from_iter(suspending::overlapping(&item, &remaining));
+    if let [whole @ ItemPattern::Upstream(_)] = others[..] {
         let word = text::shell_word(&whole.to_string());
-        return operator::refuse(format_args!(
-            "all of {whole} is still suspended; run `pinwall resume {word}`"
-        ));
+        let rest = format!("all of {whole} is still suspended; run `pinwall resume {word}`");
+        return still_suspended(&item.to_string(), &switched, &rest);
     }
-    if !lifted {
-        return operator::refuse(format_args!("{item} is not suspended; `pinwall suspend` lists what is"));
+    if switched != Switched::Done {
+        return not_suspended(&format!("{item} is not suspended; `pinwall suspend` lists what is"), switched);
     }
-    for other in remaining.iter().filter(|other| item == whole && other.pattern.upstream() == item.upstream())
-    {
-        note(text::one_line(&format!("{} is still suspended on its own.", other.pattern)));
-    }
+    others.iter().for_each(|other| note(text::one_line(&format!("{other} is still suspended on its own."))));
     operator::done(format_args!("{item} is no longer suspended."))
+}
+
+/// For what another suspension goes on holding, which `rest` names.
+pub(super) fn still_suspended(name: &str, switched: &Switched, rest: &str) -> Outcome {
+    if *switched != Switched::Done {
+        return operator::refuse(rest);
+    }
+    say(text::one_line(&format!("The suspension of {name} itself is lifted, but {rest}.")));
+    Ok(Verdict::Findings)
+}
+
+pub(super) fn not_suspended(refusal: &str, switched: Switched) -> Outcome {
+    match switched {
+        Switched::Repeated(last) | Switched::NotSuspended(Some(last)) => {
+            operator::too_late(refusal, &[last.to_string()])
+        }
+        _ => operator::refuse(refusal),
+    }
 }

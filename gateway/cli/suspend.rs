@@ -9,9 +9,9 @@ use super::{
 };
 use crate::{
     config::{Config, Folder},
-    model::{ItemKind, ItemPattern, is_upstream_name, text},
-    pins::Pins,
-    store::{PartySuspension, Store, Suspension},
+    decisions::suspending::{self, NameCheck},
+    model::{ItemPattern, is_upstream_name, text},
+    store::{HistoryEntry, PartySuspension, Store, Suspension, Switched},
 };
 
 #[derive(clap::Args)]
@@ -38,36 +38,37 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
         return party::suspend(&party, args.signature, folder);
     }
     let Some(pattern) = args.item else { return list(args.format, folder) };
-    let settings = Config::load(folder)?.settings;
-    // A typing error must not pass for an emergency stop.
-    let known: Vec<String> = match (&pattern, Pins::load(folder)) {
-        (ItemPattern::Item(_), Ok(pins)) => {
-            let served = pins.items().filter(|item| item.id.kind != ItemKind::Code);
-            served.map(|item| item.id.to_string()).collect()
-        }
-        (ItemPattern::Item(item), Err(_)) if settings.upstreams.contains_key(&item.upstream) => {
-            note("warning: the pins do not load, so the name was not checked; run `pinwall check`");
-            vec![item.to_string()]
-        }
-        _ => settings.upstreams.keys().map(|name| format!("{name}/*")).collect(),
-    };
-    let name = pattern.to_string();
-    if !known.contains(&name) {
-        return operator::refuse(match text::nearest(&name, known.iter().map(String::as_str)) {
-            Some(nearest) => format!(
-                "`{name}` is not served; did you mean `pinwall suspend {}`?",
-                text::shell_word(nearest)
-            ),
-            None => format!("`{name}` is not served; `pinwall tools --caller NAME` lists what is"),
-        });
+    let config = Config::load(folder)?;
+    if let Some(refused) = refusal(suspending::check_item(&pattern, &config, folder)) {
+        return refused;
     }
-    let store = Store::open(folder, &settings)?;
-    let added = block_on(async { Ok(store.suspend(&pattern, args.signature.decider()).await?) })?;
-    let state = if added { "now" } else { "already" };
+    let store = Store::open(folder, &config.settings)?;
+    let switched = block_on(async { Ok(store.suspend(&pattern, args.signature.decider(), None).await?) })?;
+    let name = pattern.to_string();
     operator::done(format_args!(
-        "{name} is {state} suspended. To lift that: pinwall resume {}",
+        "{name} {} To lift that: pinwall resume {}",
+        state(&switched),
         text::shell_word(&name)
     ))
+}
+
+/// Prints what is wrong with the name, and gives the command's end if it cannot go on.
+pub(super) fn refusal(check: NameCheck) -> Option<Outcome> {
+    match check {
+        NameCheck::Known => {}
+        NameCheck::Doubtful(warning) => note(format_args!("warning: {}", text::one_line(&warning))),
+        NameCheck::Unknown(advice) => return Some(operator::refuse(advice)),
+    }
+    None
+}
+
+/// Follows the name of what was suspended.
+pub(super) fn state(switched: &Switched) -> &'static str {
+    match switched {
+        Switched::Done => "is now suspended.",
+        Switched::ReasonAdded => "is already suspended, and your reason is kept too.",
+        _ => "is already suspended, by you.",
+    }
 }
 
 pub(super) fn pattern(text: &str) -> Result<ItemPattern, String> {
@@ -78,32 +79,46 @@ pub(super) fn pattern(text: &str) -> Result<ItemPattern, String> {
 }
 
 #[derive(Serialize)]
+struct Listed {
+    #[serde(flatten)]
+    suspension: Either,
+    reasons: Vec<HistoryEntry>,
+}
+
+#[derive(Serialize)]
 #[serde(untagged)]
-enum Listed {
+enum Either {
     Item(Suspension),
     Party(PartySuspension),
 }
 
 fn list(format: Format, folder: &Folder) -> Outcome {
-    let both = async |store: &Store| Ok((store.suspensions().await?, store.party_suspensions().await?));
-    let (items, parties) = operator::ask(folder, both)?.unwrap_or_default();
-    let all =
-        Vec::from_iter(items.into_iter().map(Listed::Item).chain(parties.into_iter().map(Listed::Party)));
-    let row = |listed| {
-        let (what, by, reason, since) = match listed {
-            Listed::Item(Suspension { pattern, by, reason, since }) => {
-                (pattern.to_string(), by, reason, since)
-            }
-            Listed::Party(PartySuspension { who, by, reason, since }) => {
-                (who.party.flag(), by, reason, since)
-            }
+    let all = operator::ask(folder, async |store| {
+        let mut all = Vec::new();
+        for item in store.suspensions().await? {
+            let reasons = store.suspension_reasons(&item.pattern).await?;
+            all.push(Listed { suspension: Either::Item(item), reasons });
+        }
+        for party in store.party_suspensions().await? {
+            let reasons = store.suspension_reasons(&party.who.party).await?;
+            all.push(Listed { suspension: Either::Party(party), reasons });
+        }
+        Ok(all)
+    })?;
+    let all = all.unwrap_or_default();
+    let rows = |Listed { suspension, reasons }| {
+        let what = match suspension {
+            Either::Item(item) => item.pattern.to_string(),
+            Either::Party(party) => party.who.party.flag(),
         };
-        [what, operator::time(since), by, reason.unwrap_or_default()]
+        reasons.into_iter().map(move |it| {
+            [what.clone(), operator::time(it.time), it.decider(), it.reason.unwrap_or_default()]
+        })
     };
     match format {
         Format::Json => say_json(&all)?,
         Format::Text if all.is_empty() => say("Nothing is suspended."),
-        Format::Text => say_table(["SUSPENDED", "SINCE", "BY", "REASON"], all.into_iter().map(row)),
+        Format::Text => say_table(["SUSPENDED", "SINCE", "BY", "REASON"], all.into_iter().flat_map(rows)),
     }
     Ok(Verdict::Fine)
 }

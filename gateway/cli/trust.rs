@@ -6,8 +6,8 @@ use super::{
 };
 use crate::{
     config::Folder,
-    model::text,
-    store::{Trust, TrustId},
+    decisions::{self, Ruling},
+    store::{Trust, TrustId, Window},
 };
 
 #[derive(clap::Args)]
@@ -52,12 +52,9 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
 }
 
 fn list(person: Option<&str>, format: Format, folder: &Folder) -> Outcome {
-    let mut trusts =
-        operator::ask(folder, async |store| store.trusts(None, None, usize::MAX).await)?.unwrap_or_default();
-    trusts.retain(|trust| {
-        let mut names = trust.subject.iter().chain(&trust.person).chain([&trust.caller]);
-        person.is_none_or(|person| names.any(|name| text::is_same_name(name, person)))
-    });
+    let trusts = operator::ask(folder, async |store| store.trusts(None, Window::newest(usize::MAX)).await)?;
+    let mut trusts = trusts.unwrap_or_default();
+    trusts.retain(|trust| person.is_none_or(|person| trust.is_for(person)));
     let row = |trust: &Trust| {
         [
             trust.id.to_string(),
@@ -65,7 +62,7 @@ fn list(person: Option<&str>, format: Format, folder: &Folder) -> Outcome {
             trust.item.to_string(),
             trust.holder().to_owned(),
             operator::time(trust.expires),
-            trust.trusted_by.clone(),
+            trust.decider(),
         ]
     };
     match format {
@@ -80,13 +77,19 @@ fn list(person: Option<&str>, format: Format, folder: &Folder) -> Outcome {
 }
 
 fn end(id: TrustId, signature: Signature, folder: &Folder) -> Outcome {
-    match operator::ask(folder, async |store| store.end_trust(id, signature.decider()).await)?.flatten() {
-        Some(trust) => operator::done(format_args!(
+    let ended = operator::ask(folder, async |store| {
+        Ok((store.trust(id).await?, decisions::end_trust(store, id, signature.decider()).await?))
+    })?;
+    let refusal = format!("no trust {id} is in force; run `pinwall trust list`");
+    match ended {
+        Some((Some(trust), Ruling::Made)) => operator::done(format_args!(
             "{} is no longer trusted for {} and {}.",
             trust.destination,
             trust.holder(),
             trust.item
         )),
-        None => operator::refuse(format_args!("no trust {id} is in force; run `pinwall trust list`")),
+        Some((_, Ruling::Repeated(own))) => operator::done_already(&own),
+        Some((_, Ruling::TooLate { decisions, .. })) => operator::too_late(refusal, &decisions),
+        _ => operator::refuse(refusal),
     }
 }

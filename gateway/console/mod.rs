@@ -1,10 +1,12 @@
 //! The web console: what reviewers, approvers and auditors see, and what they may decide.
 //!
-//! Every page is a plain function of a [`Visit`], which only a signed-in [`Person`](person::Person) can
+//! Every page is a plain function of a [`Visit`], which only a signed-in [`Person`] can
 //! make. It runs on a thread of its own, so that it may block and calls never wait for it.
 
 mod cookies;
 mod decide;
+mod form;
+mod listing;
 mod log;
 mod pages;
 mod person;
@@ -14,6 +16,7 @@ mod session;
 mod sign_in;
 mod survey;
 mod thread_pool;
+mod verbatim;
 mod visit;
 mod widgets;
 
@@ -24,13 +27,15 @@ use std::{
 
 use arc_swap::ArcSwap;
 pub use cookies::Cookies;
+use form::SentForm;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
+use person::Person;
 use request::BrowserRequest;
 use response::{Answer, ErrorPage, Reply};
 pub use response::{ICON, Inert, STYLE};
 use session::ConsoleSession;
-pub use session::{LINK_LIFETIME, make_link};
+pub use session::{LINK_LIFETIME, link_address, make_link};
 use thread_pool::ThreadPool;
 use tokio::sync::Semaphore;
 use visit::Visit;
@@ -114,28 +119,65 @@ impl Console {
             (&Method::POST, "approvals", _) => (&self.pages, decide::approval),
             (&Method::POST, "trust", _) => (&self.pages, decide::trust),
             (&Method::POST, "calls", _) => (&self.pages, decide::call),
+            (&Method::GET, "suspensions", "") => (&self.pages, pages::suspension),
             (&Method::POST, "suspensions", "") => (&self.pages, decide::suspension),
             _ => return Err(ErrorPage::missing("Nothing is served at this path.")),
         };
-        let session = ConsoleSession::of(&arrival, &self.services.store).await?;
-        let Some((person, session)) = session.and_then(|it| Some((it.person(&arrival.catalog)?, it))) else {
-            return Ok(sign_in::demand(&arrival));
+        let form = SentForm::of(&arrival);
+        let refuse = |error: ErrorPage, person: Option<&Person>| match &form {
+            Some(form) => form.refused(&error, person),
+            None => error.page(person),
         };
+        let (session, person) = match ConsoleSession::signed_in(&arrival, &self.services.store).await {
+            Ok(Some(signed_in)) => signed_in,
+            Ok(None) => {
+                return Ok(form
+                    .as_ref()
+                    .map_or_else(|| sign_in::demand(&arrival), SentForm::without_session));
+            }
+            Err(error) => return Ok(refuse(error.into(), None)),
+        };
+        if let Some(Err(error)) = form.as_ref().map(|form| check_sender(form, &arrival, &session, &person)) {
+            return Ok(refuse(error, Some(&person)));
+        }
         match (section, rest) {
             _ if person.is_reader() => {}
             ("trust", _) => {}
             ("approvals", id) if !id.is_empty() => {}
             ("" | "approvals", _) => return Ok(response::redirect("/trust")),
-            _ => return Ok(ErrorPage::forbidden("You may see only your own held calls.").page(Some(&person))),
+            _ => {
+                return Ok(refuse(
+                    ErrorPage::forbidden("You may see only your own held calls."),
+                    Some(&person),
+                ));
+            }
         }
-        if arrival.method == Method::POST && !session.is_confirmed_by(&arrival) {
-            let help = "This browser did not send the key that it was given at sign-in. Allow the console's \
-                        script and storage, sign out, and sign in again.";
-            return Ok(ErrorPage::new(StatusCode::FORBIDDEN, "Nothing was decided", help).page(Some(&person)));
-        }
-        let visit = Visit::new(Arc::clone(self), arrival, person);
-        thread_pool
-            .run(move || handler(&visit).unwrap_or_else(|error_page| error_page.page(Some(&visit.person))))
-            .await
+        let visit = Visit::new(Arc::clone(self), arrival, person.clone());
+        Ok(match (thread_pool.run(move || handler(&visit)).await.flatten(), &form) {
+            (Ok(reply), Some(form)) => form.accepted(reply),
+            (Ok(reply), None) => reply,
+            (Err(error), _) => refuse(error, Some(&person)),
+        })
     }
+}
+
+fn check_sender(
+    form: &SentForm,
+    arrival: &BrowserRequest,
+    session: &ConsoleSession,
+    person: &Person,
+) -> Result<(), ErrorPage> {
+    let help = if !session.is_confirmed_by(arrival) {
+        "This browser did not send the key that it was given at sign-in. Allow the console's script and storage, \
+         sign out, and sign in again."
+            .to_owned()
+    } else if !form.was_shown_to(person) {
+        format!(
+            "This browser is now signed in as {}, and that page was shown to someone else.",
+            person.shown_as
+        )
+    } else {
+        return Ok(());
+    };
+    Err(ErrorPage::new(StatusCode::FORBIDDEN, "Nothing was decided", help))
 }

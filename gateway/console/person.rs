@@ -13,7 +13,7 @@ use crate::{
     catalog::{Catalog, Item},
     config::{Access, Caller, Config},
     flow::Flow,
-    model::ItemPattern,
+    model::{Digest, ItemPattern},
     store::{Decider, HeldFlow, Origin, Trust},
 };
 
@@ -183,6 +183,12 @@ impl Person {
 
     pub fn decider(&self, reason: Option<String>) -> Decider {
         Decider { name: self.name.clone(), shown_as: self.recorded_name.clone(), reason }
+    }
+
+    /// Tells them from whoever else may sign in with this browser. Each form carries it. It is no secret.
+    pub fn tag(&self) -> String {
+        let issuer = self.vouched.as_ref().map(|vouched| &vouched.issuer);
+        hex::encode(Digest::of_parts([&self.name].into_iter().chain(issuer)).as_bytes())
     }
 
     pub fn role(&self) -> String {

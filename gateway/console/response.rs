@@ -63,7 +63,7 @@ struct Frame<'a> {
 #[template(path = "trouble.htm")]
 pub struct ErrorPage {
     status: StatusCode,
-    title: &'static str,
+    pub title: &'static str,
     pub message: String,
 }
 

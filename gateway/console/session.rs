@@ -7,6 +7,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
@@ -15,7 +16,7 @@ use super::{
     person::{Credential, Person},
 };
 use crate::{
-    catalog::Catalog,
+    config::{Settings, is_tamper_proof},
     model::{Digest, random_token},
     store::{ConsoleToken, ConsoleTokenKind, Decider, Store, StoreError},
 };
@@ -30,11 +31,33 @@ pub(super) struct ConsoleSession {
     format: u32,
     credential: Credential,
     key_hash: Option<Digest>,
+    #[serde(default)]
+    opened: Option<Timestamp>,
 }
 
 pub(super) struct Secrets {
     pub cookie: String,
     pub key: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NoAddress {
+    #[error(
+        "the console has no address; in pinwall.toml, add [admin] with `listen = \"127.0.0.1:8766\"`, and start \
+         `pinwall serve` again"
+    )]
+    Unset,
+    #[error(
+        "{0} is neither HTTPS nor loopback, so a session could be overheard; add [tls], or put a proxy's HTTPS \
+         address in `public_url` under [admin]"
+    )]
+    Exposed(String),
+}
+
+/// Where a link may lead.
+pub fn link_address(settings: &Settings) -> Result<Url, NoAddress> {
+    let url = settings.console_url().ok_or(NoAddress::Unset)?;
+    if is_tamper_proof(&url) { Ok(url) } else { Err(NoAddress::Exposed(url.into())) }
 }
 
 pub async fn make_link(
@@ -44,30 +67,58 @@ pub async fn make_link(
     decides: bool,
 ) -> Result<Url, StoreError> {
     let (secret, credential) = (random_token(), Credential::Operator { name: name.to_owned(), decides });
-    let link = ConsoleSession { format: FORMAT, credential, key_hash: None };
+    let link = ConsoleSession { format: FORMAT, credential, key_hash: None, opened: None };
     store.issue_console_token(link.token(ConsoleTokenKind::Link, &secret, LINK_LIFETIME), None).await?;
     console.set_path("/sign-in");
     console.query_pairs_mut().append_pair("link", &secret);
     Ok(console)
 }
 
+impl Secrets {
+    pub fn random() -> Self {
+        Self { cookie: random_token(), key: random_token() }
+    }
+
+    /// The same each time that one browser sends one link's form, so it does not matter which answer it reads.
+    /// The cookie that marks the browser is not enough, since other ports get that too.
+    pub fn of_form(link: &str, form: &str, browser: &str) -> Self {
+        let derive = |purpose| hex::encode(Digest::of_parts([purpose, link, form, browser]).as_bytes());
+        Self { cookie: derive("console cookie"), key: derive("console key") }
+    }
+}
+
 impl ConsoleSession {
-    /// `None` if it was to be in exchange for a link that is no longer good.
+    /// False if it was to be in exchange for a link that is no longer good.
     pub async fn open(
         store: &Store,
         credential: Credential,
+        secrets: &Secrets,
         lifetime: Duration,
         link: Option<&str>,
-    ) -> Result<Option<Secrets>, StoreError> {
-        let secrets = Secrets { cookie: random_token(), key: random_token() };
-        let session = Self { format: FORMAT, credential, key_hash: Some(hash(&secrets.key)) };
+    ) -> Result<bool, StoreError> {
+        let (key_hash, opened) = (Some(hash(&secrets.key)), Some(Timestamp::now()));
+        let session = Self { format: FORMAT, credential, key_hash, opened };
         let token = session.token(ConsoleTokenKind::Session, &secrets.cookie, lifetime);
-        Ok(store.issue_console_token(token, link.map(hash)).await?.then_some(secrets))
+        store.issue_console_token(token, link.map(hash)).await
     }
 
-    pub async fn of(arrival: &BrowserRequest, store: &Store) -> Result<Option<Self>, StoreError> {
+    /// The one that these secrets opened, for as long as a link lasts.
+    pub async fn just_opened(store: &Store, secrets: &Secrets) -> Result<Option<Credential>, StoreError> {
+        let is_fresh = |opened| Timestamp::now().duration_since(opened).unsigned_abs() < LINK_LIFETIME;
+        let session = Self::find(store, ConsoleTokenKind::Session, &secrets.cookie).await?;
+        Ok(session.filter(|it| it.opened.is_some_and(is_fresh)).map(|it| it.credential))
+    }
+
+    /// `None` also if the settings no longer let its holder in.
+    pub async fn signed_in(
+        arrival: &BrowserRequest,
+        store: &Store,
+    ) -> Result<Option<(Self, Person)>, StoreError> {
         let Some(cookie) = arrival.cookie(COOKIE) else { return Ok(None) };
-        Self::find(store, ConsoleTokenKind::Session, &cookie).await
+        let Some(session) = Self::find(store, ConsoleTokenKind::Session, &cookie).await? else {
+            return Ok(None);
+        };
+        Ok(Person::admit(&session.credential, &arrival.catalog).ok().map(|person| (session, person)))
     }
 
     /// Whom a link would sign in. Asking does not spend it.
@@ -77,12 +128,11 @@ impl ConsoleSession {
 
     pub async fn end(arrival: &BrowserRequest, store: &Store) -> Result<(), StoreError> {
         let Some(cookie) = arrival.cookie(COOKIE) else { return Ok(()) };
-        store.end_session(hash(&cookie)).await
-    }
-
-    /// `None` if the settings no longer let its holder in.
-    pub fn person(&self, catalog: &Catalog) -> Option<Person> {
-        Person::admit(&self.credential, catalog).ok()
+        // A stranger must not be able to make the store write.
+        match Self::find(store, ConsoleTokenKind::Session, &cookie).await? {
+            Some(_) => store.end_session(hash(&cookie)).await,
+            None => Ok(()),
+        }
     }
 
     pub fn is_confirmed_by(&self, arrival: &BrowserRequest) -> bool {

@@ -12,7 +12,7 @@ use crate::{
     catalog::{Catalog, Item},
     config::Caller,
     model::ItemId,
-    store::{Approval, Call, HeldFlow, Origin, Store, StoreError, Suspension, Trust, Usage},
+    store::{Approval, Call, HeldFlow, Origin, Stage, Store, StoreError, Suspension, Trust, TrustId, Usage},
 };
 
 /// Its methods block.
@@ -104,17 +104,15 @@ impl Visit {
         Ok(suspensions)
     }
 
-    /// Newest first: those that wait, or with `all` those of any state.
-    pub fn approvals(&self, all: bool, limit: usize) -> Result<Vec<Approval>, StoreError> {
-        self.newest(
-            limit,
-            |tenant| self.store().approvals_of(tenant, all, limit),
-            |it: &Approval| it.id.into(),
-        )
+    /// Newest first.
+    pub fn waiting_approvals(&self, limit: usize) -> Result<Vec<Approval>, StoreError> {
+        let list = |window| self.store().approvals_at(Stage::Waiting, window);
+        self.newest(self.person.tenants(), i64::MAX, limit, list, |it: &Approval| it.id.into())
     }
 
     pub fn unknown_calls(&self, limit: usize) -> Result<Vec<Call>, StoreError> {
-        self.newest(limit, |tenant| self.store().unknown_calls(tenant, limit), |it: &Call| it.id.into())
+        let list = |window| self.store().unknown_calls(window);
+        self.newest(self.person.tenants(), i64::MAX, limit, list, |it: &Call| it.id.into())
     }
 
     /// The one that the path names, with its arguments. Another tenant's is missing like any other.
@@ -133,27 +131,11 @@ impl Visit {
         flow.is_some_and(|flow| self.person.may_agree(request, flow, &self.catalog().config))
     }
 
-    /// Newest first: their tenants', or for someone who is no reader their own.
-    pub fn trusts(&self, limit: usize) -> Result<Vec<Trust>, StoreError> {
-        if self.person.is_reader() {
-            return self.newest(
-                limit,
-                |tenant| self.store().trusts(tenant, None, limit),
-                |it: &Trust| it.id.into(),
-            );
-        }
-        let mut trusts = self.wait(self.store().trusts(None, Some(self.person.name.clone()), limit))?;
-        trusts.retain(|trust| self.person.owns(trust));
-        Ok(trusts)
-    }
-
-    /// The one that the path names.
-    pub fn trust(&self) -> Result<Trust, ErrorPage> {
-        let missing = || ErrorPage::missing("No such trust is in force.");
-        let id = self.arrival.segments().1.parse().map_err(|_| missing())?;
+    /// `None` unless it is in force, and theirs to see.
+    pub fn trust(&self, id: TrustId) -> Result<Option<Trust>, StoreError> {
         let is_seen =
             |trust: &Trust| self.person.sees_tenant(trust.tenant.as_deref()) || self.person.owns(trust);
-        self.wait(self.store().trust(id))?.filter(is_seen).ok_or_else(missing)
+        Ok(self.wait(self.store().trust(id))?.filter(is_seen))
     }
 
     pub fn call(&self) -> Result<(Call, Option<Bytes>), ErrorPage> {
@@ -161,20 +143,5 @@ impl Visit {
         let id = self.arrival.segments().1.parse().map_err(|_| missing())?;
         let found = self.wait(self.store().call(id))?;
         found.filter(|(it, _)| self.person.sees_tenant(it.origin.tenant.as_deref())).ok_or_else(missing)
-    }
-
-    fn newest<T, F: Future<Output = Result<Vec<T>, StoreError>>>(
-        &self,
-        limit: usize,
-        of_tenant: impl Fn(Option<String>) -> F,
-        id: impl Fn(&T) -> i64,
-    ) -> Result<Vec<T>, StoreError> {
-        let mut rows = Vec::new();
-        for tenant in self.person.tenants() {
-            rows.extend(self.wait(of_tenant(tenant))?);
-        }
-        rows.sort_by_key(|row| std::cmp::Reverse(id(row)));
-        rows.truncate(limit);
-        Ok(rows)
     }
 }

@@ -7,9 +7,8 @@ use jiff::Timestamp;
 
 use super::{
     ErrorPage, Visit,
-    decide::MAX_REASON_BYTES,
-    person::Bar,
     request::{Fields, link},
+    verbatim::Verbatim,
 };
 use crate::{
     model::{ItemPattern, SideEffect},
@@ -27,6 +26,8 @@ pub struct Cell {
     hint: Option<String>,
     /// Shown below it.
     detail: Option<String>,
+    /// Shown in place of `text`.
+    verbatim: Option<Verbatim>,
 }
 
 /// On a phone, each row becomes a card.
@@ -62,20 +63,6 @@ struct Input {
     options: Option<Vec<(String, bool)>>,
 }
 
-/// A form that decides, or the reason why this person cannot.
-#[derive(Template)]
-#[template(path = "prompt.htm")]
-pub struct Prompt {
-    action: String,
-    bar: Option<Bar>,
-    /// The value, label and tone of each button.
-    choices: Vec<(&'static str, &'static str, Tone)>,
-    longest: usize,
-    pub asks_reason: bool,
-    /// Whether a grant can also trust the destinations.
-    pub offers_trust: bool,
-}
-
 #[derive(Template)]
 #[template(path = "pager.htm")]
 pub struct Pager {
@@ -105,6 +92,11 @@ impl Cell {
 
     pub fn code(text: impl Display) -> Self {
         Self::styled(text, "code")
+    }
+
+    /// A caller's own text, which keeps its lines and its order.
+    pub fn verbatim(text: &str) -> Self {
+        Self { verbatim: Some(Verbatim::new(text)), ..Self::styled(text, "code verbatim") }
     }
 
     pub fn faint(text: impl Display) -> Self {
@@ -223,23 +215,6 @@ impl Filters {
         let input = Input { name, label, hint, value: String::new(), options: Some(options.collect()) };
         self.inputs.push(input);
         self
-    }
-}
-
-impl Prompt {
-    pub fn new(
-        action: String,
-        right: Result<(), Bar>,
-        choices: &[(&'static str, &'static str, Tone)],
-    ) -> Self {
-        Self {
-            action,
-            bar: right.err(),
-            choices: choices.to_vec(),
-            longest: MAX_REASON_BYTES,
-            asks_reason: true,
-            offers_trust: false,
-        }
     }
 }
 

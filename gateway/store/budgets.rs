@@ -90,6 +90,12 @@ steps! {
 }
 
 impl Store {
+    /// One total, which lags behind its window by one upkeep.
+    pub async fn spent(&self, total: Digest) -> Result<Amount> {
+        let sql = "SELECT whole, fraction FROM spending WHERE id = ?1";
+        Ok(self.worker.read(move |tx| tx.first(sql, params![&total], amount)).await?.unwrap_or_default())
+    }
+
     /// The totals of one budget, and of one tenant if one is named. They lag behind their window by one upkeep.
     pub async fn spending(&self, budget: Digest, tenant: Option<String>) -> Result<Vec<Total>> {
         let sql = "SELECT spender, tenant, whole, fraction FROM spending

@@ -5,12 +5,13 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    CallId, Decider, Origin, Result, Store,
+    Act, ApprovalId, CallId, Decider, Origin, Result, Store, Window,
     backend::{Row, params},
     budgets,
     change::{Change, steps},
     encryption::Body,
     error::Fault,
+    history,
     holders::Status,
     id::Moment,
     transaction::Transaction,
@@ -24,6 +25,8 @@ pub struct Call {
     pub state: CallState,
     pub started: Timestamp,
     pub key: Option<String>,
+    /// The grant that it spent.
+    pub approval: Option<ApprovalId>,
     #[serde(flatten)]
     pub origin: Origin,
 }
@@ -46,6 +49,15 @@ words! {
     }
 }
 
+impl From<Resolution> for Act {
+    fn from(resolution: Resolution) -> Self {
+        match resolution {
+            Resolution::Done => Self::Done,
+            Resolution::NotDone => Self::NotDone,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ResolutionError {
     NoSuchCall,
@@ -65,7 +77,7 @@ steps! {
 macro_rules! select_calls {
     ($rest:literal) => {
         concat!(
-            "SELECT id, state, held_until, idempotency_key,
+            "SELECT id, state, held_until, idempotency_key, approval,
                 caller, subject, tenant, item, version, pin, args_hash, action, person, group_names, names, issuer
                 FROM calls ",
             $rest
@@ -83,13 +95,16 @@ impl Store {
         self.worker.read(move |tx| tx.all(sql, params![limit], reader(tx.now))).await
     }
 
-    /// The newest calls whose outcome is unknown, of one tenant's callers if one is named.
-    pub async fn unknown_calls(&self, tenant: Option<String>, limit: usize) -> Result<Vec<Call>> {
+    pub async fn unknown_calls(&self, Window { tenant, before, limit }: Window) -> Result<Vec<Call>> {
         let sql = select_calls!(
             "WHERE (state = 'running' OR state = 'unknown') AND (state = 'unknown' OR held_until <= ?1)
-                AND (?2 IS NULL OR tenant = ?2) ORDER BY id DESC LIMIT ?3"
+                AND (?2 IS NULL OR tenant = ?2) AND id + 0 < ?3 ORDER BY id DESC LIMIT ?4"
         );
-        self.worker.read(move |tx| tx.all(sql, params![tx.now, &tenant, limit], reader(tx.now))).await
+        self.worker.read(move |tx| tx.all(sql, params![tx.now, &tenant, before, limit], reader(tx.now))).await
+    }
+
+    pub async fn call_without_arguments(&self, id: CallId) -> Result<Option<Call>> {
+        self.worker.read(move |tx| load(tx, id)).await
     }
 
     /// One call. Its arguments are kept while its outcome is open, and with its approval.
@@ -126,7 +141,7 @@ impl Store {
         resolution: Resolution,
         decider: Decider,
     ) -> Result<Result<(), ResolutionError>> {
-        let Some(Call { origin, .. }) = self.worker.read(move |tx| load(tx, call)).await? else {
+        let Some(Call { origin, .. }) = self.call_without_arguments(call).await? else {
             return Ok(Err(ResolutionError::NoSuchCall));
         };
         let resolve = move |change: &mut Change<'_>| {
@@ -135,13 +150,14 @@ impl Store {
                 grant_again(change, call)?;
                 budgets::give_back(change, call)?;
             }
+            history::add_resolution(change, call, resolution.into(), &decider)?;
             let record = origin.describe(decider.record(resolution.as_str()));
             change.audit_decision(Record { call_id: Some(&call.to_string()), ..record })
         };
         if let Attempt::Applied(()) = self.worker.change(resolve).await? {
             return Ok(Ok(()));
         }
-        let found = self.worker.read(move |tx| load(tx, call)).await?;
+        let found = self.call_without_arguments(call).await?;
         Ok(Err(found.map_or(ResolutionError::NoSuchCall, |call| ResolutionError::NotUnknown(call.state))))
     }
 }
@@ -160,6 +176,7 @@ fn reader(now: Moment) -> impl Fn(&mut Row) -> Result<Call, Fault> {
     move |row| {
         let id: CallId = row.take()?;
         let state = Status::read(row)?.state_at(now);
-        Ok(Call { id, state, started: id.started(), key: row.take()?, origin: Origin::read(row)? })
+        let (key, approval) = (row.take()?, row.take()?);
+        Ok(Call { id, state, started: id.started(), key, approval, origin: Origin::read(row)? })
     }
 }

@@ -13,7 +13,7 @@ use super::{
     backend::{Backend, Kind, Param},
     budgets, calls, delivery, entry,
     error::Fault,
-    flow, holders,
+    flow, history, holders,
     id::{Clock, Moment},
     links, outcome, permit, upkeep, usage,
 };
@@ -27,6 +27,7 @@ const MODULES: &[&[Step]] = &[
     delivery::STEPS,
     entry::STEPS,
     flow::STEPS,
+    history::STEPS,
     holders::STEPS,
     links::STEPS,
     outcome::STEPS,

@@ -7,10 +7,12 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    ApprovalId, Decider, Origin, Result, Store,
+    Act, ApprovalId, Decider, Origin, Result, Store, Window,
     backend::{Row, params},
     error::Fault,
+    history,
     id::Moment,
+    origin::full_name,
     transaction::Transaction,
 };
 use crate::{model::words, record::Record};
@@ -38,9 +40,21 @@ words! {
         Granted = "granted",
         Denied = "denied",
         Spent = "spent",
+        /// Pending or granted when whoever asked was suspended.
+        Withdrawn = "withdrawn",
         /// Pending or granted for too long. It is never stored.
         Expired = "expired",
     }
+}
+
+/// The lists of approvals. Each approval is on one of the first three.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    Waiting,
+    /// And neither spent nor expired.
+    Granted,
+    Closed,
+    Any,
 }
 
 words! {
@@ -67,6 +81,15 @@ words! {
     }
 }
 
+impl From<Decision> for Act {
+    fn from(decision: Decision) -> Self {
+        match decision {
+            Decision::Grant => Self::Granted,
+            Decision::Deny => Self::Denied,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DecisionError {
     NoSuchApproval,
@@ -89,34 +112,64 @@ macro_rules! select_approvals {
 impl Approval {
     /// Who decided it, for people to read.
     pub fn decider(&self) -> Option<String> {
-        let by = self.decided_by.as_ref()?;
-        Some(self.decided_by_name.as_ref().map_or_else(|| by.clone(), |name| format!("{name} ({by})")))
+        Some(full_name(self.decided_by.as_ref()?, self.decided_by_name.as_deref()))
+    }
+
+    /// Whether a call may still run under it.
+    pub fn is_open(&self) -> bool {
+        matches!(self.state, ApprovalState::Pending | ApprovalState::Granted)
     }
 }
 
 impl Store {
     /// The newest approvals that wait for a decision, or with `all` the newest of any state.
     pub async fn approvals(&self, all: bool, limit: usize) -> Result<Vec<Approval>> {
-        self.approvals_of(None, all, limit).await
+        self.approvals_at(if all { Stage::Any } else { Stage::Waiting }, Window::newest(limit)).await
     }
 
-    /// The same, of one tenant's callers if one is named.
-    pub async fn approvals_of(
-        &self,
-        tenant: Option<String>,
-        all: bool,
-        limit: usize,
-    ) -> Result<Vec<Approval>> {
+    pub async fn approvals_at(&self, stage: Stage, window: Window) -> Result<Vec<Approval>> {
+        let Window { tenant, before, limit } = window;
         // Each case has an index of its own. `id + 0` keeps the planner from reading all rows by id instead.
-        let sql = match (all, &tenant) {
-            (false, _) => select_approvals!(
-                "WHERE state = 'pending' AND expires > ?1 AND coalesce(tenant = ?2, ?2 IS NULL)
-                    ORDER BY id + 0 DESC LIMIT ?3"
+        let sql = match (stage, &tenant) {
+            (Stage::Waiting, _) => select_approvals!(
+                "WHERE state = 'pending' AND expires > ?1 AND coalesce(tenant = ?2, ?2 IS NULL) AND id + 0 < ?3
+                    ORDER BY id + 0 DESC LIMIT ?4"
             ),
-            (true, Some(_)) => select_approvals!("WHERE tenant = ?2 ORDER BY id DESC LIMIT ?3"),
-            (true, None) => select_approvals!("ORDER BY id DESC LIMIT ?3"),
+            (Stage::Granted, _) => select_approvals!(
+                "WHERE state = 'granted' AND expires > ?1 AND coalesce(tenant = ?2, ?2 IS NULL) AND id + 0 < ?3
+                    ORDER BY id + 0 DESC LIMIT ?4"
+            ),
+            (_, Some(_)) => select_approvals!(
+                "WHERE tenant = ?2 AND id < ?3 AND (expires <= ?1 OR state NOT IN ('pending', 'granted'))
+                    ORDER BY id DESC LIMIT ?4"
+            ),
+            (_, None) => select_approvals!(
+                "WHERE id < ?3 AND (expires <= ?1 OR state NOT IN ('pending', 'granted')) ORDER BY id DESC LIMIT ?4"
+            ),
         };
-        self.worker.read(move |tx| tx.all(sql, params![tx.now, &tenant, limit], reader(tx.now))).await
+        let list = move |tx: &mut Transaction<'_>| {
+            // In the end every approval is closed.
+            let time = if stage == Stage::Any { Moment::NEVER } else { tx.now };
+            tx.all(sql, params![time, &tenant, before, limit], reader(tx.now))
+        };
+        self.worker.read(list).await
+    }
+
+    /// The same principal's other requests for the same call, as it was sent or as it was repaired, under any key
+    /// and version. Denials come first, so that the limit does not hide them.
+    pub async fn approvals_like(&self, id: ApprovalId, limit: usize) -> Result<Vec<Approval>> {
+        // `coalesce` keeps the planner from reading all of the tenant's rows.
+        let sql = select_approvals!(
+            "WHERE id <> ?1 AND id IN (
+                SELECT other.id FROM approvals AS own JOIN approvals AS other
+                    ON other.action = own.action AND other.item = own.item AND other.principal = own.principal
+                    WHERE own.id = ?1 AND coalesce(other.tenant, '') = coalesce(own.tenant, '')
+                UNION SELECT other.id FROM approvals AS own JOIN approvals AS other
+                    ON other.principal = own.principal AND other.request = own.request
+                    WHERE own.id = ?1 AND coalesce(other.tenant, '') = coalesce(own.tenant, ''))
+            ORDER BY state <> 'denied', id DESC LIMIT ?2"
+        );
+        self.worker.read(move |tx| tx.all(sql, params![id, limit], reader(tx.now))).await
     }
 
     /// One approval, with the exact arguments that it covers.
@@ -163,6 +216,7 @@ fn decide(
             WHERE id = ?1",
         params![id, decision.as_str(), tx.now + ttl, &decider.name, &decider.reason, &decider.shown_as],
     )?;
+    history::add(tx, id, decision.into(), decider)?;
     let record = origin.describe(decider.record(decision.as_str()));
     tx.audit_decision(Record { approval_id: Some(&id.to_string()), ..record }).map(Ok)
 }

@@ -11,6 +11,7 @@ use super::{
     budgets::{self, Charge, Expired, Shortfall, Standing},
     change::{Change, steps},
     error::Fault,
+    history,
     holders::{self, Earlier, Finding, Vacancy},
     id::{Moment, micros},
     intent::Claim,
@@ -132,6 +133,7 @@ impl Entry {
         let mut record = self.record.of_call(&call.to_string());
         if let Some(Grant { approval, by, by_name }) = grant {
             approvals::move_state(change, *approval, "granted", "spent")?;
+            history::add_spending(change, *approval, call, &claim.origin.caller)?;
             record = record.approved(&approval.to_string(), by, by_name.as_deref());
         }
         change.audit(&record)?;

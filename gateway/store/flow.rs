@@ -7,11 +7,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApprovalId, ApprovalState, Decider, Decision, DecisionError, Origin, Result, Store, StoreError,
+    Act, ApprovalId, ApprovalState, Decider, Decision, DecisionError, Origin, Result, Store, StoreError,
     TrustTime,
     backend::{Row, params},
     change::{Change, steps},
     error::Fault,
+    history,
     id::Moment,
     transaction::Transaction,
     trusts,
@@ -112,34 +113,38 @@ impl Store {
             {
                 return Ok(false);
             }
-            record(tx, id, &origin, &flow, decider.record(Decision::Grant.as_str()))?;
+            record(tx, id, &origin, &flow, Decision::Grant, &decider)?;
             trust.map_or(Ok(()), |time| trusts::add(tx, id, &origin, &flow, &decider, time))?;
             Ok(true)
         };
         if self.worker.write(grant).await? {
             return Ok(Ok(()));
         }
-        let state = self.approval(id).await?.map_or(ApprovalState::Expired, |(approval, _)| approval.state);
-        Ok(Err(GrantError::Decision(DecisionError::Closed(state))))
+        Ok(Err(GrantError::Decision(self.closed(id).await?)))
     }
 
     /// For the person who asked. Unlike a denial it does not last, so they can change their mind.
-    pub async fn decline(&self, id: ApprovalId, decider: Decider) -> Result<()> {
+    pub async fn decline(&self, id: ApprovalId, decider: Decider) -> Result<Result<(), DecisionError>> {
         let Some(((approval, _), flow)) = self.approval(id).await?.zip(self.held_flow(id).await?) else {
-            return Ok(());
+            return Ok(Err(DecisionError::NoSuchApproval));
         };
         let sql = "UPDATE approvals SET state = 'denied', expires = ?2, decided_by = ?3, reason = ?4,
             decided_by_name = ?5
             WHERE id = ?1 AND (state = 'pending' OR state = 'granted') AND expires > ?2 RETURNING id";
-        let decline = move |tx: &mut Transaction<'_>| match tx.first(
-            sql,
-            params![id, tx.now, &decider.name, &decider.reason, &decider.shown_as],
-            |_| Ok(()),
-        )? {
-            Some(()) => record(tx, id, &approval.origin, &flow, decider.record(Decision::Deny.as_str())),
-            None => Ok(()),
+        let decline = move |tx: &mut Transaction<'_>| {
+            let row = params![id, tx.now, &decider.name, &decider.reason, &decider.shown_as];
+            let declined = tx.first(sql, row, |_| Ok(()))?;
+            declined.map(|()| record(tx, id, &approval.origin, &flow, Decision::Deny, &decider)).transpose()
         };
-        self.worker.write(decline).await
+        Ok(match self.worker.write(decline).await? {
+            Some(()) => Ok(()),
+            None => Err(self.closed(id).await?),
+        })
+    }
+
+    async fn closed(&self, id: ApprovalId) -> Result<DecisionError> {
+        let state = self.approval(id).await?.map_or(ApprovalState::Expired, |(approval, _)| approval.state);
+        Ok(DecisionError::Closed(state))
     }
 
     pub async fn note_read(&self, principal: Digest, item: &ItemId) -> Result<()> {
@@ -169,8 +174,11 @@ fn record(
     id: ApprovalId,
     origin: &Origin,
     flow: &HeldFlow,
-    decision: Record<'_>,
+    decision: Decision,
+    decider: &Decider,
 ) -> Result<(), Fault> {
+    history::add(tx, id, Act::from(decision), decider)?;
     let (id, flow) = (id.to_string(), Some((FlowAction::Held, &flow.hold)));
-    tx.audit_decision(Record { approval_id: Some(&id), flow, ..origin.describe(decision) })
+    let record = origin.describe(decider.record(decision.as_str()));
+    tx.audit_decision(Record { approval_id: Some(&id), flow, ..record })
 }

@@ -73,6 +73,22 @@ pub(super) fn micros(span: Duration) -> i64 {
     span.as_micros().try_into().unwrap_or(i64::MAX)
 }
 
+/// A stretch of a list that has the newest first.
+#[derive(Debug, Clone)]
+pub struct Window {
+    /// `None` is all of them.
+    pub tenant: Option<String>,
+    /// Only lower ids are listed.
+    pub before: i64,
+    pub limit: usize,
+}
+
+impl Window {
+    pub fn newest(limit: usize) -> Self {
+        Self { tenant: None, before: i64::MAX, limit }
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("an id is 16 hex digits")]
 pub struct NotAnId;
@@ -143,7 +159,12 @@ macro_rules! ids {
 }
 
 integer_columns!(Moment);
-ids!(CallId ApprovalId RecordId TrustId);
+ids!(CallId ApprovalId EntryId RecordId TrustId);
+
+impl EntryId {
+    /// Below that of every entry.
+    pub const NONE: Self = Self(0);
+}
 
 impl CallId {
     pub fn started(self) -> Timestamp {

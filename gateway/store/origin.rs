@@ -110,6 +110,11 @@ impl Decider {
     }
 }
 
+/// `dana@example.com (00u9)`, or just what they sign with.
+pub(super) fn full_name(signed: &str, name: Option<&str>) -> String {
+    name.map_or_else(|| signed.to_owned(), |name| format!("{name} ({signed})"))
+}
+
 /// For a `names` or `group_names` column. No name has a line break in it.
 pub(super) fn join_names(names: &[String]) -> Option<String> {
     (!names.is_empty()).then(|| names.join("\n"))

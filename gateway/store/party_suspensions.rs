@@ -4,12 +4,14 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    ApprovalId, Decider, Origin, Result, Store,
+    Act, ApprovalId, Decider, EntryId, Origin, Result, Store, Switched, Target,
     backend::{Row, params},
     broker_grants,
     error::Fault,
+    history,
     id::Moment,
     people,
+    suspensions::switch,
     transaction::Transaction,
 };
 use crate::{
@@ -27,8 +29,7 @@ pub struct PartySuspension {
 }
 
 pub struct Suspending {
-    /// False if they were suspended already.
-    pub is_new: bool,
+    pub switched: Switched,
     /// How many of their approvals were pending, or granted and unspent.
     pub withdrawn: usize,
 }
@@ -39,16 +40,23 @@ impl Store {
         self.worker.read(all).await
     }
 
-    pub async fn suspend_party(&self, party: Party, decider: Decider) -> Result<Suspending> {
+    /// `seen` is as for [`Self::suspend`].
+    pub async fn suspend_party(
+        &self,
+        party: Party,
+        decider: Decider,
+        seen: Option<EntryId>,
+    ) -> Result<Suspending> {
         let sql = "INSERT INTO party_suspensions VALUES (?1, ?2, '[]', ?3, ?4, ?5) ON CONFLICT DO NOTHING RETURNING name";
         let suspend = move |tx: &mut Transaction<'_>| {
-            let row = params![party.kind(), party.name(), &decider.name, &decider.reason, tx.now];
-            let is_new = tx.first(sql, row, |_| Ok(()))?.is_some();
-            if is_new {
-                tx.audit_decision(about(&party, decider.record("suspended")))?;
-            }
+            let record = about(&party, decider.record("suspended"));
+            let switched =
+                switch(tx, &Target::from(&party), Act::Suspended, Some(record), &decider, seen, |tx| {
+                    let row = params![party.kind(), party.name(), &decider.name, &decider.reason, tx.now];
+                    Ok(tx.first(sql, row, |_| Ok(()))?.is_some())
+                })?;
             let bearers = people::name_bearers(tx)?;
-            Ok(Suspending { is_new, withdrawn: hold(tx, &party, &bearers, &decider)? })
+            Ok(Suspending { switched, withdrawn: hold(tx, &party, &bearers, &decider)? })
         };
         let suspending = self.worker.write(suspend).await?;
         // A call that was saved meanwhile did not see the suspension, and was not seen by it.
@@ -72,20 +80,26 @@ impl Store {
         self.worker.write(hold_all).await
     }
 
-    /// Lifts what was suspended under this name, in any letter case for a person. False if nothing was.
-    pub async fn resume_party(&self, party: Party, decider: Decider) -> Result<bool> {
-        let sql = "DELETE FROM party_suspensions WHERE kind = ?1 AND name = ?2 RETURNING name";
+    /// Lifts what was suspended under this name, in any letter case for a person.
+    pub async fn resume_party(
+        &self,
+        party: Party,
+        decider: Decider,
+        seen: Option<EntryId>,
+    ) -> Result<Switched> {
+        let sql = "DELETE FROM party_suspensions WHERE kind = ?1 AND name = ?2";
         let resume = move |tx: &mut Transaction<'_>| {
-            let mut has_lifted = false;
-            for PartySuspension { who, .. } in all(tx)?.iter().filter(|it| it.is_of(&party)) {
-                if tx.first(sql, params![party.kind(), who.party.name()], |_| Ok(()))?.is_some() {
+            switch(tx, &Target::from(&party), Act::Resumed, None, &decider, seen, |tx| {
+                let lifted = Vec::from_iter(all(tx)?.into_iter().filter(|it| it.is_of(&party)));
+                for PartySuspension { who, .. } in &lifted {
+                    tx.execute(sql, params![party.kind(), who.party.name()])?;
+                    // It is spelled as in the record of its suspension, so that readers can pair the two.
                     tx.audit_decision(about(&who.party, decider.record("resumed")))?;
                     // A call that was under way may have opened one, or handed a grant back.
                     withdraw_approvals(tx, who, &decider)?;
-                    has_lifted = true;
                 }
-            }
-            Ok(has_lifted)
+                Ok(!lifted.is_empty())
+            })
         };
         self.worker.write(resume).await
     }
@@ -162,21 +176,20 @@ fn withdraw_approvals(
         FROM approvals WHERE (state = 'pending' OR state = 'granted') AND expires > ?1 ORDER BY id";
     let read = |row: &mut Row| Ok((row.take::<ApprovalId>()?, Origin::read(row)?));
     let open = tx.all(sql, params![tx.now], read)?;
-    let sql = "UPDATE approvals SET expires = ?2, decided_by = ?3, reason = ?4, decided_by_name = ?5
+    let sql = "UPDATE approvals SET state = 'withdrawn', expires = ?2, decided_by = ?3, reason = ?4,
+        decided_by_name = ?5
         WHERE id = ?1 AND (state = 'pending' OR state = 'granted') AND expires > ?2 RETURNING id";
-    let (reason, mut withdrawn) = (format!("withdrawn, as {} was suspended", who.party), 0);
+    let reason = format!("{} was suspended", who.party);
+    let (decider, mut withdrawn) = (Decider { reason: Some(reason), ..decider.clone() }, 0);
     for (id, origin) in open.iter().filter(|(_, it)| who.covers(&it.caller, it.subject.as_deref(), &it.names))
     {
         if tx
-            .first(sql, params![*id, tx.now, &decider.name, &reason, &decider.shown_as], |_| Ok(()))?
+            .first(sql, params![*id, tx.now, &decider.name, &decider.reason, &decider.shown_as], |_| Ok(()))?
             .is_some()
         {
+            history::add(tx, *id, Act::Withdrawn, &decider)?;
             let record = origin.describe(decider.record("withdrawn"));
-            tx.audit_decision(Record {
-                approval_id: Some(&id.to_string()),
-                reason: Some(&reason),
-                ..record
-            })?;
+            tx.audit_decision(Record { approval_id: Some(&id.to_string()), ..record })?;
             withdrawn += 1;
         }
     }

@@ -6,15 +6,17 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    ApprovalId, Decider, HeldFlow, Origin, Result, Store, TrustId,
+    Act, ApprovalId, Decider, HeldFlow, Origin, Result, Store, TrustId, Window,
     backend::{Row, params},
     error::Fault,
+    history,
     id::Moment,
+    origin::full_name,
     transaction::Transaction,
 };
 use crate::{
     config::parse_duration,
-    model::{Digest, ItemId},
+    model::{Digest, ItemId, text},
     record::{Record, Who},
 };
 
@@ -28,6 +30,8 @@ pub struct Trust {
     pub destination: String,
     pub expires: Timestamp,
     pub trusted_by: String,
+    /// Set where `trusted_by` is a subject.
+    pub trusted_by_name: Option<String>,
     /// The client that the call came from. The trust holds for the person's others too.
     pub caller: String,
     pub subject: Option<String>,
@@ -53,7 +57,7 @@ macro_rules! with_columns {
     ($before:literal, $after:literal) => {
         concat!(
             $before,
-            " id, item, destination, expires, trusted_by, caller, subject, person, issuer, tenant ",
+            " id, item, destination, expires, trusted_by, trusted_by_name, caller, subject, person, issuer, tenant ",
             $after
         )
     };
@@ -72,19 +76,17 @@ impl Store {
             .await
     }
 
-    /// The newest that are in force, of one tenant or one subject if those are named.
-    pub async fn trusts(
-        &self,
-        tenant: Option<String>,
-        subject: Option<String>,
-        limit: usize,
-    ) -> Result<Vec<Trust>> {
+    /// Those that are in force, of one subject if one is named.
+    pub async fn trusts(&self, subject: Option<String>, window: Window) -> Result<Vec<Trust>> {
+        let Window { tenant, before, limit } = window;
         let sql = with_columns!(
             "SELECT",
             "FROM trusts WHERE expires > ?1 AND (?2 IS NULL OR tenant = ?2) AND (?3 IS NULL OR subject = ?3)
-                ORDER BY id DESC LIMIT ?4"
+                AND id < ?4 ORDER BY id DESC LIMIT ?5"
         );
-        self.worker.read(move |tx| tx.all(sql, params![tx.now, &tenant, &subject, limit], Trust::read)).await
+        self.worker
+            .read(move |tx| tx.all(sql, params![tx.now, &tenant, &subject, before, limit], Trust::read))
+            .await
     }
 
     pub async fn trust(&self, id: TrustId) -> Result<Option<Trust>> {
@@ -97,6 +99,7 @@ impl Store {
         let sql = with_columns!("DELETE FROM trusts WHERE id = ?1 AND expires > ?2 RETURNING", "");
         let end = move |tx: &mut Transaction<'_>| {
             let Some(trust) = tx.first(sql, params![id, tx.now], Trust::read)? else { return Ok(None) };
+            history::add(tx, id, Act::TrustEnded, &decider)?;
             tx.audit_decision(trust.describe(decider.record("trust_ended")))?;
             Ok(Some(trust))
         };
@@ -115,13 +118,16 @@ pub(super) fn add(
 ) -> Result<(), Fault> {
     let sql = with_columns!(
         "INSERT INTO trusts (id, person_id, item, destination, expires, trusted_by, is_own,
-            caller, subject, person, issuer, tenant)
-        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
-        ON CONFLICT (person_id, item, destination) DO UPDATE SET expires = ?5, trusted_by = ?6, is_own = ?7
+            caller, subject, person, issuer, tenant, trusted_by_name)
+        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)
+        ON CONFLICT (person_id, item, destination)
+            DO UPDATE SET expires = ?5, trusted_by = ?6, is_own = ?7, trusted_by_name = ?13
         RETURNING",
         ""
     );
     tx.execute("DELETE FROM trusts WHERE expires <= ?1", params![tx.now])?;
+    let until = format!("until {:.0}", (tx.now + time).timestamp());
+    history::add(tx, approval, Act::Trusted, &Decider { reason: Some(until.clone()), ..decider.clone() })?;
     let Origin { caller, subject, person, tenant, .. } = origin;
     let (item, approval, by) = (&origin.item.to_string(), approval.to_string(), &decider.name);
     for destination in &flow.hold.destinations {
@@ -139,10 +145,10 @@ pub(super) fn add(
             subject,
             person,
             issuer,
-            tenant
+            tenant,
+            &decider.shown_as
         ];
         let Some(trust) = tx.first(sql, row, Trust::read)? else { continue };
-        let until = format!("until {:.0}", trust.expires);
         let decision =
             Record { approval_id: Some(&approval), reason: Some(&until), ..decider.record("trusted") };
         tx.audit_decision(trust.describe(decision))?;
@@ -156,6 +162,16 @@ impl Trust {
         self.person.as_ref().or(self.subject.as_ref()).unwrap_or(&self.caller)
     }
 
+    /// Whether it is for this subject, name or caller, in any letter case.
+    pub fn is_for(&self, name: &str) -> bool {
+        self.subject.iter().chain(&self.person).chain([&self.caller]).any(|own| text::is_same_name(own, name))
+    }
+
+    /// Who trusted it, for people to read.
+    pub fn decider(&self) -> String {
+        full_name(&self.trusted_by, self.trusted_by_name.as_deref())
+    }
+
     fn read(row: &mut Row) -> Result<Self, Fault> {
         Ok(Self {
             id: row.take()?,
@@ -163,6 +179,7 @@ impl Trust {
             destination: row.take()?,
             expires: row.take::<Moment>()?.timestamp(),
             trusted_by: row.take()?,
+            trusted_by_name: row.take()?,
             caller: row.take()?,
             subject: row.take()?,
             person: row.take()?,

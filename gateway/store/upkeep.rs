@@ -6,12 +6,13 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{
-    ApprovalId, Call, CallId, Ledger, Result,
+    ApprovalId, Call, CallId, EntryId, Ledger, Result,
     answers::{self, Stored},
     backend::{Row, params},
     budgets, calls,
     change::{Change, steps},
     error::Fault,
+    history,
     holders::Seen,
     outcome,
     transaction::Transaction,
@@ -33,6 +34,7 @@ enum Expired {
     UnwantedAnswer(Seen, Option<Stored>),
     AnswerOverQuota(Stored),
     Approval(ApprovalId),
+    History(EntryId),
 }
 
 steps! {
@@ -108,6 +110,7 @@ impl Expired {
             .chain(unwanted.into_iter().map(|(call, answer)| Self::UnwantedAnswer(call, answer)))
             .chain(evicted.into_iter().map(Self::AnswerOverQuota))
             .chain(approvals.into_iter().map(Self::Approval))
+            .chain(history::expired(tx, old, PAGE)?.into_iter().map(Self::History))
             .collect())
     }
 
@@ -125,6 +128,7 @@ impl Expired {
             }
             Self::AnswerOverQuota(answer) => Some(answer),
             Self::Approval(id) => return delete_approval(change, id),
+            Self::History(id) => return history::delete_entry(change, id),
         };
         answer.map_or(Ok(()), |answer| answer.delete(change))
     }

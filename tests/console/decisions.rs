@@ -19,7 +19,7 @@ fn a_grant_lets_the_call_through_once_and_is_signed_by_the_person() {
 
     assert_eq!(dana.decide(&approval, "granted").headers["location"], approval);
     scene.close("alice", "savings").send().ran();
-    assert_eq!(dana.decide(&approval, "granted").status, 409);
+    assert_eq!(dana.decide(&approval, "denied").status, 409);
     assert_contains(&dana.read(&approval), "The grant has been used");
     let record = scene.record("granted");
     assert_eq!(
@@ -135,7 +135,10 @@ fn an_item_or_an_upstream_is_suspended_and_resumed() {
     for path in ["/suspensions?item=bank/balance", "/suspensions?item=bank/*"] {
         assert_eq!(dana.decide(path, "suspend").status, 303);
         alice.await_refusal("bank_balance", Some("withheld"));
-        assert_contains(&dana.read("/catalog/item?id=bank/balance"), "It was suspended by dana");
+        assert_contains(
+            &dana.read("/catalog/item?id=bank/balance"),
+            if path.ends_with('*') { "upstream is suspended" } else { "Suspended by dana" },
+        );
         dana.decide(path, "resume");
         alice.await_refusal("bank_balance", None);
     }

@@ -6,9 +6,14 @@ mod catalog;
 mod chromium;
 mod decisions;
 mod drift;
+mod forms;
 mod held_calls;
 mod people;
 mod sessions;
+mod stories;
+mod suspensions;
+
+use std::collections::BTreeMap;
 
 use url::form_urlencoded;
 
@@ -39,6 +44,14 @@ struct Visitor {
     browser: Browser,
     url: String,
     key: String,
+    /// How their pages name them in forms.
+    shown_to: String,
+}
+
+/// A page's form that decides, as it was when the page was shown.
+struct Form {
+    action: String,
+    hidden: BTreeMap<String, String>,
 }
 
 impl Scene {
@@ -122,7 +135,12 @@ impl Visitor {
     #[track_caller]
     fn welcomed(browser: Browser, welcome: &Page) -> Self {
         let key = between(&welcome.body, "data-key=\"", "\"");
-        Self { browser, url: welcome.url.origin().ascii_serialization(), key }
+        let visitor =
+            Self { browser, url: welcome.url.origin().ascii_serialization(), key, shown_to: String::new() };
+        Self {
+            shown_to: hidden_fields(&visitor.get("/trust").body).remove("shown_to").unwrap_or_default(),
+            ..visitor
+        }
     }
 
     fn get(&self, path: &str) -> Page {
@@ -148,9 +166,54 @@ impl Visitor {
     }
 
     fn post(&self, path: &str, origin: Option<&str>, fields: &[(&str, &str)]) -> Page {
-        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        let form = encoded([("shown_to", &*self.shown_to)].iter().chain(fields).copied());
         self.browser.clone().post(&format!("{}{path}", self.url), origin, &form)
     }
+
+    #[track_caller]
+    fn form(&self, path: &str) -> Form {
+        let html = between(&self.get(path).body, "<form class=\"prompt\"", "</form>");
+        Form { action: between(&html, "action=\"", "\""), hidden: hidden_fields(&html) }
+    }
+
+    /// Keeps the cookies of the answer.
+    fn send(&mut self, form: &Form, choice: &str, reason: &str) -> Page {
+        let hidden = form.hidden.iter().map(|(name, value)| (&**name, &**value));
+        let fields = encoded(hidden.chain([("key", &*self.key), ("choice", choice), ("reason", reason)]));
+        self.browser.post(&format!("{}{}", self.url, form.action), Some(&self.url), &fields)
+    }
+}
+
+fn encoded<'a>(fields: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()
+}
+
+/// Those that have a value.
+fn hidden_fields(html: &str) -> BTreeMap<String, String> {
+    let inputs =
+        html.split("<input type=\"hidden\" name=\"").skip(1).filter_map(|rest| rest.split_once("\">"));
+    let fields = inputs.filter_map(|(input, _)| input.split_once("\" value=\""));
+    fields.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+}
+
+/// Checks the status of an answer, and that its words have these parts in this order.
+#[track_caller]
+fn assert_answer(page: &Page, status: u16, parts: &[&str]) {
+    assert_eq!(page.status, status, "{}", page.body);
+    assert_in_order(&words(&page.body), parts);
+}
+
+#[track_caller]
+fn assert_in_order(text: &str, parts: &[&str]) {
+    let mut rest = text;
+    for part in parts {
+        rest = rest.split_once(part).unwrap_or_else(|| panic!("no {part:?} in its place in:\n{text}")).1;
+    }
+}
+
+/// The id in a request's path.
+fn id_of(path: &str) -> &str {
+    path.rsplit('/').next().unwrap()
 }
 
 /// Presses the button on a link's page.

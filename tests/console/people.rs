@@ -61,7 +61,7 @@ fn only_those_with_the_right_suspend_and_a_suspended_person_is_out_of_the_consol
     let officer = scene.person("dana", json!({"groups": ["Security"], "email": "dana@example.com"}));
     officer.decide(page, "suspend");
     eventually("the suspension", || status() == 401);
-    assert_contains(&officer.read(page), "Suspended by dana");
+    assert_contains(&officer.read(page), "Suspended by dana@example.com (dana)");
     officer.decide(page, "resume");
     eventually("the resumption", || status() == 200);
 

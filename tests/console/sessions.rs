@@ -6,14 +6,19 @@ use super::*;
 fn loopback_alone_reads_and_decides_nothing() {
     let scene = Scene::new();
     let approval = scene.ask("alice", "savings");
-    let stranger = Visitor { browser: Browser::of("nobody"), url: scene.url.clone(), key: "guess".into() };
+    let stranger = Visitor {
+        browser: Browser::of("nobody"),
+        url: scene.url.clone(),
+        key: "guess".into(),
+        shown_to: "guess".into(),
+    };
     for path in
         ["/", "/catalog", "/drift", "/budgets", "/approvals", &approval, "/audit", "/audit/export?format=csv"]
     {
         let page = stranger.get(path);
         assert!(page.status == 303 && page.headers["location"].starts_with("/sign-in"), "{path}");
     }
-    assert_eq!(stranger.decide(&approval, "granted").headers["location"], "/sign-in");
+    assert_eq!(stranger.decide(&approval, "granted").status, 403);
     scene.close("alice", "savings").send().refused("approval_required");
 
     let headers = stranger.get("/sign-in").headers;

@@ -43,7 +43,8 @@ fn a_trusted_destination_passes_for_that_person_and_tool_until_it_is_ended() {
     let trust = office.trusts(&[]).into_iter().find(|it| it["destination"] == "kim@other.example").unwrap();
     let end = ["trust", "end", trust["id"].as_str().unwrap(), "--by", "erin"];
     office.site.run(&end).exits(0);
-    office.site.run(&end).exits(1);
+    office.site.run(&end).exits(0).says("done already");
+    office.site.run(&["trust", "end", end[2], "--by", "frank"]).exits(1).says("Ended by erin");
     held(&office.alice.call("office_send", outside()));
 
     office.record(json!({"flow": "trusted", "event": "send"}));

@@ -62,7 +62,8 @@ async fn decide(call: &mut Call, sealed: String) -> Result<(), Refusal> {
             Ok(())
         }
         Some("decline") => {
-            gateway.store.decline(approval, decider).await?;
+            // Open or closed, this call ends here.
+            _ = gateway.store.decline(approval, decider).await?;
             Err(Refusal::ApprovalDenied(approval))
         }
         _ => {

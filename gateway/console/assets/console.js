@@ -8,6 +8,13 @@ if (welcome) {
   location.replace(welcome.href);
 }
 
+// By the second click of a double click, another button may be in the place of the first.
+document.addEventListener("click", (click) => {
+  if (click.detail > 1 && click.target.closest("form[method=post] button")) {
+    click.preventDefault();
+  }
+});
+
 document.addEventListener("submit", ({ target: form }) => {
   const field = form.elements.namedItem("key");
   if (field) {

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use askama::Template;
 
+use super::suspension::Breaker;
 use crate::{
     catalog::{Drift, Exclusion, Item},
     console::{
         Answer, ErrorPage, Visit,
-        decide::Switch,
         request::link,
-        widgets::{Cell, Filters, Pager, Prompt, Tab, Table, Tabs, utc},
+        widgets::{Cell, Filters, Pager, Tab, Table, Tabs},
     },
     model::{ItemId, ItemPattern, SideEffect, text},
     pins::{Pin, PinnedItem},
@@ -35,16 +35,6 @@ struct Catalog {
     items: Table,
     pager: Pager,
     switch: Option<Breaker>,
-}
-
-/// Suspends or resumes an item or an upstream.
-#[derive(Template)]
-#[template(path = "breaker.htm")]
-pub(super) struct Breaker {
-    name: String,
-    /// By whom, when and why.
-    suspended: Option<String>,
-    prompt: Prompt,
 }
 
 pub fn catalog(visit: &Visit) -> Answer {
@@ -77,7 +67,8 @@ pub fn catalog(visit: &Visit) -> Answer {
         ),
         pager,
         switch: upstream
-            .map(|name| Breaker::new(visit, &ItemPattern::Upstream(name.to_owned()), &suspensions)),
+            .map(|name| Breaker::new(visit, &ItemPattern::Upstream(name.to_owned()), &suspensions))
+            .transpose()?,
     };
     visit.show("/catalog", "Catalog", &page)
 }
@@ -153,28 +144,4 @@ pub(super) fn state(visit: &Visit, id: &ItemId, suspensions: &[Suspension]) -> C
 /// `None` unless it has drifted on this tenant's connection.
 pub(super) fn is_withheld(item: &Item, tenant: Option<&str>) -> Option<bool> {
     item.drift(tenant, &*item.upstream.observed(tenant)?).map(Drift::is_withheld)
-}
-
-impl Breaker {
-    pub fn new(visit: &Visit, pattern: &ItemPattern, suspensions: &[Suspension]) -> Self {
-        let whole = ItemPattern::Upstream(pattern.upstream().to_owned());
-        let find = |wanted: &ItemPattern| suspensions.iter().find(|it| it.pattern == *wanted);
-        let in_force = find(pattern).or_else(|| find(&whole));
-        let pattern = in_force.map_or(pattern, |suspension| &suspension.pattern);
-        let choice = match in_force {
-            Some(_) => (Switch::Resume.as_str(), "Resume", Tone::Fresh),
-            None => (Switch::Suspend.as_str(), "Suspend", Tone::Danger),
-        };
-        let name = pattern.to_string();
-        let story = |Suspension { by, reason, since, .. }: &Suspension| {
-            format!(
-                "by {by} at {}{}",
-                utc(*since),
-                reason.as_ref().map_or(".".into(), |why| format!(": {why}"))
-            )
-        };
-        let right = visit.person.may_suspend(pattern, visit.catalog());
-        let prompt = Prompt::new(link("/suspensions", &[("item", &name)]), right, &[choice]);
-        Self { name, suspended: in_force.map(story), prompt }
-    }
 }

@@ -1,94 +1,144 @@
-//! Everything that waits for a decision, and the latest decisions.
+//! Everything that waits for a decision or is in force, and what is closed.
 
 use askama::Template;
 
+use super::suspension::{self, suspension_page};
 use crate::{
     console::{
-        Answer, Visit,
-        widgets::{Cell, Pager, Table},
+        Answer, ErrorPage, Visit,
+        listing::Older,
+        widgets::{Cell, Table},
     },
+    decisions::{self, Suspended},
     review::page::Tone,
-    store::{Approval, ApprovalState, Call, CallState, Origin, Suspension},
+    store::{Approval, ApprovalState, Call, CallState, Origin, Stage, Suspension},
 };
-
-const MAX_LISTED: usize = 5000;
-const PAGE_SIZE: usize = 50;
-const RECENT: usize = 20;
 
 #[derive(Template)]
 #[template(path = "inbox.htm")]
 struct Inbox {
-    waiting: Table,
-    waiting_pager: Pager,
-    unknown: Table,
-    unknown_pager: Pager,
+    waiting: (Table, Older),
+    unknown: (Table, Older),
+    granted: (Table, Older),
     suspended: Table,
-    closed: Table,
+    closed: (Table, Older),
     has_flow: bool,
 }
 
-pub fn inbox(visit: &Visit) -> Answer {
-    let (waiting, unknown) = (visit.approvals(false, MAX_LISTED)?, visit.unknown_calls(MAX_LISTED)?);
-    let mut closed = visit.approvals(true, waiting.len() + RECENT)?;
-    closed.retain(|approval| approval.state != ApprovalState::Pending);
-    let (waiting, waiting_pager) = Pager::over(visit, ("page", "Approvals"), &waiting, PAGE_SIZE)?;
-    let (unknown, unknown_pager) = Pager::over(visit, ("unknown", "Calls"), &unknown, PAGE_SIZE)?;
+/// An approval, with the cells that its row begins with.
+type Listed = (Approval, [Cell; 3]);
 
-    let open = |href: String, origin: &Origin, verb| match visit.person.may_decide(origin, visit.catalog()) {
-        Ok(()) => Cell::styled(verb, "button").link(href),
-        Err(_) => Cell::styled("View", "button plain").link(href),
-    };
-    let request = |Approval { id, origin, opened, expires, .. }: &Approval| {
-        let href = format!("/approvals/{id}");
-        let item = Cell::code(&origin.item).link(href.clone()).detail(id.to_string());
-        [item, asker(origin), Cell::time(*opened), Cell::time(*expires), open(href, origin, "Review")]
-    };
-    let call = |Call { id, origin, started, key, .. }: &Call| {
-        let href = format!("/calls/{id}");
-        let item = Cell::code(&origin.item).link(href.clone()).detail(id.to_string());
-        [item, asker(origin), Cell::time(*started), Cell::list(key, ""), open(href, origin, "Resolve")]
-    };
-    let suspension = |Suspension { pattern, by, reason, since }| {
-        [Cell::item(pattern), Cell::text(by), Cell::time(since), Cell::maybe(reason)]
-    };
-    let decision = |approval: Approval| {
-        let decided_by = approval.decider();
-        let Approval { id, state, opened, reason, origin, .. } = approval;
-        let item = Cell::code(&origin.item).link(format!("/approvals/{id}")).detail(id.to_string());
-        [
-            item,
-            asker(&origin),
-            Cell::time(opened),
-            approval_state(state),
-            Cell::maybe(decided_by).detail(reason),
-        ]
-    };
+pub fn inbox(visit: &Visit) -> Answer {
     let page = Inbox {
-        waiting: Table::new(
-            ["Tool", "Asked by", "Asked", "Expires", ""],
-            waiting.iter().map(request),
-            "No call waits for approval.",
-        ),
-        waiting_pager,
+        waiting: waiting(visit)?,
+        unknown: unknown(visit)?,
+        granted: granted(visit)?,
+        suspended: suspended(visit)?,
+        closed: closed(visit)?,
         has_flow: visit.catalog().config.policies.flow.is_some(),
-        unknown: Table::new(
-            ["Tool", "Called by", "Sent", "Key", ""],
-            unknown.iter().map(call),
-            "Every call's outcome is known.",
-        ),
-        unknown_pager,
-        suspended: Table::new(
-            ["Item", "By", "Since", "Reason"],
-            visit.suspensions()?.into_iter().map(suspension),
-            "Nothing is suspended. An item's page in the catalog suspends it.",
-        ),
-        closed: Table::new(
-            ["Tool", "Asked by", "Asked", "State", "Decided by"],
-            closed.into_iter().take(RECENT).map(decision),
-            "None yet.",
-        ),
     };
     visit.show("/approvals", "Approvals", &page)
+}
+
+fn waiting(visit: &Visit) -> Result<(Table, Older), ErrorPage> {
+    let (listed, older) = approvals(visit, "waiting", Stage::Waiting)?;
+    let suspended = visit.wait(Suspended::read(visit.store()))?;
+    let row = |(approval, [tool, arguments, asker]): Listed| {
+        let open = open(visit, format!("/approvals/{}", approval.id), &approval.origin, "Review");
+        [tool, arguments, asker, Cell::time(approval.opened), expiry(visit, &suspended, &approval), open]
+    };
+    let columns = ["Tool", "Arguments", "Asked by", "Asked", "Expires", ""];
+    Ok((Table::new(columns, listed.into_iter().map(row), older.none("No call waits for approval.")), older))
+}
+
+fn granted(visit: &Visit) -> Result<(Table, Older), ErrorPage> {
+    let (listed, older) = approvals(visit, "granted", Stage::Granted)?;
+    let suspended = visit.wait(Suspended::read(visit.store()))?;
+    let row = |(approval, [tool, arguments, asker]): Listed| {
+        let open = Cell::styled("View", "button plain").link(format!("/approvals/{}", approval.id));
+        [tool, arguments, asker, decider(&approval), expiry(visit, &suspended, &approval), open]
+    };
+    let columns = ["Tool", "Arguments", "Asked by", "Granted by", "Expires", ""];
+    Ok((Table::new(columns, listed.into_iter().map(row), older.none("No grant waits to be used.")), older))
+}
+
+fn closed(visit: &Visit) -> Result<(Table, Older), ErrorPage> {
+    let (listed, older) = approvals(visit, "closed", Stage::Closed)?;
+    let row = |(approval, [tool, arguments, asker]): Listed| {
+        [
+            tool,
+            arguments,
+            asker,
+            decider(&approval),
+            Cell::time(approval.opened),
+            approval_state(approval.state),
+        ]
+    };
+    let columns = ["Tool", "Arguments", "Asked by", "Decided by", "Asked", "State"];
+    Ok((Table::new(columns, listed.into_iter().map(row), older.none("None yet.")), older))
+}
+
+fn unknown(visit: &Visit) -> Result<(Table, Older), ErrorPage> {
+    let list = |window| visit.store().unknown_calls(window);
+    let (calls, older) = visit.page_of("unknown", visit.person.tenants(), list, |it: &Call| it.id.into())?;
+    let summaries = visit.wait(decisions::summarize_calls(visit.store(), &calls));
+    let row = |(Call { id, origin, started, key, .. }, summary): (&Call, Vec<String>)| {
+        let href = format!("/calls/{id}");
+        let [tool, arguments, asker] = beginning(&href, id.to_string(), origin, &summary);
+        let key = key.as_deref().map(Cell::verbatim).unwrap_or_default();
+        [tool, arguments, asker, key, Cell::time(*started), open(visit, href, origin, "Resolve")]
+    };
+    let (columns, rows) =
+        (["Tool", "Arguments", "Called by", "Key", "Sent", ""], calls.iter().zip(summaries).map(row));
+    Ok((Table::new(columns, rows, older.none("Every call's outcome is known.")), older))
+}
+
+fn suspended(visit: &Visit) -> Result<Table, ErrorPage> {
+    let mut rows = Vec::new();
+    for Suspension { pattern, .. } in visit.suspensions()? {
+        rows.extend(suspension::rows(visit, &pattern, || {
+            Cell::code(&pattern).link(suspension_page(&pattern))
+        })?);
+    }
+    let none = "No item or upstream is suspended. Its page in the catalog suspends it.";
+    Ok(Table::new(["Item", "By", "Since", "Reason"], rows, none))
+}
+
+fn approvals(visit: &Visit, field: &str, stage: Stage) -> Result<(Vec<Listed>, Older), ErrorPage> {
+    let list = |window| visit.store().approvals_at(stage, window);
+    let (approvals, older) =
+        visit.page_of(field, visit.person.tenants(), list, |it: &Approval| it.id.into())?;
+    let summaries = visit.wait(decisions::summarize_approvals(visit.store(), &approvals));
+    let listed = approvals.into_iter().zip(summaries).map(|(approval, summary)| {
+        let id = approval.id.to_string();
+        let cells = beginning(&format!("/approvals/{id}"), id, &approval.origin, &summary);
+        (approval, cells)
+    });
+    Ok((listed.collect(), older))
+}
+
+fn beginning(href: &str, id: String, origin: &Origin, summary: &[String]) -> [Cell; 3] {
+    [
+        Cell::code(&origin.item).link(href.to_owned()).detail(id),
+        Cell::verbatim(&summary.join("\n")),
+        asker(origin),
+    ]
+}
+
+fn open(visit: &Visit, href: String, origin: &Origin, verb: &str) -> Cell {
+    match visit.person.may_decide(origin, visit.catalog()) {
+        Ok(()) => Cell::styled(verb, "button").link(href),
+        Err(_) => Cell::styled("View", "button plain").link(href),
+    }
+}
+
+fn expiry(visit: &Visit, suspended: &Suspended, approval: &Approval) -> Cell {
+    let obstacles = visit.wait(suspended.obstacles(visit.catalog(), &approval.origin, true));
+    Cell::time(approval.expires).detail((!obstacles.is_empty()).then(|| "cannot run now".to_owned()))
+}
+
+pub(super) fn decider(approval: &Approval) -> Cell {
+    Cell::maybe(approval.decider()).detail(approval.reason.clone())
 }
 
 pub(super) fn approval_state(state: ApprovalState) -> Cell {
@@ -96,7 +146,7 @@ pub(super) fn approval_state(state: ApprovalState) -> Cell {
         ApprovalState::Pending => Tone::Caution,
         ApprovalState::Granted | ApprovalState::Spent => Tone::Fresh,
         ApprovalState::Denied => Tone::Danger,
-        ApprovalState::Expired => Tone::Plain,
+        ApprovalState::Withdrawn | ApprovalState::Expired => Tone::Plain,
     };
     Cell::tag(state, tone)
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use askama::Template;
 use semver::Version;
 
-use super::catalog::{self, Breaker};
+use super::{catalog, suspension::Breaker};
 use crate::{
     catalog::Item,
     config::{Approval, Rate},
@@ -77,7 +77,9 @@ pub fn item(visit: &Visit) -> Answer {
             "No caller is declared, and none has called it.",
         ),
         pager,
-        switch: item.map(|_| Breaker::new(visit, &ItemPattern::Item(id.clone()), &suspensions)),
+        switch: item
+            .map(|_| Breaker::new(visit, &ItemPattern::Item(id.clone()), &suspensions))
+            .transpose()?,
     };
     visit.show("/catalog", &page.id, &page)
 }

@@ -13,6 +13,7 @@ mod matrix;
 mod overview;
 mod people;
 mod request;
+mod suspension;
 mod trust;
 mod view_as;
 
@@ -29,5 +30,6 @@ pub use matrix::matrix;
 pub use overview::overview;
 pub use people::{named_party, party, party_page, people};
 pub use request::{approval, call};
+pub use suspension::{named_pattern, suspension, suspension_page};
 pub use trust::trust;
 pub use view_as::view_as;

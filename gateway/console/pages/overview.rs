@@ -64,7 +64,7 @@ pub fn overview(visit: &Visit) -> Answer {
     let down = health.values().filter(|(_, health)| matches!(health, Some(Health::Down(_)))).count();
     let drifted = changes.iter().filter(|change| change.status != Status::New).count();
     let counts = [
-        (visit.approvals(false, MAX_COUNTED)?.len(), "Waiting for approval", "/approvals", Tone::Caution),
+        (visit.waiting_approvals(MAX_COUNTED)?.len(), "Waiting for approval", "/approvals", Tone::Caution),
         (visit.unknown_calls(MAX_COUNTED)?.len(), "Outcome unknown", "/approvals#unknown", Tone::Danger),
         (drifted, "Drifted", "/drift", Tone::Danger),
         (suspensions.len(), "Suspended", "/approvals#suspended", Tone::Caution),

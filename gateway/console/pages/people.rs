@@ -2,13 +2,14 @@
 
 use askama::Template;
 
+use super::suspension::{self, Control};
 use crate::{
     console::{
         Answer, ErrorPage, Visit,
-        decide::Switch,
         request::link,
-        widgets::{Cell, Filters, Pager, Prompt, Table, utc},
+        widgets::{Cell, Filters, Pager, Table},
     },
+    decisions::suspending,
     model::{Party, text},
     review::page::Tone,
     store::{KnownPerson, PartySuspension},
@@ -32,10 +33,11 @@ struct People {
 struct PartyPage<'a> {
     party: &'a Party,
     state: Cell,
-    story: Option<String>,
+    /// The other names under which they are suspended, each with its page.
+    others: Vec<(String, String)>,
     people: Option<Table>,
     records: String,
-    prompt: Prompt,
+    control: Control,
 }
 
 pub fn people(visit: &Visit) -> Answer {
@@ -49,18 +51,13 @@ pub fn people(visit: &Visit) -> Answer {
         people.retain(|person| person.groups.iter().any(|own| own == group));
     }
     let (shown, pager) = Pager::over(visit, ("page", "People"), &people, PAGE_SIZE)?;
-    let suspension = |PartySuspension { who, by, reason, since }: &PartySuspension| {
-        let name =
-            Cell::text(who.party.name()).link(party_page(&who.party)).detail(who.party.kind().to_owned());
-        [name, Cell::text(by), Cell::time(*since), Cell::maybe(reason.as_ref())]
-    };
-    let suspended = || {
-        Table::new(
-            ["Who", "By", "Since", "Reason"],
-            suspensions.iter().map(suspension),
-            "Nobody is suspended.",
-        )
-    };
+    let mut suspended = Vec::new();
+    for PartySuspension { who, .. } in suspensions.iter().filter(|_| visit.person.sees_everything()) {
+        let party = &who.party;
+        let name = || Cell::text(party.name()).link(party_page(party)).detail(party.kind().to_owned());
+        suspended.extend(suspension::rows(visit, party, name)?);
+    }
+    let suspended = || Table::new(["Who", "By", "Since", "Reason"], suspended, "Nobody is suspended.");
     let page = People {
         filters: Filters::new(visit, "Search")
             .text("name", "Name or subject", "part of one")
@@ -82,35 +79,17 @@ pub fn party(visit: &Visit) -> Answer {
         }
         Party::Caller(_) => None,
     };
-    let under_another_name =
-        || people.iter().flatten().find_map(|person| suspension_of(person, &suspensions));
-    let suspension = suspensions.iter().find(|it| it.is_of(&party)).or_else(under_another_name);
-    let (state, choice, target) = match suspension {
-        Some(it) => (
-            Cell::tag("suspended", Tone::Danger),
-            (Switch::Resume.as_str(), "Resume", Tone::Fresh),
-            &it.who.party,
-        ),
-        None => (Cell::default(), (Switch::Suspend.as_str(), "Suspend", Tone::Danger), &party),
-    };
-    let story = |PartySuspension { by, reason, since, .. }: &PartySuspension| {
-        format!(
-            "Suspended by {by} at {}: {}",
-            utc(*since),
-            reason.as_deref().unwrap_or("no reason was given")
-        )
-    };
+    let right = visit.person.may_suspend_parties(&visit.catalog().config);
+    let control = Control::new(visit, &party, party_page(&party), right)?;
+    let others = visit.wait(suspending::other_names(&party, visit.store()))?;
+    let is_suspended = control.is_suspended() || !others.is_empty();
     let page = PartyPage {
         party: &party,
-        state,
-        story: suspension.map(story),
+        state: if is_suspended { Cell::tag("suspended", Tone::Danger) } else { Cell::default() },
+        others: others.iter().map(|other| (other.name().to_owned(), party_page(other))).collect(),
         people: people.as_ref().map(|people| table(people, &suspensions)),
         records: link("/audit", &[(if people.is_some() { "subject" } else { "caller" }, party.name())]),
-        prompt: Prompt::new(
-            party_page(target),
-            visit.person.may_suspend_parties(&visit.catalog().config),
-            &[choice],
-        ),
+        control,
     };
     visit.show("/people", party.name(), &page)
 }

@@ -175,3 +175,35 @@ CREATE UNIQUE INDEX trusts_by_person ON trusts (person_id, item, destination);
 
 -- 'scanner' or 'budget', if one of those asked for it.
 ALTER TABLE approvals ADD COLUMN cause TEXT;
+
+-- What became of each approval, call, trust and suspension, and through whom. A row stays as long as what it is about.
+CREATE TABLE history (
+    -- Where a grant was spent, the id of the call that spent it.
+    id INTEGER PRIMARY KEY,
+    -- The id of an approval, a call or a trust.
+    about INTEGER,
+    -- Or else what was suspended or resumed.
+    target TEXT,
+    -- Set for a reason to suspend, until it is lifted.
+    in_force INTEGER NOT NULL,
+    outcome TEXT NOT NULL,
+    decided_by TEXT NOT NULL,
+    decided_by_name TEXT,
+    reason TEXT
+);
+CREATE INDEX history_by_about ON history (about) WHERE about IS NOT NULL;
+CREATE INDEX history_by_target ON history (target) WHERE target IS NOT NULL;
+
+-- Format 3 has only the last decision on an approval, which began its lifetime afresh.
+INSERT INTO history SELECT id, approval, NULL, 0, 'spent', caller, NULL, NULL FROM calls WHERE approval IS NOT NULL;
+INSERT INTO history SELECT (expires - ttl) * 2048 + row_number() OVER (PARTITION BY expires - ttl ORDER BY id), id,
+    NULL, 0, CASE WHEN state = 'denied' THEN 'denied' ELSE 'granted' END, decided_by, NULL, reason
+FROM approvals WHERE decided_by IS NOT NULL ON CONFLICT DO NOTHING;
+INSERT INTO history SELECT since * 2048 + row_number() OVER (PARTITION BY since ORDER BY pattern), NULL,
+    pattern, 1, 'suspended', suspended_by, NULL, reason
+FROM suspensions WHERE since IS NOT NULL ON CONFLICT DO NOTHING;
+
+CREATE INDEX approvals_granted ON approvals (expires) WHERE state = 'granted';
+CREATE INDEX approvals_by_action ON approvals (action, id);
+-- Set where `trusted_by` is a subject.
+ALTER TABLE trusts ADD COLUMN trusted_by_name TEXT;

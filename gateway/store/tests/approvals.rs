@@ -81,9 +81,11 @@ async fn approvals_expire(db: &Database) {
     db.advance(61 * MINUTE);
     assert!(one.opens(&ask).await > unused);
     assert_eq!(one.approvals(true, 10).await.unwrap().len(), 3);
+    assert_eq!(one.history(unused).await.unwrap().len(), 1);
     db.advance(2 * DAY);
     one.ledger().upkeep().await.unwrap();
     assert_eq!(one.approvals(true, 10).await.unwrap(), []);
+    assert_eq!(one.history(unused).await.unwrap(), []);
 }
 
 async fn a_call_that_did_not_run_gets_its_approval_back(db: &Database) {

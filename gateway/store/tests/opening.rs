@@ -49,8 +49,24 @@ async fn the_released_format_opens_whole(db: &Database) {
     }
     let (first, [paid, sent]) = (now.first_id(), [b"paid", b"sent"].map(|body| blob(body)));
     db.tamper(&format!("INSERT INTO answers VALUES (4, {first}, {paid}), (8, {}, {sent})", first + 1));
+    let (hash, approval, decided) = (blob(&[7; 32]), ApprovalId(first - 9000), now.0 - 2);
+    db.tamper(&format!(
+        "INSERT INTO approvals VALUES ({}, {hash}, {hash}, 'spent', {decided} + 60, 60, 'dana', 'fine', 'alice', NULL,
+            NULL, 'bank/transfer', '1.0.0', {hash}, {hash}, {hash}, {paid})",
+        approval.0
+    ));
+    db.tamper(&format!("UPDATE calls SET approval = {} WHERE id = {first}", approval.0));
+    db.tamper(&format!("INSERT INTO suspensions VALUES ('mail/*', 'erin', 'spam', {})", now.0 - 1));
 
     let upgraded = db.replica_with(Limits { stored_result_bytes: 7, ..Limits::default() });
+    let [granted, spent] = &upgraded.history(approval).await.unwrap()[..] else { panic!() };
+    assert_eq!(
+        (granted.outcome, &*granted.by, granted.time.as_microsecond()),
+        (Act::Granted, "dana", decided)
+    );
+    assert_eq!(spent.call(), Some(CallId(first)));
+    let suspended = &upgraded.suspensions().await.unwrap()[0].pattern;
+    assert_eq!(upgraded.suspension_reasons(suspended).await.unwrap()[0].reason.as_deref(), Some("spam"));
     upgraded.answers(&keyed, replay("paid")).await;
     upgraded.answers(&uncollected, replay("sent")).await;
     upgraded.answers(&unknown, Heard::Unknown(CallId(first + 2))).await;

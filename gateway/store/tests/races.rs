@@ -119,7 +119,7 @@ impl World {
         for approval in self.operator.approvals(false, 100).await.unwrap() {
             self.operator.decide(approval.id, Decision::Grant, by("dana")).await.unwrap().unwrap();
         }
-        for Call { id, .. } in self.operator.unknown_calls(None, 100).await.unwrap() {
+        for Call { id, .. } in self.operator.unknown_calls(Window::newest(100)).await.unwrap() {
             if self.finished.lock().contains(&id) {
                 let ran = self.executed.lock().values().any(|calls| calls.contains(&id));
                 let truth = if ran { Resolution::Done } else { Resolution::NotDone };

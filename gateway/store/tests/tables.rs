@@ -28,7 +28,7 @@ async fn the_outbox_hands_each_record_to_one_living_process(db: &Database) {
     assert_eq!((ids(&two, 10).await, ids(&three, 10).await), (vec![own[1]], vec![]));
     two.acknowledge(vec![own[1]]).await.unwrap();
 
-    db.replica().suspend(&"bank/*".parse().unwrap(), by("dana")).await.unwrap();
+    db.replica().suspend(&"bank/*".parse().unwrap(), by("dana"), None).await.unwrap();
     assert_eq!((ids(&three, 10).await.len(), ids(&two, 10).await.len()), (1, 0));
 }
 
@@ -59,14 +59,21 @@ async fn usage_adds_up(db: &Database) {
 
 async fn a_suspension_reaches_every_replica(db: &Database) {
     let (one, two, item) = (db.replica(), db.replica(), "bank/transfer".parse().unwrap());
-    assert!(one.suspend(&item, by("dana")).await.unwrap());
-    assert!(!two.suspend(&item, by("erin")).await.unwrap());
+    assert_eq!(one.suspend(&item, by("dana"), None).await.unwrap(), Switched::Done);
+    assert_eq!(two.suspend(&item, by("erin"), None).await.unwrap(), Switched::ReasonAdded);
     let [suspension] = &two.suspensions().await.unwrap()[..] else { panic!() };
     assert_eq!((&suspension.pattern, &*suspension.by), (&item, "dana"));
-    assert!(two.resume(&item, by("erin")).await.unwrap());
-    assert!(!one.resume(&item, by("erin")).await.unwrap());
+    assert_eq!(two.resume(&item, by("erin"), None).await.unwrap(), Switched::Done);
+    assert!(matches!(one.resume(&item, by("erin"), None).await.unwrap(), Switched::Repeated(_)));
     assert_eq!(one.suspensions().await.unwrap(), []);
-    assert_eq!(one.outcomes().await, ["suspended", "resumed"]);
+    assert_eq!(one.outcomes().await, ["suspended", "suspended", "resumed"]);
+
+    // Only a reason that is in force outlasts the retention.
+    one.suspend(&item, by("frank"), None).await.unwrap();
+    db.advance(2 * DAY);
+    one.ledger().upkeep().await.unwrap();
+    let kept = one.suspension_history(&item).await.unwrap();
+    assert_eq!(Vec::from_iter(kept.iter().map(|entry| &*entry.by)), ["frank"]);
 }
 
 async fn links_are_bounded_in_age_and_number(db: &Database) {

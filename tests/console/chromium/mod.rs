@@ -2,6 +2,7 @@
 
 mod approving;
 mod consent;
+mod deciding;
 mod reading;
 
 use std::{env, path::PathBuf, process::Command, time::Duration};

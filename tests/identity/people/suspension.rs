@@ -30,6 +30,8 @@ fn one_person_is_cut_off_on_every_replica_under_any_name_or_client() {
     site.run(&["resume", "--person", "id-carl"]).exits(1).says("pinwall resume --person Carl@Example.com");
     site.run(&["resume", "--person", "carl@example.com"]).exits(0);
     site.run(&["resume", "--person", "carl@example.com"]).exits(1).says("is not suspended");
+    let resumed = wait_for("its record", || site.audit().into_iter().find(|it| it["outcome"] == "resumed"));
+    assert_eq!(resumed["person"], "Carl@Example.com");
     replicas.iter().for_each(|replica| await_status(replica, &tokens[1], 200));
 
     site.run(&["suspend", "--person", "karl@example.com"]).exits(0).says("did you mean `carl@example.com`");
