@@ -25,7 +25,7 @@ async function resend() {
   await sees(tab, /has been used/);
   await tab.goto(links[1]);
   await clickTwice(tab, "Continue as olga");
-  await tab.waitForURL("/");
+  await sees(tab, /The last 24 hours/);
   await tab.goto(pages[0]);
   await tab.getByLabel("Reason").fill("Sent twice");
   await clickTwice(tab, "Grant once");
