@@ -80,7 +80,8 @@ fn it_names_whose_calls_would_be_refused_or_held_and_sends_nothing() {
     );
     assert_findings(&site, &["bank/transfer"], &["held alice"]);
     site.run(&["simulate"]).exits(1).says("1 call by bob").says(READ_SCOPE);
-    site.run(&["simulate", "--since", "2999-01-01"]).exits(0).says("no calls since 2999");
+    site.run(&["simulate", "bank/transfre"]).exits(2).says("nothing is pinned as");
+    site.run(&["simulate", "--since", "2999-01-01"]).exits(0).says("no such calls since 2999");
 
     site.policy(json!({"callers": {"alice": {"keys": []}, "bob": null}}));
     let gone = [
@@ -99,7 +100,7 @@ fn what_depends_on_arguments_is_unknown_unless_they_were_recorded() {
         (json!({"access": {"bank/transfer": {"approval": amount("minimum")}}}), "held alice bank/transfer 2"),
         (
             json!({"callers": {"alice": {"narrow": {"bank/transfer": amount("maximum")}}}}),
-            "refused alice bank/transfer 2: its arguments are invalid at /amount",
+            "refused alice bank/transfer 2: its arguments are invalid at `amount`",
         ),
         (
             json!({"access": {"bank/transfer": {"budget": {"sum": "amount", "limit": 55, "per": "1d"}}}}),
@@ -121,6 +122,7 @@ fn what_depends_on_arguments_is_unknown_unless_they_were_recorded() {
 fn rates_and_counted_budgets_need_no_arguments() {
     let (site, _bank) = after_a_day("{}");
     for (rule, expected) in [
+        (json!({"rate": "1/25s"}), "unknown alice bank/transfer 2: it exceeds the item's `rate` unless"),
         (json!({"rate": "1/30m"}), "refused alice bank/transfer 2: it would exceed the item's `rate`"),
         (json!({"rate": "2/1d"}), "refused alice bank/transfer 1: it would exceed the rate"),
         (
@@ -144,7 +146,11 @@ fn new_pins_count_as_well() {
         site.pin("bank/transfer", "write_non_idempotent", &["--break-callers"]);
     }
     assert_findings(&plain, &[], &["unknown alice bank/transfer 3: its arguments must fit version 2.0.0"]);
-    assert_findings(&recorded, &[], &["refused alice bank/transfer 2: its arguments are invalid at /amount"]);
+    assert_findings(
+        &recorded,
+        &[],
+        &["refused alice bank/transfer 2: its arguments are invalid at `amount`"],
+    );
     plain.caller("alice", json!({"uses": {"bank/*": "^1"}}));
     assert_findings(&plain, &[], &["refused alice bank/transfer 3: its caller's `uses` holds it at 1.0.0"]);
     recorded.publish(&["bank/balance", "--name", "funds", "--break-callers"]).exits(0);
@@ -244,4 +250,24 @@ fn a_pull_requests_comment_has_what_its_change_does_to_recorded_calls() {
     assert_eq!(json!([simulation["refused"], simulation["unknown"]]), json!([1, 3]));
     report(&["--log", "missing"]).exits(2).says("missing");
     site.run(&["diff", "--since", "1d"]).exits(2).says("--base");
+}
+
+#[test]
+fn a_key_that_a_caller_chose_is_not_shown_and_limits_count() {
+    let site = Site::new();
+    site.configure(RECORD.parse().unwrap());
+    let bank = site.mock("bank", Transport::Http, MODERN);
+    bank.offer(patched(
+        tool("split"),
+        json!({"inputSchema": {"properties": {"shares": {"type": "object"}}}}),
+    ));
+    site.pin("bank/split", "read", &[]);
+    let arguments = json!({"shares": {"eve@example.com": 900, "note": "x".repeat(70_000)}});
+    site.run(&["call", "--caller", "alice", "bank_split", &arguments.to_string()]).exits(0);
+
+    let small = json!({"properties": {"shares": {"additionalProperties": {"maximum": 1}}}});
+    site.caller("alice", json!({"narrow": {"bank/split": small}}));
+    assert_eq!(findings(&site, &[]), ["refused alice bank/split 1: its arguments are invalid at `shares`"]);
+    site.configure(json!({"limits": {"request_bytes": 65536}}));
+    site.run(&["simulate"]).exits(1).says("longer than `request_bytes`").says("of [limits], only");
 }

@@ -12,7 +12,8 @@ use crate::{
     app::Loaded,
     audit::read::parse_time,
     config::Folder,
-    model::{Failure, ItemPattern},
+    model::{Failure, ItemPattern, text},
+    pins::Pins,
     review::{Base, Selection},
     simulate::Simulation,
 };
@@ -47,6 +48,13 @@ pub(super) struct Calls {
 }
 
 pub fn run(args: Args, folder: &Folder) -> Outcome {
+    let pins = Pins::load(folder)?;
+    if let Some(unknown) = args.items.iter().find(|wanted| !pins.items().any(|it| wanted.matches(&it.id))) {
+        let unknown = text::one_line(&unknown.to_string()).into_owned();
+        return Err(Failure::new(format_args!(
+            "nothing is pinned as `{unknown}`; leave it out to replay every call"
+        )));
+    }
     let base = args.base.map(|revision| Base::read(folder, &revision)).transpose()?;
     let simulation = args.calls.replay(folder, base.as_ref(), &args.items.into_iter().collect())?;
     match args.format {

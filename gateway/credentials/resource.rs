@@ -84,16 +84,17 @@ impl<'a> Challenge<'a> {
 async fn challenge_of(agent: &Agent, upstream: &Url) -> Result<String, Cause> {
     let list = br#"{"jsonrpc":"2.0","id":0,"method":"tools/list"}"#;
     let post = Request::post(upstream.as_str()).header(CONTENT_TYPE, "application/json");
+    let mut bearer = Vec::new();
     for (request, body) in [(post, &list[..]), (Request::get(upstream.as_str()), &[])] {
         let request = request.header(ACCEPT, "application/json, text/event-stream").body(body.to_vec());
         let response = agent.send(request.map_err(Cause::new)?).await.map_err(Cause::new)?;
         let values = response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|it| it.to_str().ok());
-        let bearer = Vec::from_iter(values.filter(|value| value.to_lowercase().contains("bearer")));
-        if !bearer.is_empty() {
-            return Ok(bearer.join(", "));
+        bearer.extend(values.filter(|value| value.to_lowercase().contains("bearer")).map(str::to_owned));
+        if Challenge(&bearer.join(", ")).get("resource_metadata").is_some() {
+            break;
         }
     }
-    Ok(String::new())
+    Ok(bearer.join(", "))
 }
 
 /// Where its metadata may be, and whether the upstream has named that place itself.

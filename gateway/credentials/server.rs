@@ -152,12 +152,11 @@ pub(super) fn secure(endpoint: &str) -> Result<Url, Cause> {
 async fn first_of(agent: &Agent, named: &[Url]) -> Result<Metadata, Cause> {
     let mut failure = Cause::new("no server that it names publishes metadata");
     for server in named.iter().take(MAX_NAMED_SERVERS) {
-        let is_its_place = |metadata: &Metadata| {
-            let issuer = metadata.text("issuer").and_then(|issuer| Url::parse(issuer).ok());
-            issuer.is_some_and(|issuer| discovery::places(&issuer).contains(server))
-        };
         let found = if server.path().contains("/.well-known/") {
-            Metadata::at(agent, server).await.map(|found| found.filter(is_its_place)).map_err(Cause::new)
+            Metadata::at(agent, server)
+                .await
+                .map(|found| found.filter(|it| it.belongs_at(server)))
+                .map_err(Cause::new)
         } else {
             discovery::discover(agent, server, First::OAuth).await.map_err(Cause::new)
         };

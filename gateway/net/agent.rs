@@ -2,7 +2,7 @@
 
 use std::{io, time::Duration};
 
-use http::{Request, Response, StatusCode, header::ACCEPT};
+use http::{Request, Response, header::ACCEPT};
 use http_body_util::Full;
 use serde_json::Value;
 use tokio::time::timeout;
@@ -42,24 +42,27 @@ impl Agent {
     }
 
     /// The JSON object at that address, or at one of the same origin that it redirects to. `None` if there is
-    /// none. A server that cannot say so now is an error, so that no lesser place is taken for the right one.
+    /// none. An answer that says neither is an [`io::ErrorKind::InvalidData`], so that nobody goes on to guess.
     pub async fn document(&self, url: &Url) -> io::Result<Option<Value>> {
+        let unclear =
+            |what: &str| io::Error::new(io::ErrorKind::InvalidData, format!("{}: {what}", shown(url)));
         let mut place = url.clone();
         for _ in 0..MAX_REDIRECTS {
             let response = self.send(get(&place)?).await?;
             let status = response.status();
-            if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
-                return Err(io::Error::other(format!("{}: the answer was HTTP {status}", shown(&place))));
-            }
-            match redirect(&response, &place).filter(|next| next.origin() == url.origin()) {
-                Some(next) => place = next,
+            match redirect(&response, &place) {
+                Some(next) if next.origin() == url.origin() => place = next,
+                Some(_) => return Err(unclear("it redirects to another origin")),
+                None if status.is_server_error() || matches!(status.as_u16(), 408 | 425 | 429) => {
+                    return Err(unclear(&format!("the answer was HTTP {status}")));
+                }
                 None => {
                     let document = serde_json::from_slice::<Value>(response.body()).ok();
                     return Ok(document.filter(|document| document.is_object() && status.is_success()));
                 }
             }
         }
-        Ok(None)
+        Err(unclear("it redirects too often"))
     }
 
     async fn exchange(&self, url: &Url, request: Request<Vec<u8>>) -> io::Result<Response<Vec<u8>>> {

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use indexmap::IndexSet;
 use serde_json::Value;
 use url::Url;
 
@@ -30,32 +31,28 @@ pub enum Error {
 
 /// `None` if the issuer publishes no document. One that names another issuer is an error.
 pub async fn discover(agent: &Agent, issuer: &Url, first: First) -> Result<Option<Metadata>, Error> {
-    let is_own = |metadata: &Metadata| {
-        let claimed = metadata.text("issuer").and_then(|claimed| Url::parse(claimed).ok());
-        claimed.is_some_and(|it| it.as_str().trim_end_matches('/') == issuer.as_str().trim_end_matches('/'))
-    };
     let mut places = places(issuer);
     places.rotate_right(usize::from(first == First::OpenId));
-    for (index, place) in places.iter().enumerate() {
-        if places[..index].contains(place) {
-            continue;
-        }
-        match Metadata::at(agent, place).await? {
-            Some(metadata) if is_own(&metadata) => return Ok(Some(metadata)),
-            Some(other) => {
+    // Some issuers with a path publish at their origin's root, which may as well be another issuer's.
+    let root = well_known(issuer, "/.well-known/oauth-authorization-server");
+    let mut failure = None;
+    for place in IndexSet::<&Url>::from_iter(places.iter().chain([&root])) {
+        match Metadata::at(agent, place).await {
+            Ok(Some(metadata)) if metadata.is_of(issuer) => return Ok(Some(metadata)),
+            Ok(Some(other)) if places.contains(place) => {
                 let claimed = text::clip(other.text("issuer").unwrap_or_default(), 200).into_owned();
                 return Err(Error::OtherIssuer { claimed, place: Box::new(place.clone()) });
             }
-            None => {}
+            Ok(_) => {}
+            // The server is there, so its other document may do.
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => failure = failure.or(Some(error)),
+            Err(error) => return Err(error.into()),
         }
     }
-    // Some issuers with a path publish at their origin's root, which may as well be another issuer's.
-    let root = well_known(issuer, "/.well-known/oauth-authorization-server");
-    Ok(if places.contains(&root) { None } else { Metadata::at(agent, &root).await?.filter(is_own) })
+    failure.map_or(Ok(None), |error| Err(error.into()))
 }
 
-/// Where an issuer's document may be.
-pub fn places(issuer: &Url) -> [Url; 3] {
+fn places(issuer: &Url) -> [Url; 3] {
     let path = issuer.path().trim_end_matches('/');
     [
         format!("/.well-known/oauth-authorization-server{path}"),
@@ -87,6 +84,18 @@ impl Metadata {
         Ok(agent.document(place).await?.map(Self).filter(is_one))
     }
 
+    /// Whether it is its issuer's place, with the well-known part before or after the issuer's path.
+    pub fn belongs_at(&self, place: &Url) -> bool {
+        let names = ["/.well-known/oauth-authorization-server", "/.well-known/openid-configuration"];
+        let path = names.iter().fold(place.path().to_owned(), |path, name| path.replacen(name, "", 1));
+        self.is_of(&well_known(place, &path))
+    }
+
+    fn is_of(&self, issuer: &Url) -> bool {
+        let claimed = self.text("issuer").and_then(|claimed| Url::parse(claimed).ok());
+        claimed.is_some_and(|it| it.as_str().trim_end_matches('/') == issuer.as_str().trim_end_matches('/'))
+    }
+
     pub fn text(&self, key: &str) -> Option<&str> {
         self.0.get(key)?.as_str()
     }
@@ -98,5 +107,20 @@ impl Metadata {
     /// Whether that list holds the word. `None` if there is no such list.
     pub fn lists(&self, key: &str, word: &str) -> Option<bool> {
         Some(self.0.get(key)?.as_array()?.iter().any(|listed| listed == word))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_document_belongs_before_or_after_its_own_issuers_path() {
+        let metadata = Metadata::of_endpoints([("issuer", "https://a.test/team".to_owned())]);
+        let belongs = |place: &str| metadata.belongs_at(&place.parse().unwrap());
+        assert!(belongs("https://a.test/team/.well-known/oauth-authorization-server"));
+        assert!(belongs("https://a.test/.well-known/openid-configuration/team"));
+        assert!(!belongs("https://a.test/.well-known/openid-configuration"));
+        assert!(!belongs("https://b.test/team/.well-known/openid-configuration"));
     }
 }

@@ -2,11 +2,16 @@
 
 use std::{error::Error as _, io, sync::Arc, time::Duration};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::{Bytes, BytesMut};
-use http::{HeaderValue, Request, Response, header::USER_AGENT};
+use http::{
+    HeaderValue, Request, Response,
+    header::{AUTHORIZATION, USER_AGENT},
+};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body as _, Incoming};
 use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
 use tokio::{
     task::coop::consume_budget,
     time::{Instant, timeout},
@@ -92,6 +97,12 @@ impl Pool {
         *request.uri_mut() =
             url[Position::BeforePath..Position::AfterQuery].parse().map_err(io::Error::other)?;
         request.headers_mut().entry(USER_AGENT).or_insert(HeaderValue::from_static(super::USER_AGENT));
+        if !url.username().is_empty() || url.password().is_some() {
+            let written = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+            let basic =
+                format!("Basic {}", BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&written))));
+            request.headers_mut().entry(AUTHORIZATION).or_insert(basic.try_into().map_err(io::Error::other)?);
+        }
         self.connection(Reuse::Recent).await?.send(request).await.map_err(io::Error::other)
     }
 

@@ -13,8 +13,8 @@ use crate::{
     config::{Approval, Stage},
     contract::{ValidArguments, Violation},
     flow::{Destination, Flow, Labels, Mode, Reason},
-    json::{Raw, Text},
-    model::{Digest, ItemKind, text},
+    json::{Raw, Text, pointer_token},
+    model::{Digest, ItemKind},
     pins::Pin,
     record::FlowAction,
 };
@@ -26,8 +26,6 @@ const ANY_KEY: &str = "00000000-0000-4000-8000-000000000000";
 
 pub(super) struct Judge<'c> {
     pub catalog: &'c Catalog,
-    /// Whether the arguments of some call were not recorded.
-    pub has_lacked_arguments: bool,
     identities: foldhash::HashMap<Digest, Arc<Identity>>,
     limits: Limits,
 }
@@ -43,25 +41,23 @@ struct Replay<'a> {
 
 impl<'c> Judge<'c> {
     pub fn new(catalog: &'c Catalog) -> Self {
-        Self {
-            catalog,
-            has_lacked_arguments: false,
-            identities: Default::default(),
-            limits: Limits::default(),
-        }
+        Self { catalog, identities: Default::default(), limits: Limits::default() }
     }
 
     pub fn obstacles(&mut self, call: &PastCall<'_>) -> Vec<Obstacle> {
-        self.has_lacked_arguments |= call.arguments.is_none();
         self.replay(call).unwrap_or_else(|obstacle| vec![obstacle])
     }
 
     /// An error is one that ends the call before the other checks.
     fn replay(&mut self, call: &PastCall<'_>) -> Result<Vec<Obstacle>, Obstacle> {
+        let limits = &self.catalog.config.settings.limits;
+        if call.arguments.as_ref().is_some_and(|arguments| arguments.bytes().len() > limits.request_bytes) {
+            return Err(Obstacle::refused("it is longer than `request_bytes`"));
+        }
         let identity = self.identify(call)?;
         let offer = self.resolve(call, &identity)?;
         let recorded = call.arguments.as_ref().filter(|_| call.item.kind == ItemKind::Tool);
-        let arguments = recorded.map(|arguments| validate(arguments, &identity, &offer)).transpose()?;
+        let arguments = recorded.map(|arguments| validate(call, arguments, &identity, &offer)).transpose()?;
         let replay = Replay { call, identity: &identity, offer: &offer, arguments };
 
         let mut obstacles = replay.unseen_by_records();
@@ -145,12 +141,12 @@ impl Replay<'_> {
             if !then.is_some_and(|then| is_compatible(then) && has_same_terms(then)) {
                 let version = if then.is_some_and(is_compatible) { item.newest() } else { pin };
                 let reason = format!("its arguments must fit version {}", version.version);
-                obstacles.push(Obstacle::unknown(reason, &(pin.hash, item.newest().hash)));
+                obstacles.push(Obstacle::without_arguments(reason, &(pin.hash, item.newest().hash)));
             }
             for (whose, narrowing) in
                 self.offer.narrowings(&self.identity.grants).filter(|it| !it.1.is_free())
             {
-                obstacles.push(Obstacle::unknown(
+                obstacles.push(Obstacle::without_arguments(
                     format_args!("its arguments must fit {whose}"),
                     &narrowing.digest,
                 ));
@@ -177,9 +173,10 @@ impl Replay<'_> {
                 Some(Obstacle::refused("its rule has `approval`, and only tool calls can be approved"))
             }
             _ if self.call.was_approved => None,
-            (Approval::When(schema), None) => {
-                Some(Obstacle::unknown("it needs an approval if its arguments match `approval`", schema))
-            }
+            (Approval::When(schema), None) => Some(Obstacle::without_arguments(
+                "it needs an approval if its arguments match `approval`",
+                schema,
+            )),
             (_, Some(arguments)) if !item.needs_approval(arguments) => None,
             _ => Some(Obstacle::held("it needs an approval")),
         }
@@ -199,7 +196,7 @@ impl Replay<'_> {
         }
         let unknown = || {
             let reason = "the data-flow rule holds it unless all its destinations are trusted";
-            Obstacle::unknown(reason, &(&flow.trusted, labels))
+            Obstacle::without_arguments(reason, &(&flow.trusted, labels))
         };
         if self.call.item.kind != ItemKind::Tool {
             let has_arguments = self.offer.is_template() || !self.offer.arguments().is_empty();
@@ -235,18 +232,27 @@ fn pin_then<'o>(call: &PastCall<'_>, offer: &'o Offer) -> Option<&'o Pin> {
     offer.item().pinned().versions.iter().map(|pin| &**pin).find(|pin| pin.hash == recorded)
 }
 
-fn validate(arguments: &Text, identity: &Identity, offer: &Offer) -> Result<ValidArguments, Obstacle> {
+fn validate(
+    call: &PastCall<'_>,
+    arguments: &Text,
+    identity: &Identity,
+    offer: &Offer,
+) -> Result<ValidArguments, Obstacle> {
     let rules =
         offer.rules().map_err(|error| Obstacle::refused(format_args!("its schema is unusable: {error}")))?;
     let narrowings = Vec::from_iter(offer.narrowings(&identity.grants).map(|(_, narrowing)| narrowing));
     let key = rules.key_in(arguments.raw()).is_none().then_some(ANY_KEY);
     rules.validate_narrowed(arguments, &identity.principal, key, &narrowings).map_err(|violations| {
-        // A message may quote a value, and this report goes into pull requests.
-        let path = |Violation { path, .. }: &Violation| {
-            text::clip(if path.is_empty() { "/" } else { path }, 80).into_owned()
+        // This report goes into pull requests. A message may quote a value, and a deeper key may be one.
+        let earlier = pin_then(call, offer).map(Pin::arguments).unwrap_or_default();
+        let name = |Violation { path, .. }: &Violation| {
+            let first = path.split('/').nth(1);
+            let declared =
+                offer.arguments().iter().chain(&earlier).find(|it| Some(&*pointer_token(it)) == first);
+            declared.map_or("the top level".to_owned(), |name| format!("`{name}`"))
         };
-        let paths = Vec::from_iter(BTreeSet::from_iter(violations.iter().map(path)).into_iter().take(5));
-        Obstacle::refused(format_args!("its arguments are invalid at {}", paths.join(", ")))
+        let names = Vec::from_iter(BTreeSet::from_iter(violations.iter().map(name)));
+        Obstacle::refused(format_args!("its arguments are invalid at {}", names.join(", ")))
     })
 }
 

@@ -1,6 +1,9 @@
 //! Rates and budgets, on the clock of the records. What was spent before the first record is not known.
 
-use std::collections::{HashMap, VecDeque};
+use std::{
+    collections::{HashMap, VecDeque},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 
@@ -15,8 +18,8 @@ use crate::{
 
 #[derive(Default)]
 pub(super) struct Limits {
-    /// For each short rate's account, when it will be full again.
-    rates: HashMap<Digest, Timestamp>,
+    /// For each short rate's account and slack, when it will be full again.
+    rates: HashMap<(Digest, Duration), Timestamp>,
     budgets: HashMap<Digest, Window>,
 }
 
@@ -45,19 +48,28 @@ impl Limits {
             ("caller", call.identity.rate, String::new()),
             ("item", item.access.rate, item.id().to_string()),
         ];
+        let mut obstacles = Vec::new();
         for (whose, rate, name) in rates {
+            let Some(rate) = rate.filter(|rate| !rate.is_stored()) else { continue };
             let account = Digest::of_parts([&principal.id().as_bytes()[..], name.as_bytes()]);
-            if rate.is_some_and(|rate| !rate.is_stored() && !self.take(account, rate, call.time)) {
+            // A record says when its call ended, which can be a whole timeout after the rate was charged.
+            if !self.take(account, rate, call.time, item.upstream.settings.timeout) {
                 return vec![Obstacle::refused(format_args!("it would exceed the {whose}'s `rate`"))];
+            }
+            if !self.take(account, rate, call.time, Duration::ZERO) {
+                let reason = format!("it exceeds the {whose}'s `rate` unless it began well before it ended");
+                obstacles.push(Obstacle::unknown(reason, &rate));
             }
         }
         let own_rate = call.identity.rate.and_then(|rate| rate.as_budget(&principal.caller));
-        let (mut obstacles, mut charges) = (Vec::new(), Vec::new());
+        let mut charges = Vec::new();
         for budget in own_rate.iter().chain(&item.budgets) {
             let amount = match call.arguments {
                 None if budget.sum.is_some() => {
-                    obstacles
-                        .push(Obstacle::unknown(format_args!("it must fit the budget of {budget}"), budget));
+                    obstacles.push(Obstacle::without_arguments(
+                        format_args!("it must fit the budget of {budget}"),
+                        budget,
+                    ));
                     continue;
                 }
                 arguments => budget.amount(arguments.unwrap_or(Raw::EMPTY_OBJECT)),
@@ -85,11 +97,17 @@ impl Limits {
     }
 
     /// As the gateway counts it: a full allowance at first, which refills evenly.
-    fn take(&mut self, account: Digest, Rate { count, period }: Rate, now: Timestamp) -> bool {
+    fn take(
+        &mut self,
+        account: Digest,
+        Rate { count, period }: Rate,
+        now: Timestamp,
+        slack: Duration,
+    ) -> bool {
         let after = |time: Timestamp, wait| time.checked_add(wait).unwrap_or(Timestamp::MAX);
-        let full = self.rates.entry(account).or_insert(now);
+        let full = self.rates.entry((account, slack)).or_insert(now);
         let later = after(now.max(*full), period / count.get());
-        let fits = later <= after(now, period);
+        let fits = later <= after(now, period.saturating_add(slack));
         if fits {
             *full = later;
         }
@@ -112,8 +130,6 @@ fn excess(budget: &Budget) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[test]
@@ -121,8 +137,8 @@ mod tests {
         let at = |second| Timestamp::from_second(second).unwrap();
         let (mut limits, rate) =
             (Limits::default(), Rate { count: 2.try_into().unwrap(), period: Duration::from_secs(60) });
-        let taken =
-            [0, 0, 0, 29, 30, 31, 500].map(|second| limits.take(Digest::of(b"one"), rate, at(second)));
+        let taken = [0, 0, 0, 29, 30, 31, 500]
+            .map(|second| limits.take(Digest::of(b"one"), rate, at(second), Duration::ZERO));
         assert_eq!(taken, [true, true, false, false, true, false, true]);
 
         let mut window = Window { charges: [(at(60), Amount::ONE)].into(), spent: Amount::ONE };

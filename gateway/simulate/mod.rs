@@ -22,7 +22,7 @@ use crate::{
         read::{Entry, Filter, Search, Source},
     },
     catalog::Catalog,
-    config::Policies,
+    config::Config,
     json::{DEFAULT_DEPTH, Text},
     model::{Digest, ItemId, ItemKind, words},
     review::Selection,
@@ -47,6 +47,8 @@ pub struct Simulation {
     pub findings: Vec<Finding>,
     /// What the records cannot show.
     pub notes: Vec<String>,
+    #[serde(skip)]
+    lacks_arguments: bool,
 }
 
 /// One caller's calls to one item that would fare alike.
@@ -89,6 +91,7 @@ struct Obstacle {
     reason: String,
     /// Of the rules that an unknown outcome depends on, which may change while its reason stays the same.
     rules: Option<Digest>,
+    lacks_arguments: bool,
 }
 
 impl Simulation {
@@ -111,6 +114,7 @@ impl Simulation {
             unknown: 0,
             findings: Vec::new(),
             notes: Vec::new(),
+            lacks_arguments: false,
         };
         let (mut search, mut approved, mut findings) =
             (Search::new(&filter), HashSet::new(), IndexMap::new());
@@ -128,12 +132,14 @@ impl Simulation {
         })?;
         simulation.findings = findings.into_values().collect();
         simulation.findings.sort_by_key(|finding| (finding.outcome, Reverse(finding.calls)));
-        simulation.notes = simulation.gaps(&judge, base.as_ref(), search.unreadable);
+        simulation.notes =
+            simulation.gaps(&catalog.config, base.map(|base| &*base.catalog.config), search.unreadable);
         Ok(simulation)
     }
 
     fn count(&mut self, obstacle: Option<&Obstacle>) {
         self.calls += 1;
+        self.lacks_arguments |= obstacle.is_some_and(|obstacle| obstacle.lacks_arguments);
         match obstacle.map(|obstacle| obstacle.outcome) {
             Some(Outcome::Refused) => self.refused += 1,
             Some(Outcome::Held) => self.held += 1,
@@ -142,39 +148,21 @@ impl Simulation {
         }
     }
 
-    fn gaps(&self, judge: &Judge<'_>, base: Option<&Judge<'_>>, unreadable: u64) -> Vec<String> {
-        let (policies, earlier) =
-            (&judge.catalog.config.policies, base.map(|it| &it.catalog.config.policies));
-        let members = |policies: &Policies| {
-            Vec::from_iter(policies.groups.iter().map(|(name, group)| (name.clone(), group.members.clone())))
-        };
+    fn gaps(&self, config: &Config, base: Option<&Config>, unreadable: u64) -> Vec<String> {
         let listed: u64 = self.findings.iter().map(|finding| finding.calls).sum();
-        let notes = [
+        let own = [
             (unreadable > 0, "some lines of the audit log are not records; run `pinwall audit verify`"),
             (
                 listed < self.refused + self.held + self.unknown,
                 "there were too many findings to list them all",
             ),
             (
-                judge.has_lacked_arguments && self.unknown > 0,
+                self.lacks_arguments,
                 "set `record_arguments = true` in an item's rule, and its later calls can be judged in full",
             ),
-            (
-                members(policies) != earlier.map(members).unwrap_or_default(),
-                "people are taken to be in the groups that their records name, so new groups and changed \
-                 `members` are not simulated",
-            ),
-            (
-                earlier
-                    .map_or(!policies.toolsets.is_empty(), |earlier| earlier.toolsets != policies.toolsets),
-                "records do not say which toolset a call came through, so toolsets are not simulated",
-            ),
         ];
-        notes
-            .into_iter()
-            .filter(|(applies, _)| *applies && self.calls > 0)
-            .map(|(_, it)| it.to_owned())
-            .collect()
+        let notes = own.into_iter().chain(beyond_records(config, base));
+        notes.filter(|(applies, _)| *applies && self.calls > 0).map(|(_, note)| note.to_owned()).collect()
     }
 }
 
@@ -218,18 +206,57 @@ impl<'a> PastCall<'a> {
 
 impl Obstacle {
     fn refused(reason: impl ToString) -> Self {
-        Self { outcome: Outcome::Refused, reason: reason.to_string(), rules: None }
+        Self { outcome: Outcome::Refused, reason: reason.to_string(), rules: None, lacks_arguments: false }
     }
 
     fn held(reason: impl ToString) -> Self {
-        Self { outcome: Outcome::Held, reason: reason.to_string(), rules: None }
+        Self { outcome: Outcome::Held, reason: reason.to_string(), rules: None, lacks_arguments: false }
     }
 
     /// The digest never leaves the process, so the debug form of `rules` is stable enough.
     fn unknown(reason: impl ToString, rules: &dyn std::fmt::Debug) -> Self {
         let rules = Some(Digest::of(format!("{rules:?}").as_bytes()));
-        Self { outcome: Outcome::Unknown, reason: reason.to_string(), rules }
+        Self { outcome: Outcome::Unknown, reason: reason.to_string(), rules, lacks_arguments: false }
     }
+
+    fn without_arguments(reason: impl ToString, rules: &dyn std::fmt::Debug) -> Self {
+        Self { lacks_arguments: true, ..Self::unknown(reason, rules) }
+    }
+}
+
+/// The settings that no record has enough for, and whether each is new since the base.
+fn beyond_records(config: &Config, base: Option<&Config>) -> [(bool, &'static str); 4] {
+    fn is_new<T: PartialEq + Default>(
+        config: &Config,
+        base: Option<&Config>,
+        part: fn(&Config) -> T,
+    ) -> bool {
+        part(config) != base.map(part).unwrap_or_default()
+    }
+    let members = |it: &Config| {
+        Vec::from_iter(it.policies.groups.iter().map(|(name, group)| (name.clone(), group.members.clone())))
+    };
+    let rates = |it: &Config| {
+        Vec::from_iter(
+            it.policies.callers.iter().filter_map(|(name, caller)| Some((name.clone(), caller.rate?))),
+        )
+    };
+    [
+        (
+            is_new(config, base, members),
+            "people are taken to be in the groups that their records name, so new groups and changed `members` \
+             are not simulated",
+        ),
+        (
+            is_new(config, base, |it| it.policies.toolsets.clone()),
+            "records do not say which toolset a call came through, so toolsets are not simulated",
+        ),
+        (is_new(config, base, rates), "a caller's `rate` also counts listings, so it may run out sooner"),
+        (
+            is_new(config, base, |it| it.settings.limits),
+            "of [limits], only `request_bytes` is simulated, and only on recorded arguments",
+        ),
+    ]
 }
 
 /// Nothing is new for a call that would have been refused anyway.

@@ -42,7 +42,7 @@ impl Simulation {
     fn summary(&self) -> String {
         let since = self.since.strftime("%F %R UTC");
         if self.calls == 0 {
-            return format!("the audit log has no calls since {since}, so nothing is known");
+            return format!("the audit log has no such calls since {since}, so nothing is known");
         }
         let Self { calls, refused, held, unknown, .. } = self;
         let unknown = (*unknown > 0).then(|| format!("; for {unknown} the records cannot tell"));

@@ -96,7 +96,10 @@ fn a_download_follows_redirects_and_shows_its_token_only_to_the_hub() {
     let origin = |mock: &Mock| mock.url().trim_end_matches("/mcp").to_owned();
     let store = origin(&files);
     hub.behind(move |request, response| {
-        let is_known = request.headers.get("authorization").is_some_and(|it| it == "Bearer hub-token");
+        let is_known = request
+            .headers
+            .get("authorization")
+            .is_some_and(|it| ["Bearer hub-token", "Basic YTpiQA=="].contains(&&**it));
         response.header("location", &request.path.replace("/acme/tiny/resolve/main", &store));
         response.whole(if is_known { 302 } else { 401 }, "text/plain", "");
     });
@@ -107,6 +110,11 @@ fn a_download_follows_redirects_and_shows_its_token_only_to_the_hub() {
     });
     site.env("HF_ENDPOINT", &origin(&hub));
     site.env("HF_TOKEN", "hub-token");
+    site.configure(json!({"search": {"model": "acme/tiny"}}));
+    assert!(computes(&site));
+
+    let (site, _shop) = self::site();
+    site.env("HF_ENDPOINT", &origin(&hub).replace("//", "//a:b%40@"));
     site.configure(json!({"search": {"model": "acme/tiny"}}));
     assert!(computes(&site));
 }

@@ -63,7 +63,7 @@ fn no_login_begins_on_the_word_of_metadata_that_is_foreign_or_out_of_reach() {
         (vec![(USUAL, (503, Vec::new(), Value::Null))], "HTTP 503"),
         // Without metadata, the upstream is taken for its own server.
         (vec![(USUAL, foreign)], "cannot register a client"),
-        (vec![(USUAL, with_header(307, "location", &elsewhere.url()))], "cannot register a client"),
+        (vec![(USUAL, with_header(307, "location", &elsewhere.url()))], "redirects to another origin"),
     ] {
         stage.publishes(paths);
         stage.login("treasurer", &[]).exits(2).says(cause);

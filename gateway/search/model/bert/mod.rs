@@ -199,7 +199,13 @@ impl Linear {
 impl LayerNorm {
     fn load(shape: &Shape, weights: &Weights<'_>, within: &str) -> Result<Self, Fault> {
         let part = |name| weights.vector(&format!("{within}.LayerNorm.{name}"), shape.hidden_size);
-        Ok(Self { weight: part("weight")?, bias: part("bias")?, epsilon: shape.layer_norm_eps })
+        // Checkpoints that came from TensorFlow have the second names.
+        let either = |name, older| part(name).or_else(|error| part(older).or(Err(error)));
+        Ok(Self {
+            weight: either("weight", "gamma")?,
+            bias: either("bias", "beta")?,
+            epsilon: shape.layer_norm_eps,
+        })
     }
 
     fn apply(&self, mut rows: Array2<f32>) -> Array2<f32> {
