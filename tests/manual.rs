@@ -39,42 +39,15 @@ fn the_readme_lists_every_page() {
 #[test]
 #[cfg_attr(not(feature = "code"), ignore = "the manual describes the code server")]
 fn its_commands_and_their_flags_exist() {
-    let site = Site::empty();
-    let mut helps = BTreeMap::new();
-    let mut help = |command: &[&str]| -> String {
-        let run = || site.run(&[command, &["--help"]].concat()).exits(0).stdout;
-        helps.entry(command.join(" ")).or_insert_with(run).clone()
-    };
-    let mut unknown = Vec::new();
+    let (mut help, mut unknown) = (Help::new(), Vec::new());
     for (page, text) in pages() {
         for example in examples(&text) {
-            let mut command = Vec::new();
-            let mut words = example.split_whitespace().take_while(|word| !["#", "|", "&&"].contains(word));
-            while let Some(word) = words.next() {
-                let help = help(&command);
-                let is_known = if ["-C", "--state-dir"].contains(&word) {
-                    words.next().is_some()
-                } else if word.starts_with("--") {
-                    help.split([' ', ',', '\n']).any(|listed| listed == word)
-                } else if help.contains("\nCommands:") && is_command(word) {
-                    let is_listed = help.contains(&format!("\n  {word} "));
-                    command.extend(is_listed.then_some(word));
-                    is_listed
-                } else {
-                    true
-                };
-                if !is_known {
-                    unknown.push(format!("{}: `{word}` in `pinwall {example}`", page.display()));
-                }
-            }
+            let words = help.unknown_in(example).into_iter();
+            unknown.extend(words.map(|word| format!("{}: `{word}` in `pinwall {example}`", page.display())));
         }
     }
     assert!(unknown.is_empty(), "{unknown:#?}");
-    assert!(helps.contains_key("audit verify"), "the examples were not found");
-}
-
-fn is_command(word: &str) -> bool {
-    word.split('-').all(|part| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_lowercase()))
+    assert!(help.was_asked("audit verify"), "the examples were not found");
 }
 
 fn pages() -> BTreeMap<PathBuf, String> {

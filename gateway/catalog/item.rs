@@ -217,6 +217,13 @@ impl Item {
         self.offer_while_running(grants, listing.and_then(|listing| self.running_version(&listing)))
     }
 
+    pub(super) fn usual_offer(self: &Arc<Self>, tenant: Option<&str>) -> Result<Offer, Exclusion> {
+        let running = self.upstream.observed(tenant).and_then(|listing| self.running_version(&listing));
+        let live = running.and_then(|index| self.pinned.versions.get(index));
+        let pin = self.pinned.select(None, live.map(|pin| &**pin)).ok_or(Exclusion::NoVersion)?;
+        Ok(Offer::new(self, self.index_of(pin)))
+    }
+
     pub(super) fn offer_while_running(
         self: &Arc<Self>,
         grants: &Grants,

@@ -177,6 +177,11 @@ impl Catalog {
         item.offer_to(&self.config.widest_grants(&item.access, caller))
     }
 
+    /// The version that a caller of this tenant gets if nothing bars or constrains it. For operators only.
+    pub fn usual_offer(&self, id: &ItemId, tenant: Option<&str>) -> Result<Offer, Exclusion> {
+        self.items.get(id).ok_or(Exclusion::NotPinned)?.clone()?.usual_offer(tenant)
+    }
+
     /// The pinned item that has this served name. For operators only.
     pub fn item_named(&self, kind: ItemKind, name: &str) -> Option<&ItemId> {
         self.owners.get(&(kind, name.into()))

@@ -29,6 +29,7 @@ pub(super) struct Version {
     served: OnceLock<Text>,
     vendors_name: OnceLock<Text>,
     rules: OnceLock<Result<Box<ToolRules>, SchemaError>>,
+    fault: OnceLock<Option<Box<SchemaError>>>,
     templates: OnceLock<Option<Box<[UriTemplate; 2]>>>,
     arguments: OnceLock<Box<[String]>>,
     series: OnceLock<&'static Series>,
@@ -39,7 +40,7 @@ impl Version {
         let name = pin.served_name(prefix).into();
         let has_output_schema =
             pin.contract_for(&pin.definition.part(&["outputSchema"])).output_schema().is_some();
-        let (served, vendors_name, rules, templates, arguments, series) = Default::default();
+        let (served, vendors_name, rules, fault, templates, arguments, series) = Default::default();
         Self {
             pin: Arc::clone(pin),
             name,
@@ -47,6 +48,7 @@ impl Version {
             served,
             vendors_name,
             rules,
+            fault,
             templates,
             arguments,
             series,
@@ -160,13 +162,21 @@ impl Offer {
     /// The version that the upstream runs, if that keeps this one's promises. The outer error says that the
     /// upstream could not list items of this kind.
     pub async fn live_version<'l>(&self, listing: &'l Listing) -> Result<Result<Self, Withheld>, &'l Cause> {
-        let standing = self.item.proven_standing(listing).await?;
-        if let Standing::Pinned(index) | Standing::RidingOut(index) = standing {
-            let live = Self::new(&self.item, index);
-            let is_honoured = index == self.index || self.item.pinned.can_honour(self.pin(), live.pin());
-            return Ok(is_honoured.then_some(live).ok_or(Withheld::NoVersion));
-        }
-        Ok(Err(Drift::of(standing, self.id().kind).map_or(Withheld::NoVersion, Withheld::Drifted)))
+        Ok(self.version_under(self.item.proven_standing(listing).await?))
+    }
+
+    /// Whether the upstream runs a pinned version that does not keep this one's promises. For operators only.
+    pub fn is_outrun(&self, listing: &Listing) -> bool {
+        self.item.standing(listing).is_ok_and(|it| matches!(self.version_under(it), Err(Withheld::NoVersion)))
+    }
+
+    /// Why a tool's calls cannot be validated. Unlike [`Self::rules`], it keeps no validator in memory.
+    pub fn schema_fault(&self) -> Option<&SchemaError> {
+        let check = || self.with_contracts(ToolRules::check_usable).err().map(Box::new);
+        self.version()
+            .fault
+            .get_or_init(|| (self.id().kind == ItemKind::Tool).then(check).flatten())
+            .as_deref()
     }
 
     /// Whether a call that passed the checks of one passes those of the other.
@@ -185,6 +195,15 @@ impl Offer {
     /// The same item, in the version that fits what its upstream lists now.
     pub fn chosen_again(&self, grants: &Grants) -> Self {
         self.item.offer_to(grants).unwrap_or_else(|_| self.clone())
+    }
+
+    fn version_under(&self, standing: Standing) -> Result<Self, Withheld> {
+        if let Standing::Pinned(index) | Standing::RidingOut(index) = standing {
+            let live = Self::new(&self.item, index);
+            let is_honoured = index == self.index || self.item.pinned.can_honour(self.pin(), live.pin());
+            return is_honoured.then_some(live).ok_or(Withheld::NoVersion);
+        }
+        Err(Drift::of(standing, self.id().kind).map_or(Withheld::NoVersion, Withheld::Drifted))
     }
 
     /// Hands `work` this version's contract and the newest one's, and leaves their definitions packed.

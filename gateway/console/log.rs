@@ -1,11 +1,11 @@
-//! The audit log as the console reads it, and the two results that are too costly to work out for each page.
+//! The audit log as the console reads it, with the counting and verifying that can outlast one page.
 
 use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use parking_lot::{Condvar, Mutex};
 
 use super::{ErrorPage, ThreadPool, Visit};
@@ -17,19 +17,25 @@ use crate::{
 /// How long a page works or waits before it shows what there is so far.
 const COUNTING: Duration = Duration::from_millis(300);
 const VERIFYING: Duration = Duration::from_secs(1);
-const VERDICT_LASTS: SignedDuration = SignedDuration::from_secs(30);
+/// How long a verdict waits for the page that asked for it, which refreshes every second.
+const UNCOLLECTED: Duration = Duration::from_secs(3);
 
 pub struct Findings {
     activity: Mutex<Activity>,
     verifier: ThreadPool,
-    verdict: Mutex<Option<Arc<Verdict>>>,
+    verdict: Mutex<Option<Verdict>>,
     verified: Condvar,
 }
 
+/// Shown once, to the one who asked, since the log can be altered at any time after.
 pub struct Verdict {
-    pub time: Timestamp,
+    pub began: Timestamp,
     pub report: Result<Report, ErrorPage>,
-    pruned_before: Option<String>,
+    /// The sink that was read.
+    pub sink: AuditSink,
+    /// The person, and what they wrote of deleted files.
+    question: (String, Option<String>),
+    finished: Instant,
 }
 
 impl Default for Findings {
@@ -43,7 +49,7 @@ impl Visit {
     /// Every replica's records, where one sink has them all.
     pub fn records(&self) -> Result<Vec<Source>, ErrorPage> {
         let is_shared = self.arrival.settings().store.url.is_some();
-        self.sources(if is_shared { AuditSink::Store } else { AuditSink::Files })
+        self.sources(self.sink(if is_shared { AuditSink::Store } else { AuditSink::Files })?)
     }
 
     /// The last day's hours, and whether they are fully counted.
@@ -55,42 +61,44 @@ impl Visit {
     }
 
     /// `None` while the chains are being verified. `pruned_before` is a time, with how it was written.
-    pub fn verdict(
-        &self,
-        pruned_before: Option<(Timestamp, &str)>,
-    ) -> Result<Option<Arc<Verdict>>, ErrorPage> {
+    pub fn verdict(&self, pruned_before: Option<(Timestamp, &str)>) -> Result<Option<Verdict>, ErrorPage> {
         let (console, folder) = (Arc::clone(&self.console), &self.console.folder);
         let (limit, written) = pruned_before.unzip();
-        let is_current = |verdict: &Arc<Verdict>| {
-            verdict.pruned_before.as_deref() == written
-                && Timestamp::now().duration_since(verdict.time) < VERDICT_LASTS
-        };
-        if let Some(verdict) = self.console.log.verdict.lock().clone().filter(is_current) {
+        let question = (self.person.name.clone(), written.map(str::to_owned));
+        let asked = question.clone();
+        let is_answer = |it: &mut Verdict| it.question == asked && it.finished.elapsed() < UNCOLLECTED;
+        if let Some(verdict) = self.console.log.verdict.lock().take_if(is_answer) {
             return Ok(Some(verdict));
         }
         // This replica has the checkpoints of the chains in its own files.
-        let sources = self.sources(AuditSink::Files)?;
+        let (began, sink) = (Timestamp::now(), self.sink(AuditSink::Files)?);
+        let sources = self.sources(sink)?;
         let checkpoints = Trust::own_checkpoints(&self.arrival.settings().audit, folder);
         let trust =
             Trust { checkpoints, keys: Trust::own_keys(folder)?, is_copy: false, pruned_before: limit };
-        let pruned_before = written.map(str::to_owned);
         let mut verdict = self.console.log.verdict.lock();
         // If one is under way, this page waits for that.
         let _ = self.console.log.verifier.start(move || {
             let report = verify(&sources, &trust).map_err(ErrorPage::from);
             *console.log.verdict.lock() =
-                Some(Arc::new(Verdict { time: Timestamp::now(), report, pruned_before }));
+                Some(Verdict { began, report, sink, question, finished: Instant::now() });
             console.log.verified.notify_all();
         });
         self.console.log.verified.wait_for(&mut verdict, VERIFYING);
-        Ok(verdict.clone().filter(is_current))
+        Ok(verdict.take_if(is_answer))
     }
 
-    fn sources(&self, preferred: AuditSink) -> Result<Vec<Source>, ErrorPage> {
+    fn sources(&self, sink: AuditSink) -> Result<Vec<Source>, ErrorPage> {
+        match sink {
+            AuditSink::Files => Ok(Source::in_state(&self.console.folder)?),
+            _ => Ok(self.wait(Source::in_store(self.store()))?),
+        }
+    }
+
+    fn sink(&self, preferred: AuditSink) -> Result<AuditSink, ErrorPage> {
         let sinks = &self.arrival.settings().audit.sinks;
         match [preferred, AuditSink::Files, AuditSink::Store].into_iter().find(|sink| sinks.contains(sink)) {
-            Some(AuditSink::Files) => Ok(Source::in_state(&self.console.folder)?),
-            Some(_) => Ok(self.wait(Source::in_store(self.store()))?),
+            Some(sink) => Ok(sink),
             None => Err(ErrorPage::unavailable(
                 "The audit log goes only to standard output. The operator adds \"files\" or \"store\" to `sinks` \
                  under [audit].",

@@ -10,6 +10,7 @@ mod listing;
 mod log;
 mod pages;
 mod person;
+mod reach;
 mod request;
 mod response;
 mod session;

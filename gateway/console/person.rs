@@ -215,9 +215,12 @@ impl Person {
         self.tenants.as_ref().is_none_or(|own| tenant.is_some_and(|tenant| own.contains(tenant)))
     }
 
-    /// That a search by item found a miss would say what [`Self::redact`] leaves out.
+    /// A search by item finds a miss only by the name that was asked for. More would say what [`Self::redact`]
+    /// leaves out.
     pub fn sees_record(&self, entry: &Entry, search: &Filter) -> bool {
-        self.sees_tenant(entry.tenant.as_deref()) && !(search.item.is_some() && self.is_kept_guessing(entry))
+        let asked = entry.name.as_deref().unwrap_or_default();
+        self.sees_tenant(entry.tenant.as_deref())
+            && (!self.is_kept_guessing(entry) || search.item.as_ref().is_none_or(|item| item.is_named(asked)))
     }
 
     pub fn redact(&self, entry: Entry) -> Entry {

@@ -123,6 +123,19 @@ impl Fields {
         self.get(name).map(str::parse).transpose().map_err(|error| ErrorPage::field(name, error))
     }
 
+    /// One of a set of words, typed in any letter case.
+    pub fn word<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, ErrorPage> {
+        let word = self.typed(name).map(|word| word.to_lowercase().parse());
+        word.transpose().map_err(|error| ErrorPage::field(name, error))
+    }
+
+    /// A copy in which one field is changed. [`link`] leaves out an empty one.
+    pub fn with(&self, name: &str, value: &str) -> Self {
+        let mut fields = self.clone();
+        fields.0.insert(name.to_owned(), value.to_owned());
+        fields
+    }
+
     pub fn require<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T, ErrorPage> {
         self.parse(name)?.ok_or_else(|| ErrorPage::field(name, "it is missing"))
     }

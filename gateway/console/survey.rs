@@ -14,8 +14,8 @@ use crate::{
     catalog::Catalog,
     model::{Digest, ItemId},
     pins::{Fetched, Pin, PinnedItem, Pins},
-    review::{Fetches, Records, Registry, Selection, Status},
-    upstream::{Listing, Upstream},
+    review::{Fetches, Pending, Records, Registry, Selection, Status},
+    upstream::{Health, Listing, Upstream},
 };
 
 pub struct Survey<'a> {
@@ -23,14 +23,11 @@ pub struct Survey<'a> {
     pins: Pins,
     /// By the tenant whose connection it was listed on, with the items that may differ.
     sightings: BTreeMap<Option<String>, (Fetches, Selection)>,
-    /// Entries that upstreams list, but that cannot be compared.
-    pub skipped: Vec<String>,
 }
 
 pub struct Change {
     pub id: ItemId,
     pub status: Status,
-    pub tenant: Option<String>,
 }
 
 /// Those that have something pinned. The others are never started.
@@ -40,6 +37,48 @@ pub fn upstreams(catalog: &Catalog) -> BTreeMap<&str, &Arc<Upstream>> {
         upstreams.entry(&*item.upstream.name).or_insert(&item.upstream);
     }
     upstreams
+}
+
+/// Why it is not known, wholly or in part, whether this upstream still lists what is pinned. With the item
+/// that is meant, if it is only one.
+pub fn gaps(catalog: &Catalog, name: &str) -> Vec<(Option<ItemId>, String)> {
+    let Some(upstream) = catalog.items().map(|item| &item.upstream).find(|it| it.name == name) else {
+        let gap = match catalog.config.settings.upstreams.contains_key(name) {
+            true => format!(
+                "{name} has no pin in service, so it is never started or compared. Run “pinwall review”."
+            ),
+            false => format!("There is no upstream named {name}."),
+        };
+        return vec![(None, gap)];
+    };
+    let mut gaps = Vec::new();
+    for tenant in upstream.connections() {
+        let name = tenant.map_or_else(|| name.to_owned(), |tenant| format!("{name}, for {tenant},"));
+        let listing = upstream.observed(tenant);
+        let silence = match (upstream.health_for(tenant), &listing) {
+            (Health::Down(_), Some(_)) => {
+                Some(format!("{name} is down, so only what it listed before is compared."))
+            }
+            (Health::Down(_), None) => Some(format!("{name} is down, and has listed nothing to compare.")),
+            (_, None) => {
+                Some(format!("{name} has listed nothing to this replica yet, so it is not compared."))
+            }
+            (_, Some(_)) => None,
+        };
+        gaps.extend(silence.map(|gap| (None, gap)));
+        let Some(listing) = listing else { continue };
+        gaps.extend(
+            listing
+                .failed
+                .iter()
+                .map(|(kind, cause)| (None, format!("{name} could not list any {kind}: {cause}"))),
+        );
+        gaps.extend(listing.skipped.iter().map(|(id, why)| match id {
+            Some(id) => (Some(id.clone()), format!("{id} cannot be compared: {why}")),
+            None => (None, format!("An entry of {name} cannot be compared, so no removal is shown: {why}")),
+        }));
+    }
+    gaps
 }
 
 /// Such as `2 changed` and `1 new`.
@@ -54,8 +93,7 @@ pub fn tally<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<String> {
 
 impl<'a> Survey<'a> {
     pub fn take(catalog: &'a Catalog, is_wanted: impl Fn(&ItemId) -> bool) -> Self {
-        let mut survey =
-            Self { catalog, pins: Pins::default(), sightings: BTreeMap::new(), skipped: Vec::new() };
+        let mut survey = Self { catalog, pins: Pins::default(), sightings: BTreeMap::new() };
         for upstream in upstreams(catalog).into_values() {
             for (tenant, listing) in upstream.observations() {
                 survey.add(upstream, tenant, &listing, &is_wanted);
@@ -67,24 +105,24 @@ impl<'a> Survey<'a> {
         survey
     }
 
-    /// What has changed or gone comes before what is new. One that several tenants see is listed once.
     pub fn changes(&self) -> Vec<Change> {
-        let (mut changes, mut seen) = (Vec::new(), HashSet::<(ItemId, Option<Digest>)>::new());
-        for (tenant, (fetches, selection)) in &self.sightings {
-            let registry =
-                Registry::new(&self.catalog.config, &self.pins, fetches, Box::new(|| Records::Absent));
-            for pending in registry.pending(selection) {
-                if seen.insert((pending.id.clone(), pending.fetched.map(|(_, hash)| hash))) {
-                    changes.push(Change {
-                        id: pending.id.clone(),
-                        status: pending.status,
-                        tenant: tenant.clone(),
-                    });
-                }
-            }
+        let registries = self.registries(&|| Records::Absent);
+        let pending = self.pending(&registries).into_iter();
+        pending.map(|(_, _, it)| Change { id: it.id.clone(), status: it.status }).collect()
+    }
+
+    /// With the tenant that it was listed to. What several tenants see alike is there once.
+    pub fn pending<'r, 's>(
+        &self,
+        registries: &'r BTreeMap<&'s Option<String>, Registry<'s>>,
+    ) -> Vec<(Option<&'s str>, &'r Registry<'s>, Pending<'s>)> {
+        let (mut all, mut seen) = (Vec::new(), HashSet::<(&ItemId, Option<Digest>)>::new());
+        for ((tenant, registry), (_, selection)) in registries.iter().zip(self.sightings.values()) {
+            let unseen = registry.pending(selection).into_iter();
+            let unseen = unseen.filter(|it| seen.insert((it.id, it.fetched.map(|(_, hash)| hash))));
+            all.extend(unseen.map(|pending| (Option::as_deref(tenant), registry, pending)));
         }
-        changes.sort_by(|a, b| (a.status == Status::New, &a.id).cmp(&(b.status == Status::New, &b.id)));
-        changes
+        all
     }
 
     /// One for each tenant's connections.
@@ -122,11 +160,6 @@ impl<'a> Survey<'a> {
             pinned.map(|item| item.id()).filter(|id| is_wanted(id) && matches!(listing.find(id), Ok(None)));
         let suspects: Vec<_> = items.keys().chain(gone).cloned().collect();
 
-        let skipped = listing.skipped.iter().filter(|(id, _)| id.as_ref().is_none_or(&is_wanted));
-        self.skipped.extend(skipped.map(|(id, why)| match id {
-            Some(id) => format!("{id} cannot be compared: {why}"),
-            None => format!("An entry of {name} cannot be compared, so no removal is shown: {why}"),
-        }));
         if !suspects.is_empty() {
             let (tenant, skipped) = (tenant.map(str::to_owned), listing.skipped.clone());
             let (fetches, selection) = self.sightings.entry(tenant.clone()).or_default();

@@ -152,6 +152,20 @@ impl Upstream {
         })
     }
 
+    /// Whom its connections are for: each tenant that has its own, or `None` for everyone.
+    pub fn connections(&self) -> impl Iterator<Item = Option<&str>> {
+        self.endpoints.keys().map(Option::as_deref).chain(self.skills.iter().map(|_| None))
+    }
+
+    /// Of the connection that this tenant's calls go through.
+    pub fn health_for(&self, tenant: Option<&str>) -> Health {
+        match self.endpoint(tenant) {
+            Some(endpoint) => endpoint.health(),
+            None if self.skills.is_some() => Health::Up,
+            None => Health::Down(Cause::new("the tenant has no connection to it")),
+        }
+    }
+
     /// Whether a secret file now says something other than when it connected.
     pub fn has_rotated_secrets(&self) -> bool {
         self.endpoints.values().any(|endpoint| endpoint.spec.has_rotated_secrets())

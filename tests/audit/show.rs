@@ -53,10 +53,36 @@ fn chains_are_merged_by_time_and_filtered() {
     assert_eq!(callers(&["--since", time]), ["bob", "alice2"]);
     assert_eq!(callers(&["--until", time]), ["alice"]);
     assert_eq!(callers(&["--until", "2020-01-01"]), [""; 0]);
-    for (flag, value) in [("--since", "teatime"), ("--event", "calls"), ("--pin", "xyz"), ("--item", "bank")]
-    {
+    for (flag, value) in [("--since", "teatime"), ("--event", "calls"), ("--pin", "xyz"), ("--item", " ")] {
         site.run(&["audit", "show", flag, value]).exits(2).says(flag);
     }
+}
+
+#[test]
+fn names_and_times_are_taken_as_people_paste_them() {
+    let (site, _bank) = bank();
+    site.tune("bank", json!({"prefix": "acct."}));
+    site.run(&["call", "--caller", "alice", "acct.balance", "{}"]).exits(0);
+    let calls = |filters: &[&str]| show(&site, &[&["--event", "Call, refusal"], filters].concat()).len();
+    let printed = site.run(&["audit", "show", "--event", "call"]).stdout[..24].to_owned();
+    let (day, console) = (&printed[..10], format!("{} UTC", printed[..19].replace('T', " ")));
+    for filters in [
+        &["--item", " ACCT.balance "][..],
+        &["--item", "Bank/Balance", "--caller", "Alice ", "--tenant", " RETAIL"],
+        &["--since", day, "--until", day],
+        &["--since", &printed, "--until", &printed],
+        &["--since", &console, "--until", &console],
+        &["--until", &console],
+    ] {
+        assert_eq!(calls(filters), 1, "{filters:?}");
+    }
+    // One month's export ends where the next begins.
+    assert_eq!(calls(&["--since", "2020-01-01", "--until", day]), 0);
+    assert_eq!(calls(&["--item", "acct.close"]), 0);
+
+    let copy = site.root().join(".pinwall/audit");
+    let found = Site::empty().run(&["audit", "show", "--log", copy.to_str().unwrap(), "--item", "balance"]);
+    found.exits(0).says("item=bank/balance");
 }
 
 #[test]

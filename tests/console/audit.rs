@@ -45,7 +45,8 @@ fn pages_of_a_search_hold_each_record_once_and_an_export_holds_them_all() {
 fn a_search_that_cannot_be_read_names_its_field() {
     let scene = Scene::new();
     let olga = scene.operator(&[]);
-    for (field, value) in [("since", "yesterday"), ("item", "balance"), ("pin", "xyz"), ("before", "7")] {
+    for (field, value) in [("since", "yesterday"), ("until", "2h&since=1h"), ("pin", "xyz"), ("before", "7")]
+    {
         let page = olga.get(&format!("/audit?{field}={value}"));
         assert!(page.status == 400 && page.body.contains(&format!("Check “{field}”")), "{}", page.body);
     }
@@ -53,18 +54,30 @@ fn a_search_that_cannot_be_read_names_its_field() {
 }
 
 #[test]
-fn an_altered_chain_is_shown_as_broken() {
+fn an_altered_chain_is_shown_as_broken_at_once() {
     let scene = Scene::new();
     scene.gateway.client("alice").call("bank_balance", json!({})).ran();
     scene.gateway.stop();
+    let _restarted = scene.site.serve();
+    let olga = scene.operator(&[]);
+    olga.await_words("/audit/chains", "No sign of tampering.");
     for (path, text) in
         scene.site.files(".pinwall/audit").into_iter().filter(|(_, text)| text.contains("alice"))
     {
         fs::write(path, text.replace("alice", "carol")).unwrap();
     }
-    let _restarted = scene.site.serve();
-    let page = words(&scene.operator(&[]).await_words("/audit/chains", "Not intact"));
+    let page = words(&olga.await_words("/audit/chains", "Checkpoints vouch"));
+    assert_contains(&page, "Not intact");
     [" broken ", " open ", "was altered"].iter().for_each(|part| assert_contains(&page, part));
+
+    fs::remove_dir_all(scene.site.root().join(".pinwall/audit")).unwrap();
+    assert_lacks(&words(&olga.get("/audit/chains").body), "No sign of tampering");
+}
+
+#[test]
+fn a_verdict_says_which_copy_it_left_out() {
+    let scene = Scene::arranged(|site, _| site.configure(json!({"audit": {"sinks": ["files", "store"]}})));
+    scene.operator(&[]).await_words("/audit/chains", "Only this replica's files were read");
 }
 
 #[test]
@@ -87,4 +100,8 @@ fn a_tenants_records_do_not_say_which_unknown_names_exist() {
         ["bank/vault", "not open to", "no tool is served"].iter().for_each(|why| assert_lacks(&page, why));
         assert_lacks(&rita.get(&format!("{path}&item=bank/*")).body, "bank_vault");
     }
+    for name in ["bank_vault", "bank_invented"] {
+        assert_contains(&rita.read(&format!("/audit?item={name}")), &format!("{name} unknown"));
+    }
+    assert_contains(&rita.read("/audit?item=vault"), "No record matches");
 }

@@ -121,3 +121,12 @@ fn the_flows_page_draws_each_view_and_says_what_guards_its_ways_out() {
     let rita = scene.person("rita", json!({"roles": [READER], "tenant": "retail"}));
     assert_eq!(rita.get("/catalog/flows").status, 403);
 }
+
+#[test]
+fn the_flows_page_begins_with_the_views_that_are_open() {
+    let scene = Scene::arranged(|site, _| {
+        (0..12).for_each(|number| site.caller(&format!("agent{number}"), json!({"scopes": []})));
+        site.caller("alice", json!({"scopes": []}));
+    });
+    assert_contains(&scene.operator(&[]).read("/catalog/flows"), "Ways out of caller bob");
+}

@@ -1,5 +1,6 @@
 //! The web console, over sockets and in Chromium.
 
+mod advice;
 mod audit;
 mod budgets;
 mod catalog;
@@ -9,9 +10,12 @@ mod drift;
 mod forms;
 mod held_calls;
 mod people;
+mod reach;
+mod searches;
 mod sessions;
 mod stories;
 mod suspensions;
+mod tenants;
 
 use std::collections::BTreeMap;
 

@@ -39,7 +39,7 @@ fn people_are_shown_by_name_and_views_by_group() {
     assert_contains(&operator.read("/catalog/matrix?caller=staff"), "● 1.0.0 narrowed");
     assert_contains(
         &operator.read("/catalog/view?groups=staff&tenant=retail"),
-        "served as bank_close, narrowed to",
+        "listed as bank_close, narrowed to",
     );
     assert_contains(&operator.read("/catalog/item?id=bank/balance"), "staff group");
 }

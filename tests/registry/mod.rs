@@ -77,7 +77,7 @@ fn newest_pin(site: &Site, tool: &str) -> Value {
 }
 
 /// Patches the newest version, and makes its hashes sound again.
-fn forge_newest(site: &Site, tool: &str, patch: Value) {
+pub fn forge_newest(site: &Site, tool: &str, patch: Value) {
     let digest = |mut value: Value| {
         value.sort_all_objects();
         json!(format!("blake3:{}", blake3::hash(value.to_string().as_bytes())))

@@ -12,6 +12,7 @@
 
 mod client;
 pub mod git;
+mod help;
 mod http;
 mod mock;
 mod process;
@@ -20,6 +21,7 @@ mod terminal;
 mod wait;
 
 pub use client::*;
+pub use help::Help;
 pub use http::Head;
 pub use mock::*;
 pub use process::*;

@@ -7,36 +7,35 @@ use std::{
     str::FromStr,
 };
 
-use jiff::{Span, Timestamp, civil, tz::TimeZone};
+use jiff::Timestamp;
 use memchr::memmem::Finder;
 
 use super::{
-    Source,
+    ItemQuery, Source,
     entry::{Entry, Listed},
     source::Lines,
 };
 use crate::{
     audit::{Error, Event},
-    json::write_string,
-    model::{Digest, ItemPattern, text},
-    record::encode::escape_hidden,
+    model::{Digest, text::is_same_name},
 };
 
-/// Every condition that is set must hold.
+/// Every condition that is set must hold. Names match in any letter case, and without the spaces around them.
 #[derive(Debug, Default)]
 pub struct Filter {
     pub caller: Option<String>,
-    /// A subject, or a person's name in any letter case.
+    /// A subject, or a person's name.
     pub subject: Option<String>,
     pub tenant: Option<String>,
     pub approver: Option<String>,
-    pub item: Option<ItemPattern>,
+    pub item: Option<ItemQuery>,
     pub pin: Option<DigestPrefix>,
     pub view: Option<DigestPrefix>,
     /// Of a call or an approval.
     pub id: Option<String>,
     pub events: Vec<Event>,
     pub since: Option<Timestamp>,
+    /// The first instant that is left out.
     pub until: Option<Timestamp>,
 }
 
@@ -46,20 +45,24 @@ pub struct DigestPrefix(String);
 
 pub struct Search<'a> {
     pub(super) filter: &'a Filter,
-    /// Text that a matching line must hold, which spares parsing the rest.
-    own_needles: Vec<Finder<'static>>,
-    item_needles: Vec<Finder<'static>>,
-    subject_needle: Option<Finder<'static>>,
-    names_person: Finder<'static>,
+    /// What a matching line must hold, which spares parsing the rest.
+    own_clues: Vec<Clue<'a>>,
+    item_clues: Vec<Clue<'a>>,
     is_view: Finder<'static>,
     names_view: Finder<'static>,
     /// The items of each view that the filter asks for.
-    views: HashMap<String, Vec<Listed>>,
+    pub(super) views: HashMap<String, Vec<Listed>>,
     delivered: HashSet<Digest>,
     /// Lines that are not records.
     pub unreadable: u64,
     /// Listings that may have shown the item, but whose `view` record was not among the sources.
     pub unresolved: u64,
+}
+
+/// One of these members must have a text that passes the test.
+struct Clue<'a> {
+    members: Vec<Finder<'static>>,
+    test: Box<dyn Fn(&str) -> bool + Send + 'a>,
 }
 
 /// A position in one chain's sources. A file is open only between its chain's first match and its last.
@@ -71,16 +74,30 @@ struct Cursor<'a> {
 
 impl<'a> Search<'a> {
     pub fn new(filter: &'a Filter) -> Self {
-        let own = [&filter.caller, &filter.tenant, &filter.id].into_iter().flatten().map(|text| needle(text));
-        // A name matches in any letter case, so only its field can be looked for.
-        let own = own.chain(filter.approver.iter().map(|_| needle("approver")));
-        let item = filter.item.iter().map(|pattern| needle(&format!("{}/", pattern.upstream())));
+        let names = [
+            (&filter.caller, &["caller"][..]),
+            (&filter.tenant, &["tenant"]),
+            (&filter.subject, &["subject", "person"]),
+            (&filter.approver, &["approver", "approver_name"]),
+            (&filter.id, &["call_id", "approval_id"]),
+        ];
+        let names = names.into_iter().filter_map(|(wanted, members)| {
+            wanted.as_deref().map(|wanted| Clue::new(members, move |found| is_same_name(wanted, found)))
+        });
+        let digest =
+            |member, wanted: &'a DigestPrefix| Clue::new(&[member], move |it| wanted.begins(Some(it)));
+        let item = |item: &'a ItemQuery| {
+            Clue::new(&["item", "name"], move |it| item.covers(it) || item.is_named(it))
+        };
         Self {
             filter,
-            own_needles: own.chain(filter.view.iter().map(|view| needle(&view.0))).collect(),
-            item_needles: item.chain(filter.pin.iter().map(|pin| needle(&pin.0))).collect(),
-            subject_needle: filter.subject.as_deref().map(needle),
-            names_person: Finder::new(b"\"person\":\""),
+            own_clues: names.chain(filter.view.iter().map(|view| digest("view", view))).collect(),
+            item_clues: filter
+                .item
+                .iter()
+                .map(item)
+                .chain(filter.pin.iter().map(|pin| digest("pin", pin)))
+                .collect(),
             is_view: Finder::new(b"\"event\":\"view\""),
             names_view: Finder::new(b"\"view\":"),
             views: HashMap::new(),
@@ -131,22 +148,21 @@ impl<'a> Search<'a> {
     }
 
     pub(super) fn may_matter(&self, line: &[u8]) -> bool {
-        let holds = |needle: &Finder| needle.find(line).is_some();
-        let is_about_item = || self.item_needles.iter().all(holds) || holds(&self.names_view);
-        (self.own_needles.iter().all(holds) && self.may_be_by_subject(line) && is_about_item())
-            || holds(&self.is_view)
+        let holds = |clue: &Clue| clue.is_in(line);
+        let is_about_item = || self.item_clues.iter().all(holds) || self.names_view.find(line).is_some();
+        (self.own_clues.iter().all(holds) && is_about_item()) || self.is_view(line)
     }
 
-    fn may_be_by_subject(&self, line: &[u8]) -> bool {
-        let Some((wanted, needle)) = self.filter.subject.as_ref().zip(self.subject_needle.as_ref()) else {
-            return true;
-        };
-        let may_be_named = |at: usize| {
-            let name = line[at + self.names_person.needle().len()..].split(|byte| *byte == b'"').next();
-            let name = String::from_utf8_lossy(name.unwrap_or_default());
-            name.contains('\\') || text::is_same_name(&name, wanted)
-        };
-        needle.find(line).is_some() || self.names_person.find(line).is_some_and(may_be_named)
+    pub(super) fn is_view(&self, line: &[u8]) -> bool {
+        self.is_view.find(line).is_some()
+    }
+
+    /// Takes the items out of a `view` record, and keeps those that the filter asks for.
+    pub(super) fn learn_view(&mut self, entry: &mut Entry) {
+        if let Some((view, mut items)) = entry.view.clone().zip(entry.items.take()) {
+            items.retain(|listed| self.filter.admits_item(Some(&listed.item), Some(&listed.pin), None));
+            self.views.insert(view, items);
+        }
     }
 
     fn offer(
@@ -155,11 +171,9 @@ impl<'a> Search<'a> {
         found: &mut impl FnMut(Entry) -> ControlFlow<()>,
     ) -> ControlFlow<()> {
         let filter = self.filter;
-        let follows_views =
-            filter.item.is_some() || filter.pin.is_some() || (filter.view.is_some() && entry.items.is_some());
-        if follows_views && let Some((view, mut items)) = entry.view.clone().zip(entry.items.take()) {
-            items.retain(|listed| filter.admits_item(Some(&listed.item), Some(&listed.pin)));
-            self.views.insert(view, items);
+        let follows_views = filter.names_items() || (filter.view.is_some() && entry.items.is_some());
+        if follows_views {
+            self.learn_view(&mut entry);
         }
         if !filter.admits(&entry) || self.is_redelivered(&entry) {
             return ControlFlow::Continue(());
@@ -172,7 +186,7 @@ impl<'a> Search<'a> {
         {
             Some(Some(items)) => return items.iter().try_for_each(|listed| found(entry.about(listed))),
             Some(None) => self.unresolved += 1,
-            None if filter.admits_item(entry.item.as_deref(), entry.pin.as_deref()) => return found(entry),
+            None if filter.is_about(&entry) => return found(entry),
             None => {}
         }
         ControlFlow::Continue(())
@@ -185,34 +199,53 @@ impl<'a> Search<'a> {
     }
 }
 
+impl<'a> Clue<'a> {
+    fn new(members: &[&str], test: impl Fn(&str) -> bool + Send + 'a) -> Self {
+        let finder = |member| Finder::new(&format!("\"{member}\"")).into_owned();
+        Self { members: members.iter().map(finder).collect(), test: Box::new(test) }
+    }
+
+    fn is_in(&self, line: &[u8]) -> bool {
+        let passes = |after_key: &[u8]| {
+            let text = after_key.split(|byte| *byte == b'"').nth(1).unwrap_or_default();
+            // Only the parser can read escapes.
+            text.contains(&b'\\') || str::from_utf8(text).is_ok_and(&self.test)
+        };
+        self.members.iter().any(|key| key.find_iter(line).any(|at| passes(&line[at + key.needle().len()..])))
+    }
+}
+
 impl Filter {
     pub(super) fn admits(&self, entry: &Entry) -> bool {
-        let same = |wanted: &Option<String>, found: &Option<String>| wanted.is_none() || wanted == found;
-        let is_named = |wanted: &Option<String>, found: &Option<String>| {
-            wanted
-                .as_ref()
-                .zip(found.as_ref())
-                .is_some_and(|(wanted, found)| text::is_same_name(wanted, found))
+        let is_among = |wanted: &Option<String>, found: &[&Option<String>]| {
+            let mut found = found.iter().copied().flatten();
+            wanted.as_ref().is_none_or(|wanted| found.any(|found| is_same_name(wanted, found)))
         };
-        same(&self.caller, &entry.caller)
-            && (same(&self.subject, &entry.subject) || is_named(&self.subject, &entry.person))
-            && same(&self.tenant, &entry.tenant)
-            && (same(&self.approver, &entry.approver) || is_named(&self.approver, &entry.approver_name))
-            && (same(&self.id, &entry.call_id) || same(&self.id, &entry.approval_id))
+        is_among(&self.caller, &[&entry.caller])
+            && is_among(&self.subject, &[&entry.subject, &entry.person])
+            && is_among(&self.tenant, &[&entry.tenant])
+            && is_among(&self.approver, &[&entry.approver, &entry.approver_name])
+            && is_among(&self.id, &[&entry.call_id, &entry.approval_id])
             && self.view.as_ref().is_none_or(|view| view.begins(entry.view.as_deref()))
             && (self.events.is_empty() || self.events.iter().any(|event| event.as_str() == entry.event))
             && self.since.is_none_or(|since| entry.time >= since)
             && self.until.is_none_or(|until| entry.time < until)
     }
 
-    pub(super) fn admits_item(&self, item: Option<&str>, pin: Option<&str>) -> bool {
-        // A suspension of `pay/*` is about each of pay's items.
-        let overlaps = |wanted: &ItemPattern| match item.and_then(|item| item.parse().ok()) {
-            Some(ItemPattern::Item(found)) => wanted.matches(&found),
-            Some(ItemPattern::Upstream(found)) => wanted.upstream() == found,
-            None => false,
+    pub(super) fn names_items(&self) -> bool {
+        self.item.is_some() || self.pin.is_some()
+    }
+
+    pub(super) fn is_about(&self, entry: &Entry) -> bool {
+        self.admits_item(entry.item.as_deref(), entry.pin.as_deref(), entry.name.as_deref())
+    }
+
+    /// `name` is what a caller asked for, which need not exist.
+    fn admits_item(&self, item: Option<&str>, pin: Option<&str>, name: Option<&str>) -> bool {
+        let is_meant = |wanted: &ItemQuery| {
+            item.is_some_and(|item| wanted.covers(item)) || name.is_some_and(|name| wanted.is_named(name))
         };
-        self.pin.as_ref().is_none_or(|wanted| wanted.begins(pin)) && self.item.as_ref().is_none_or(overlaps)
+        self.pin.as_ref().is_none_or(|wanted| wanted.begins(pin)) && self.item.as_ref().is_none_or(is_meant)
     }
 }
 
@@ -226,32 +259,13 @@ impl FromStr for DigestPrefix {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let digits = text.strip_prefix("blake3:").unwrap_or(text).to_ascii_lowercase();
+        let text = text.trim().to_ascii_lowercase();
+        let digits = text.strip_prefix("blake3:").unwrap_or(&text);
         if (6..=64).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Ok(Self(format!("blake3:{digits}")));
         }
         Err("give the hash, or at least its first 6 hex digits")
     }
-}
-
-/// An instant, a date or time in UTC, or a span before now.
-pub fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
-    let in_utc = || text.parse::<civil::DateTime>().ok()?.to_zoned_datetime(TimeZone::UTC).ok();
-    let ago = || {
-        Timestamp::now().to_zoned_datetime(TimeZone::UTC).checked_sub(text.parse::<Span>().ok()?.abs()).ok()
-    };
-    text.parse()
-        .ok()
-        .or_else(|| in_utc().or_else(ago).map(|time| time.timestamp()))
-        .ok_or("write 2026-03-01, 2026-03-01T09:30:00Z, or how long ago, such as 90m, 2h or 7d")
-}
-
-/// How a string that begins with this text is spelled in a line.
-fn needle(text: &str) -> Finder<'static> {
-    let mut quoted = Vec::new();
-    write_string(&mut quoted, text);
-    quoted.pop();
-    Finder::new(escape_hidden(&String::from_utf8_lossy(&quoted)).as_bytes()).into_owned()
 }
 
 fn first_time(chain: &[Source]) -> Result<Timestamp, Error> {

@@ -9,23 +9,27 @@ use super::{Location, Log, parse_time};
 use crate::{
     audit::{
         Event,
-        read::{DigestPrefix, Export, Exporter, Filter, Search},
+        read::{DigestPrefix, Export, Exporter, Filter, ItemQuery, Period, Search},
     },
     cli::outcome::{Outcome, Verdict, note},
-    config::Folder,
-    model::ItemPattern,
+    config::{Config, Folder},
+    model::UnknownWord,
+    pins::Pins,
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
+#[command(after_help = "Names match in any letter case.
+
+Examples:
   pinwall audit show --pin 3fa1c09be2d4       who approved this text, was shown it and called it
   pinwall audit show --caller support-bot --since 2h --event refusal
+  pinwall audit show --item pay_release --since 2026-03-05 --until 2026-03-05
   pinwall audit show --since 2026-03-01 --until 2026-04-01 --format csv > march.csv")]
 pub struct Args {
     /// Only this caller's records
     #[arg(long, value_name = "NAME")]
     caller: Option<String>,
-    /// Only this person's records: a subject, or a name in any letter case
+    /// Only this person's records: a subject or a name
     #[arg(long)]
     subject: Option<String>,
     /// Only this tenant's records
@@ -34,9 +38,9 @@ pub struct Args {
     /// Only what this person decided, and the calls that they approved
     #[arg(long, value_name = "NAME")]
     approver: Option<String>,
-    /// Only records about this item or UPSTREAM/*, and the listings that showed it
+    /// Only records about this item, served name or UPSTREAM/*, and the listings that showed it
     #[arg(long)]
-    item: Option<ItemPattern>,
+    item: Option<ItemQuery>,
     /// Only records about this pin, and the listings that showed it
     #[arg(long, value_name = "HASH")]
     pin: Option<DigestPrefix>,
@@ -47,14 +51,14 @@ pub struct Args {
     #[arg(long)]
     id: Option<String>,
     /// Only these events, such as call,refusal
-    #[arg(long, value_delimiter = ',')]
+    #[arg(long, value_delimiter = ',', value_parser = event)]
     event: Vec<Event>,
     /// From this time on: 2026-03-01, 2026-03-01T09:30:00Z, or 2h for two hours ago
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     since: Option<Timestamp>,
-    /// Before this time
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    until: Option<Timestamp>,
+    /// Before this time. One that is also --since, or is copied from the console, is included
+    #[arg(long, value_name = "TIME")]
+    until: Option<Period>,
     /// Only the last N that match
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     last: Option<u32>,
@@ -97,9 +101,25 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
         format,
         location,
     } = args;
+    let (item, until) = (item.map(|item| with_pins(item, folder)), until.map(|until| until.as_until(since)));
+    if since.zip(until).is_some_and(|(since, until)| until < since) {
+        note("warning: --until is earlier than --since");
+    }
     let filter =
         Filter { caller, subject, tenant, approver, item, pin, view, id, events: event, since, until };
     location.read(folder, move |log| show(log, &filter, last, format))
+}
+
+fn event(word: &str) -> Result<Event, UnknownWord> {
+    word.trim().to_lowercase().parse()
+}
+
+/// A copy of the log can be read with no installation beside it.
+fn with_pins(item: ItemQuery, folder: &Folder) -> ItemQuery {
+    match (Config::load(folder), Pins::load(folder)) {
+        (Ok(config), Ok(pins)) => item.among(pins.items(), &config.settings),
+        _ => item,
+    }
 }
 
 fn show(log: Log, filter: &Filter, last: Option<u32>, format: Export) -> Outcome {

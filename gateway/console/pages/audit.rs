@@ -3,16 +3,17 @@
 use std::time::{Duration, Instant};
 
 use askama::Template;
+use jiff::{SignedDuration, Timestamp};
 
-use super::inbox::behalf;
+use super::{catalog, inbox::behalf};
 use crate::{
     audit::{
         Event,
-        read::{Entry, Filter, Search, parse_time},
+        read::{Entry, Filter, ItemQuery, Period, Search},
     },
     console::{
         Answer, ErrorPage, Visit,
-        request::{Fields, link},
+        request::link,
         widgets::{Cell, Facts, Filters, Tab, Tabs, grouped},
     },
     model::text,
@@ -23,6 +24,7 @@ const PAGE_SIZE: usize = 50;
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(15);
 /// An export has bodies whole.
 const BODY_BYTES: usize = 2000;
+const REASON_BYTES: usize = 240;
 const PAGES: [(&str, &str); 2] = [("Records", "/audit"), ("Chains", "/audit/chains")];
 
 #[derive(Template)]
@@ -43,6 +45,7 @@ struct Row {
     who: Cell,
     what: Cell,
     outcome: Cell,
+    reason: Option<String>,
     facts: Facts,
 }
 
@@ -54,22 +57,23 @@ pub fn audit(visit: &Visit) -> Answer {
         .text("subject", "On behalf of", "a name or subject")
         .text("approver", "Decided by", "")
         .text("tenant", "Tenant", "")
-        .text("item", "Item", "pay/release or pay/*")
+        .text("item", "Item", "pay_release or pay/*")
         .text("pin", "Pin", "its first digits")
         .text("id", "Call or approval", "")
         .text("since", "Since", "2h or 2026-03-01")
-        .text("until", "Until", "");
-    let export = |(label, format)| (label, query.link("/audit/export", "format", format));
+        .text("until", "Until, inclusive", "2026-03-01 09:30");
     let mut page = Audit {
         tabs: tabs(visit, "/audit"),
         filters,
         notice: None,
         rows: Vec::new(),
-        newest: query.get("before").map(|_| query.link("/audit", "before", "")),
+        newest: query
+            .get("before")
+            .map(|_| query.with("from", "").with("to", "").link("/audit", "before", "")),
         older: None,
-        exports: [("CSV", "csv"), ("JSON lines", "jsonl"), ("OCSF", "ocsf")].map(export).into(),
+        exports: Vec::new(),
     };
-    let filter = match filter(query) {
+    let filter = match filter(visit) {
         Ok(filter) => filter,
         Err(mistake) => {
             page.notice = Some(mistake.message.clone());
@@ -82,8 +86,16 @@ pub fn audit(visit: &Visit) -> Answer {
     page.notice = latest.cut_short.then(|| {
         "The search ran out of time, so records may be missing. Narrow it with “Since”, or export it.".into()
     });
+    // Later pages and the exports keep this search's bounds, however much time passes and whatever is logged.
+    let after_newest =
+        latest.entries.first().and_then(|it| it.time.checked_add(SignedDuration::from_nanos(1)).ok());
+    let to = after_newest.filter(|_| before.is_none() && !latest.cut_short).or(filter.until);
+    let written = |time: Option<Timestamp>| time.map(|time| time.to_string()).unwrap_or_default();
+    let settled = query.with("from", &written(filter.since)).with("to", &written(to)).with("before", "");
+    let export = |(label, format)| (label, settled.link("/audit/export", "format", format));
+    page.exports = [("CSV", "csv"), ("JSON lines", "jsonl"), ("OCSF", "ocsf")].map(export).into();
+    page.older = latest.more.map(|mark| settled.link("/audit", "before", &mark.to_string()));
     page.rows = latest.entries.into_iter().map(|entry| Row::of(&visit.person.redact(entry))).collect();
-    page.older = latest.more.map(|mark| query.link("/audit", "before", &mark.to_string()));
     visit.show("/audit", "Audit", &page)
 }
 
@@ -92,22 +104,27 @@ pub(super) fn tabs(visit: &Visit, current: &str) -> Tabs {
     Tabs { title: "Audit", tabs: Tab::row(pages, current) }
 }
 
-pub(super) fn filter(query: &Fields) -> Result<Filter, ErrorPage> {
+pub(super) fn filter(visit: &Visit) -> Result<Filter, ErrorPage> {
+    let query = visit.query();
     let text = |name| query.typed(name).map(str::to_owned);
-    let time =
-        |name| query.typed(name).map(parse_time).transpose().map_err(|error| ErrorPage::field(name, error));
+    let since = query.parse("from")?.or(query.parse::<Period>("since")?.map(|period| period.start));
+    let until = query.parse("to")?.or(query.parse::<Period>("until")?.map(|period| period.end));
+    if since.zip(until).is_some_and(|(since, until): (Timestamp, _)| until <= since) {
+        return Err(ErrorPage::field("until", "it is earlier than “since”"));
+    }
+    let item = query.parse::<ItemQuery>("item")?;
     Ok(Filter {
         caller: text("caller"),
         subject: text("subject"),
         tenant: text("tenant"),
         approver: text("approver"),
-        item: query.parse("item")?,
+        item: item.map(|item| item.among(catalog::pinned(visit), visit.arrival.settings())),
         pin: query.parse("pin")?,
         view: None,
         id: text("id"),
-        events: query.parse::<Event>("event")?.into_iter().collect(),
-        since: time("since")?,
-        until: time("until")?,
+        events: query.word::<Event>("event")?.into_iter().collect(),
+        since,
+        until,
     })
 }
 
@@ -150,6 +167,9 @@ impl Row {
             who: Cell::maybe(who.or(entry.source.as_ref())).detail(behalf),
             what: Cell::list(entry.item.as_ref().or(entry.name.as_ref()).or(items.as_ref()), ""),
             outcome: entry.outcome.as_ref().map(|outcome| Cell::tag(outcome, tone)).unwrap_or_default(),
+            reason: (entry.reason.as_ref().or(entry.flow_reason.as_ref()))
+                .filter(|_| !is(Event::Drift))
+                .map(|reason| text::clip(reason, REASON_BYTES).into_owned()),
             facts: Facts::new(
                 [("time", Cell::code(entry.time))]
                     .into_iter()

@@ -20,9 +20,10 @@ const SPENDERS_SHOWN: usize = 50;
 
 #[derive(Template)]
 #[template(path = "budgets.htm")]
-struct Budgets {
+struct Budgets<'a> {
     filters: Filters,
-    sections: Vec<Section>,
+    sections: &'a [Section],
+    is_search: bool,
     pager: Pager,
 }
 
@@ -32,6 +33,8 @@ struct Section {
     spent: Table,
     /// How many are shown, if there are more.
     cut_at: Option<usize>,
+    /// The most that anyone has spent, in thousandths of the limit.
+    used: Option<u64>,
 }
 
 pub fn budgets(visit: &Visit) -> Answer {
@@ -41,26 +44,26 @@ pub fn budgets(visit: &Visit) -> Answer {
     };
     let rules = visit.catalog().config.policies.access.iter();
     let budgets = rules.flat_map(|(pattern, rule)| rule.budgets.iter().map(move |budget| (pattern, budget)));
-    let budgets: Vec<_> = budgets.filter(|(rule, budget)| is_seen(rule, budget)).collect();
-    let (budgets, pager) = Pager::over(visit, ("page", "Budgets"), &budgets, BUDGETS_SHOWN)?;
-    let page = Budgets {
-        filters: Filters::new(visit, "Search").text("person", "Person", "part of a name"),
-        sections: budgets
-            .iter()
-            .map(|(rule, budget)| section(visit, rule, budget))
-            .collect::<Result<_, _>>()?,
-        pager,
-    };
+    let sections = budgets
+        .filter(|(rule, budget)| is_seen(rule, budget))
+        .map(|(rule, budget)| section(visit, rule, budget));
+    let mut sections = sections.collect::<Result<Vec<_>, _>>()?;
+    let is_search = visit.query().get("person").is_some();
+    sections.retain(|section| !is_search || section.used.is_some());
+    sections.sort_by_key(|section| Reverse(section.used));
+    let (sections, pager) = Pager::over(visit, ("page", "Budgets"), &sections, BUDGETS_SHOWN)?;
+    let filters = Filters::new(visit, "Search").text("person", "Person", "part of a name");
+    let page = Budgets { filters, sections, is_search, pager };
     visit.show("/budgets", "Budgets", &page)
 }
 
 fn section(visit: &Visit, rule: &ItemPattern, budget: &Budget) -> Result<Section, ErrorPage> {
-    let wanted = visit.query().typed("person").unwrap_or_default().trim().to_lowercase();
+    let wanted = visit.query().typed("person").unwrap_or_default().to_lowercase();
     let mut totals = Vec::new();
     for tenant in visit.person.tenants() {
         totals.extend(visit.wait(visit.store().spending(budget.id, tenant))?);
     }
-    totals.retain(|total| total.spender.as_ref().is_none_or(|name| name.to_lowercase().contains(&wanted)));
+    totals.retain(|total| total.spender.as_deref().unwrap_or_default().to_lowercase().contains(&wanted));
     totals.sort_by_key(|total| Reverse(total.spent));
     let row = |Total { spender, tenant, spent }: &Total| {
         let left = match budget.limit.saturating_sub(*spent) {
@@ -76,11 +79,14 @@ fn section(visit: &Visit, rule: &ItemPattern, budget: &Budget) -> Result<Section
         Spender::All => "for everyone together",
     };
     let beyond = if budget.over == Excess::Approval { "need approval" } else { "are refused" };
+    let number = |amount: Amount| amount.to_string().parse::<f64>().unwrap_or_default();
+    let used = totals.first().map(|total| (1000.0 * number(total.spent) / number(budget.limit)) as u64);
     let rows = totals.iter().take(SPENDERS_SHOWN).map(row);
     Ok(Section {
         rule: Cell::item(rule),
         terms: format!("{budget}, {who}. Calls beyond it {beyond}.").replace('`', ""),
         spent: Table::new(["Spent by", "Tenant", "Spent", "Left"], rows, "Nothing is spent."),
         cut_at: (totals.len() > SPENDERS_SHOWN).then_some(SPENDERS_SHOWN),
+        used,
     })
 }

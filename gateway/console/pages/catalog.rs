@@ -6,26 +6,31 @@ use askama::Template;
 
 use super::suspension::Breaker;
 use crate::{
-    catalog::{Drift, Exclusion, Item},
     console::{
         Answer, ErrorPage, Visit,
-        request::link,
+        reach::{Reach, State},
         widgets::{Cell, Filters, Pager, Tab, Table, Tabs},
     },
-    model::{ItemId, ItemPattern, SideEffect, text},
+    model::{ItemPattern, SideEffect, text, words},
     pins::{Pin, PinnedItem},
-    review::page::Tone,
-    store::Suspension,
 };
 
 pub(super) const PAGE_SIZE: usize = 50;
 const SUMMARY_BYTES: usize = 90;
+const MAX_WORDS: usize = 64;
 const PAGES: [(&str, &str); 4] = [
     ("Items", "/catalog"),
     ("Who sees what", "/catalog/matrix"),
     ("View as a caller", "/catalog/view"),
     ("Flows", "/catalog/flows"),
 ];
+
+words! {
+    enum Availability {
+        Served = "served",
+        Refused = "not served",
+    }
+}
 
 #[derive(Template)]
 #[template(path = "catalog.htm")]
@@ -38,12 +43,15 @@ struct Catalog {
 }
 
 pub fn catalog(visit: &Visit) -> Answer {
-    let (found, suspensions) = (search(visit)?, visit.suspensions()?);
+    let reach = Reach::new(visit)?;
+    let found = search(visit, &reach)?;
     let (shown, pager) = Pager::over(visit, ("page", "Items"), &found, PAGE_SIZE)?;
-    let usage = visit.usage(shown.iter().map(|pinned| pinned.id.clone()))?;
-    let row = |pinned: &&PinnedItem| {
+    let usage = visit.usage(shown.iter().map(|(pinned, _)| pinned.id.clone()))?;
+    let row = |(pinned, state): &(&PinnedItem, State)| {
         let (item, pin) = (visit.catalog().item(&pinned.id), latest(pinned));
-        let summary = pin.and_then(description).map(|text| text::clip(&text, SUMMARY_BYTES).into_owned());
+        let summary = pin
+            .and_then(description)
+            .and_then(|text| Some(text::clip(text.trim().lines().next()?, SUMMARY_BYTES).into_owned()));
         [
             Cell::item(&pinned.id).detail(summary),
             Cell::maybe(pin.map(|pin| &pin.version)),
@@ -52,7 +60,7 @@ pub fn catalog(visit: &Visit) -> Answer {
             Cell::number(
                 usage.iter().filter(|used| used.item == pinned.id).map(|used| used.count).sum::<u64>(),
             ),
-            state(visit, &pinned.id, &suspensions),
+            reach.cell(&pinned.id, state),
         ]
     };
     let upstream =
@@ -63,11 +71,14 @@ pub fn catalog(visit: &Visit) -> Answer {
         items: Table::new(
             ["Item", "Version", "Class", "Owner", "Calls", "State"],
             shown.iter().map(row),
-            "No pinned item matches. `pinwall review` pins what upstreams offer.",
+            match pinned(visit).next() {
+                Some(_) => "No pinned item matches.",
+                None => "Nothing is pinned yet. “pinwall review” pins what upstreams offer.",
+            },
         ),
         pager,
         switch: upstream
-            .map(|name| Breaker::new(visit, &ItemPattern::Upstream(name.to_owned()), &suspensions))
+            .map(|name| Breaker::new(visit, &ItemPattern::Upstream(name.to_owned()), &reach.suspensions))
             .transpose()?,
     };
     visit.show("/catalog", "Catalog", &page)
@@ -83,24 +94,53 @@ pub(super) fn filters(visit: &Visit) -> Filters {
         .text("q", "Name, text or owner", "")
         .choice(("upstream", "Upstream", "any"), upstreams)
         .choice(("class", "Class", "any"), SideEffect::WORDS)
+        .choice(("state", "State", "any"), Availability::WORDS)
 }
 
-/// The items that [`filters`] lets through.
-pub(super) fn search(visit: &Visit) -> Result<Vec<&PinnedItem>, ErrorPage> {
-    let (upstream, class) = (visit.query().get("upstream"), visit.query().parse::<SideEffect>("class")?);
-    let words = visit.query().get("q").unwrap_or_default().to_lowercase();
-    let has_words = |pinned: &PinnedItem| {
-        let owner = visit.catalog().item(&pinned.id).map_or("", |item| &item.access.owner);
-        let about = latest(pinned).and_then(description).unwrap_or_default();
-        let text = format!("{} {owner} {about}", pinned.id).to_lowercase();
-        words.split_whitespace().take(16).all(|word| text.contains(word))
-    };
+/// The items that [`filters`] lets through, the worst first.
+pub(super) fn search<'v>(visit: &'v Visit, reach: &Reach) -> Result<Vec<(&'v PinnedItem, State)>, ErrorPage> {
+    let (query, has_words) = (visit.query(), has_words(visit));
+    let (class, availability) = (query.word::<SideEffect>("class")?, query.word::<Availability>("state")?);
     let matches = |pinned: &&PinnedItem| {
-        upstream.is_none_or(|name| pinned.id.upstream == name)
+        query.typed("upstream").is_none_or(|name| text::is_same_name(name, &pinned.id.upstream))
             && class.is_none_or(|class| latest(pinned).is_some_and(|pin| pin.side_effect == class))
-            && (words.is_empty() || has_words(pinned))
+            && has_words(pinned)
     };
-    Ok(pinned(visit).filter(matches).collect())
+    let mut found = Vec::from_iter(pinned(visit).filter(matches).map(|it| (it, reach.of_item(&it.id))));
+    found.retain(|(_, state)| match availability {
+        Some(Availability::Served) => state.is_served(),
+        Some(Availability::Refused) => state.is_refused(),
+        None => true,
+    });
+    found.sort_by(|(_, one), (_, other)| one.cmp(other));
+    Ok(found)
+}
+
+/// Tells whether an item has every word of the search box in its names, owner or description.
+pub(super) fn has_words(visit: &Visit) -> impl Fn(&PinnedItem) -> bool {
+    let words = visit.query().get("q").unwrap_or_default().to_lowercase();
+    move |pinned| {
+        let text = || {
+            let owner = visit.catalog().item(&pinned.id).map_or("", |item| &item.access.owner);
+            let about = latest(pinned).and_then(description).unwrap_or_default();
+            let served =
+                Vec::from_iter(pinned.versions.iter().filter_map(|pin| served_name(visit, pinned, pin)));
+            format!("{} {} {owner} {about}", pinned.id, served.join(" ")).to_lowercase()
+        };
+        let has_all = |text: String| {
+            words.split_whitespace().take(MAX_WORDS).all(|word| text.contains(word.trim_end_matches('*')))
+        };
+        words.is_empty() || has_all(text())
+    }
+}
+
+/// `None` once its upstream, and so its prefix, has left the settings.
+pub(super) fn served_name(visit: &Visit, pinned: &PinnedItem, pin: &Pin) -> Option<String> {
+    prefix(visit, pinned).map(|prefix| pin.served_name(prefix))
+}
+
+pub(super) fn prefix<'v>(visit: &'v Visit, pinned: &PinnedItem) -> Option<&'v str> {
+    visit.arrival.settings().upstreams.get(&pinned.id.upstream).map(|upstream| &*upstream.prefix)
 }
 
 pub(super) fn pinned(visit: &Visit) -> impl Iterator<Item = &PinnedItem> {
@@ -117,31 +157,4 @@ pub(super) fn description(pin: &Pin) -> Option<String> {
     let definition = pin.definition.part(&fields);
     let vendors = || fields.iter().find_map(|field| definition.get(field))?.as_str();
     pin.terms.description.as_deref().or_else(vendors).map(str::to_owned)
-}
-
-pub(super) fn state(visit: &Visit, id: &ItemId, suspensions: &[Suspension]) -> Cell {
-    let item = match visit.catalog().item(id) {
-        Ok(item) => item,
-        Err(Exclusion::Code) => return Cell::tag("code", Tone::Plain),
-        Err(Exclusion::Retired) => return Cell::tag("retired", Tone::Plain),
-        Err(why) => return Cell::tag("not served", Tone::Danger).detail(why.to_string()),
-    };
-    if suspensions.iter().any(|suspension| suspension.pattern.matches(id)) {
-        return Cell::tag("suspended", Tone::Caution);
-    }
-    let drift = visit.person.sees_everything().then(|| link("/drift", &[("item", &id.to_string())]));
-    let seen = item
-        .upstream
-        .observations()
-        .filter(|(tenant, _)| tenant.is_none() || visit.person.sees_tenant(*tenant));
-    match seen.filter_map(|(tenant, _)| is_withheld(item, tenant)).max() {
-        Some(true) => Cell::tag("withheld", Tone::Danger).link(drift),
-        Some(false) => Cell::tag("drifted", Tone::Caution).link(drift),
-        None => Cell::tag("served", Tone::Fresh),
-    }
-}
-
-/// `None` unless it has drifted on this tenant's connection.
-pub(super) fn is_withheld(item: &Item, tenant: Option<&str>) -> Option<bool> {
-    item.drift(tenant, &*item.upstream.observed(tenant)?).map(Drift::is_withheld)
 }

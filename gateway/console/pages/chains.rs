@@ -3,11 +3,13 @@
 use askama::Template;
 
 use crate::{
-    audit::read::{ChainReport, Remark, Report, parse_time},
+    audit::read::{ChainReport, Remark, parse_time},
+    config::AuditSink,
     console::{
         Answer, ErrorPage, Visit,
+        log::Verdict,
         response::unfinished,
-        widgets::{Cell, Filters, Pager, Table, Tabs, grouped},
+        widgets::{Cell, Filters, Pager, Table, Tabs, grouped, utc},
     },
     review::page::Tone,
 };
@@ -24,8 +26,12 @@ struct Chains {
 }
 
 struct State {
-    checked: Cell,
-    findings: usize,
+    tone: Tone,
+    headline: String,
+    began: String,
+    /// Whether the files were read, and the store has a copy that was not.
+    leaves_store_out: bool,
+    more_remarks: usize,
     records: String,
     vouched: String,
     remarks: Table,
@@ -37,12 +43,7 @@ pub fn chains(visit: &Visit) -> Answer {
     visit.require_everything()?;
     let written = visit.query().typed("pruned");
     let pruned = written.map(parse_time).transpose().map_err(|error| ErrorPage::field("pruned", error))?;
-    let state = match visit.verdict(pruned.zip(written))? {
-        Some(verdict) => {
-            Some(state(visit, verdict.report.as_ref().map_err(ErrorPage::clone)?, Cell::time(verdict.time))?)
-        }
-        None => None,
-    };
+    let state = visit.verdict(pruned.zip(written))?.map(|verdict| state(visit, verdict)).transpose()?;
     let filters =
         Filters::new(visit, "Verify").text("pruned", "Files were deleted before", "90d or 2026-03-01");
     let page = Chains { tabs: super::audit::tabs(visit, "/audit/chains"), filters, state };
@@ -50,7 +51,8 @@ pub fn chains(visit: &Visit) -> Answer {
     Ok(if page.state.is_none() { unfinished(reply) } else { reply })
 }
 
-fn state(visit: &Visit, report: &Report, checked: Cell) -> Result<State, ErrorPage> {
+fn state(visit: &Visit, Verdict { began, report, sink, .. }: Verdict) -> Result<State, ErrorPage> {
+    let report = report?;
     let mut chains: Vec<_> = report.chains.iter().rev().collect();
     chains.sort_by_key(|chain| (!chain.broken, chain.closed));
     let (shown, pager) = Pager::over(visit, ("page", "Chains"), &chains, PAGE_SIZE)?;
@@ -67,16 +69,29 @@ fn state(visit: &Visit, report: &Report, checked: Cell) -> Result<State, ErrorPa
         |kind, tone, it: &Remark| [Cell::text(&it.message).detail(it.place.clone()), Cell::tag(kind, tone)];
     let findings = report.findings.iter().map(|it| remark("finding", Tone::Danger, it));
     let remarks = findings.chain(report.notes.iter().map(|it| remark("note", Tone::Plain, it)));
+    let vouched = chains.iter().map(|chain| chain.vouched).sum::<u64>();
+    let (tone, headline) = match report.finding_count {
+        0 if chains.is_empty() => {
+            (Tone::Danger, "Nothing could be verified: not even this gateway's own chain is there.".into())
+        }
+        0 if vouched == 0 => (Tone::Caution, "No sign of tampering, but nothing is signed yet.".into()),
+        0 => (Tone::Fresh, "No sign of tampering.".into()),
+        count => (Tone::Danger, format!("Not intact. Findings: {}.", grouped(count))),
+    };
+    let has_store = visit.arrival.settings().audit.sinks.contains(&AuditSink::Store);
     Ok(State {
-        checked,
-        findings: report.finding_count,
+        tone,
+        headline,
+        began: utc(began),
+        leaves_store_out: has_store && sink == AuditSink::Files,
+        more_remarks: (report.finding_count + report.notes.len()).saturating_sub(PAGE_SIZE),
         records: grouped(chains.iter().map(|chain| chain.records).sum::<u64>()),
-        vouched: grouped(chains.iter().map(|chain| chain.vouched).sum::<u64>()),
+        vouched: grouped(vouched),
         remarks: Table::new(["What was found", "Kind"], remarks.take(PAGE_SIZE), ""),
         chains: Table::new(
             ["Chain", "State", "Records", "Vouched for", "Last checkpoint"],
             shown.iter().map(chain),
-            "There are no chains yet.",
+            "There are no chains.",
         ),
         pager,
     })

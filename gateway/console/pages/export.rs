@@ -37,7 +37,7 @@ pub fn export(visit: &Visit) -> Answer {
         Some("ocsf") => (Export::Ocsf, "application/jsonl", "attachment; filename=audit.ocsf.jsonl"),
         _ => return Err(ErrorPage::field("format", "write csv, jsonl or ocsf")),
     };
-    let (filter, sources) = (super::audit::filter(visit.query())?, visit.records()?);
+    let (filter, sources) = (super::audit::filter(visit)?, visit.records()?);
     let reason = visit.arrival.uri.query();
     visit.record(Record { outcome: Some("exported"), reason, ..Record::new(Event::Decision) })?;
 

@@ -1,6 +1,9 @@
 //! Untrusted sources, the views that read them and their ways out: as a drawing, and one view in full.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use askama::Template;
 
@@ -69,7 +72,14 @@ pub fn flows(visit: &Visit) -> Answer {
     visit.require_everything()?;
     let config = &visit.catalog().config;
     let map = FlowMap::new(config, visit.items().map(|item| item.pinned()));
-    let viewers = map.viewers();
+    let mut viewers = map.viewers();
+    viewers.sort_by_cached_key(|viewer| {
+        let ways_out = map.view(viewer).ways_out;
+        (
+            ways_out.iter().map(|way| safety(way.guard)).min().unwrap_or(safety(Guard::NotNeeded)),
+            Reverse(ways_out.len()),
+        )
+    });
     let (viewers, across) = Pager::over(visit, ("across", "Views"), &viewers, VIEWS_SHOWN)?;
     let views = Vec::from_iter(viewers.iter().map(|viewer| map.view(viewer)));
     let wanted = visit.query().get("view");
@@ -104,11 +114,11 @@ pub fn flows(visit: &Visit) -> Answer {
     let (state_tone, state) = match flow.map(|flow| flow.mode) {
         None => (
             Tone::Danger,
-            "The data-flow rule is off, so text that an agent reads can make it send data out. Run pinwall review --labels.",
+            "The data-flow rule is off, so text that an agent reads can make it send data out. Run “pinwall review --labels”.",
         ),
         Some(Mode::Observe) => (
             Tone::Caution,
-            "The data-flow rule only observes. Run pinwall flows to see what it would have held.",
+            "The data-flow rule only observes. Run “pinwall flows” to see what it would have held.",
         ),
         Some(Mode::Enforce) => (
             Tone::Fresh,
@@ -132,8 +142,9 @@ pub fn flows(visit: &Visit) -> Answer {
 }
 
 fn in_full(visit: &Visit, view: &ViewFlows<'_>) -> Result<Chosen, ErrorPage> {
-    let (ways_out, ways_pager) =
-        Pager::over(visit, ("page", "Ways out"), &view.ways_out, catalog::PAGE_SIZE)?;
+    let mut ways_out = view.ways_out.clone();
+    ways_out.sort_by_key(|way| safety(way.guard));
+    let (ways_out, ways_pager) = Pager::over(visit, ("page", "Ways out"), &ways_out, catalog::PAGE_SIZE)?;
     let (sources, sources_pager) =
         Pager::over(visit, ("sources", "Sources"), &view.sources, catalog::PAGE_SIZE)?;
     let row = |way: &WayOut<'_>| {
@@ -174,6 +185,11 @@ fn upstreams(ends: &Ends<'_>) -> Vec<Node> {
 /// In thousandths of the height, which a column's boxes share equally.
 fn middle(index: usize, of: usize) -> usize {
     (2 * index + 1) * 500 / of
+}
+
+/// Sorts what is open first, and what needs no guard last.
+fn safety(guard: Guard) -> (bool, Guard) {
+    (guard == Guard::NotNeeded, guard)
 }
 
 fn tone(guard: Guard) -> Tone {

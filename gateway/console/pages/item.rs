@@ -7,10 +7,11 @@ use semver::Version;
 
 use super::{catalog, suspension::Breaker};
 use crate::{
-    catalog::Item,
-    config::{Approval, Rate},
+    catalog::{Item, Offer},
+    config::{Approval, Caller, Rate},
     console::{
         Answer, ErrorPage, Visit,
+        reach::{Reach, State},
         request::link,
         widgets::{Cell, Facts, Pager, Table},
     },
@@ -29,6 +30,7 @@ struct Page<'a> {
     facts: Facts,
     /// The one that is shown in full.
     version: &'a Version,
+    is_retired: bool,
     served: Card,
     versions: Table,
     callers: Table,
@@ -41,44 +43,46 @@ pub fn item(visit: &Visit) -> Answer {
     let pinned = catalog::pinned(visit).find(|pinned| pinned.id == id);
     let (pinned, pin) = (pinned.zip(pinned.and_then(catalog::latest)))
         .ok_or_else(|| ErrorPage::missing(format!("{id} is not pinned.")))?;
-    let (item, suspensions) = (visit.catalog().item(&id).ok(), visit.suspensions()?);
+    let (item, reach) = (visit.catalog().item(&id).ok(), Reach::new(visit)?);
     let read = match visit.query().parse::<Version>("version")? {
         None => pin,
         Some(version) => (pinned.versions.iter().find(|pin| pin.version == version))
             .ok_or_else(|| ErrorPage::missing(format!("{id} has no version {version}.")))?,
     };
     let (definition, newest) = (read.definition.unpacked(), pin.definition.unpacked());
-    let prefix = item.map_or("", |item| &item.upstream.settings.prefix);
-    let callers = callers(visit, item, &visit.usage([id.clone()])?);
+    let prefix = catalog::prefix(visit, pinned).unwrap_or_default();
+    let callers = callers(visit, &reach, item, &visit.usage([id.clone()])?);
     let (shown, pager) = Pager::over(visit, ("page", "Callers"), &callers, catalog::PAGE_SIZE)?;
+    let name = catalog::served_name(visit, pinned, read).map(Cell::code).unwrap_or_default();
     let own = [
-        ("Served as", Cell::code(pin.served_name(prefix))),
+        (if read.retired.is_some() { "Was served as" } else { "Served as" }, name),
         ("Class", Cell::class(pin.side_effect)),
-        ("Reviewer", Cell::text(&pin.sign_off.reviewer)),
+        ("Reviewer", Cell::text(&read.sign_off.reviewer)),
     ];
     let page = Page {
         id: id.to_string(),
-        state: catalog::state(visit, &id, &suspensions),
+        state: reach.cell(&id, &reach.of_item(&id)),
         records: link("/audit", &[("item", &id.to_string())]),
         facts: Facts::new(own.into_iter().chain(item.into_iter().flat_map(|item| policy(visit, item)))),
         version: &read.version,
+        is_retired: read.retired.is_some(),
         served: match id.kind {
             ItemKind::Code => Card::code(&definition),
             _ => Card::served(&read.contract_for(&definition).served(prefix, pin.contract_for(&newest))),
         },
         versions: Table::new(
             ["Version", "Class", "Reviewer", "Terms", "Pin"],
-            pinned.versions.iter().rev().map(|pin| version(&id, pin)),
+            pinned.versions.iter().rev().map(|pin| version(visit, &id, pin)),
             "",
         ),
         callers: Table::new(
-            ["Caller", "Sees it", "Calls", "Last call"],
+            ["Caller", "Can call it", "Calls", "Last call"],
             shown.iter().map(Audience::row),
             "No caller is declared, and none has called it.",
         ),
         pager,
         switch: item
-            .map(|_| Breaker::new(visit, &ItemPattern::Item(id.clone()), &suspensions))
+            .map(|_| Breaker::new(visit, &ItemPattern::Item(id.clone()), &reach.suspensions))
             .transpose()?,
     };
     visit.show("/catalog", &page.id, &page)
@@ -122,10 +126,12 @@ fn rate(Rate { count, period }: Rate) -> String {
     format!("{count} per {unit}")
 }
 
-fn version(id: &ItemId, pin: &Pin) -> [Cell; 5] {
+fn version(visit: &Visit, id: &ItemId, pin: &Pin) -> [Cell; 5] {
     let (review, terms) = (&pin.sign_off, pin.terms.to_json());
     let accepted = review.accepted.iter().map(|finding| format!("accepted {}", finding.rule));
-    let broken = review.broken_callers.iter().map(|caller| format!("broke {caller}"));
+    let callers = visit.callers();
+    let is_seen = |name: &&String| visit.person.sees_everything() || callers.contains_key(name.as_str());
+    let broken = review.broken_callers.iter().filter(is_seen).map(|caller| format!("broke {caller}"));
     let remarks: Vec<_> = [review.date.to_string()]
         .into_iter()
         .chain(review.reference.clone())
@@ -150,19 +156,22 @@ struct Audience {
     name: String,
     is_group: bool,
     /// The version that it gets, or why it gets none. `None` if it is known only by its tokens.
-    gets: Option<Result<String, String>>,
+    gets: Option<Result<(String, State), String>>,
     calls: u64,
     last: Option<jiff::Timestamp>,
 }
 
 /// Those that call it most come first, and then those that could.
-fn callers(visit: &Visit, item: Option<&Item>, usage: &[Usage]) -> Vec<Audience> {
+fn callers(visit: &Visit, reach: &Reach, item: Option<&Item>, usage: &[Usage]) -> Vec<Audience> {
+    let gets = |offer: Offer, name: Option<&str>, entry: &Caller| {
+        (offer.pin().version.to_string(), reach.of_entry(&offer, name, entry))
+    };
     let mut callers = BTreeMap::<&str, Audience>::new();
     for (name, caller) in visit.callers() {
         let offer = item
             .ok_or_else(|| "it is not served".to_owned())
             .and_then(|item| visit.catalog().best_offer(item.id(), caller).map_err(|why| why.to_string()));
-        callers.entry(name).or_default().gets = Some(offer.map(|offer| offer.pin().version.to_string()));
+        callers.entry(name).or_default().gets = Some(offer.map(|offer| gets(offer, Some(name), caller)));
     }
     for used in usage {
         let caller = callers.entry(&used.caller).or_default();
@@ -174,7 +183,7 @@ fn callers(visit: &Visit, item: Option<&Item>, usage: &[Usage]) -> Vec<Audience>
         let Some(offer) = item.and_then(|item| visit.catalog().best_offer(item.id(), &member).ok()) else {
             continue;
         };
-        let gets = Some(Ok(offer.pin().version.to_string()));
+        let gets = Some(Ok(gets(offer, None, &member)));
         callers.push(Audience { name: name.into(), is_group: true, gets, ..Audience::default() });
     }
     callers.sort_by_key(|it| (std::cmp::Reverse(it.calls), !matches!(it.gets, Some(Ok(_)))));
@@ -184,7 +193,8 @@ fn callers(visit: &Visit, item: Option<&Item>, usage: &[Usage]) -> Vec<Audience>
 impl Audience {
     fn row(&self) -> [Cell; 4] {
         let gets = match &self.gets {
-            Some(Ok(version)) => Cell::tag(version, Tone::Fresh),
+            Some(Ok((version, state))) if state.is_served() => Cell::tag(version, Tone::Fresh),
+            Some(Ok((version, state))) => state.tag().detail(format!("lists {version}")),
             Some(Err(why)) => Cell::tag("no", Tone::Plain).detail(why.clone()),
             None => Cell::faint("as its token allows"),
         };

@@ -9,10 +9,11 @@ use crate::{
     config::Caller,
     console::{
         Answer, Visit,
+        reach::Reach,
         request::link,
         widgets::{Cell, Filters, Pager, Tabs},
     },
-    model::ItemId,
+    model::{ItemId, text},
 };
 
 const CALLERS_SHOWN: usize = 12;
@@ -38,16 +39,20 @@ struct Mark {
     is_narrowed: bool,
     /// The version, or why there is none.
     offer: Result<String, String>,
+    /// Set if it is listed, but its calls would be refused: the state, and its cause.
+    refused: Option<(Cell, String)>,
     has_called: bool,
 }
 
 pub fn matrix(visit: &Visit) -> Answer {
-    let wanted = visit.query().typed("caller").unwrap_or_default();
+    let (wanted, reach) =
+        (text::lower_name(visit.query().get("caller").unwrap_or_default()), Reach::new(visit)?);
     let members = visit.groups();
     let groups = members.iter().map(|(name, member)| Column { name, entry: member, is_group: true });
     let callers = visit.callers().into_iter().map(|(name, entry)| Column { name, entry, is_group: false });
-    let callers: Vec<_> = groups.chain(callers).filter(|column| column.name.contains(wanted)).collect();
-    let items = catalog::search(visit)?;
+    let callers: Vec<_> =
+        groups.chain(callers).filter(|column| text::lower_name(column.name).contains(&wanted)).collect();
+    let items = Vec::from_iter(catalog::search(visit, &reach)?.into_iter().map(|(pinned, _)| pinned));
     let (callers, across) = Pager::over(
         visit,
         ("across", if members.is_empty() { "Callers" } else { "Groups and callers" }),
@@ -66,7 +71,11 @@ pub fn matrix(visit: &Visit) -> Answer {
     let marks = |id: &ItemId| {
         let mark = |&Column { name, entry, is_group }: &Column<'_>| {
             let offer = visit.catalog().best_offer(id, entry);
+            let state = offer.as_ref().ok().map(|it| reach.of_entry(it, (!is_group).then_some(name), entry));
             Mark {
+                refused: state
+                    .filter(|it| !it.is_served())
+                    .map(|it| (it.tag(), it.cause().unwrap_or_default())),
                 is_narrowed: offer
                     .as_ref()
                     .is_ok_and(|offer| offer.narrowings(&entry.grants).next().is_some()),

@@ -4,10 +4,12 @@ use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed};
 
 use askama::Template;
 
+use super::catalog;
 use crate::{
     audit::read::Hour,
     console::{
         Answer, Visit,
+        reach::Reach,
         request::link,
         response::unfinished,
         survey::{self, Change, Survey},
@@ -47,6 +49,17 @@ struct Chart {
     refusals: String,
     figures: Table,
     is_whole: bool,
+    /// When the first hour began.
+    since: String,
+}
+
+/// One upstream, as far as this person sees it.
+#[derive(Default)]
+struct Condition {
+    /// `None` if it has nothing to serve, and so is never started.
+    health: Option<Health>,
+    served: usize,
+    refused: usize,
 }
 
 /// In hundredths of the chart.
@@ -60,13 +73,21 @@ struct Bar {
 pub fn overview(visit: &Visit) -> Answer {
     let sees_drift = visit.person.sees_everything();
     let changes = if sees_drift { Survey::take(visit.catalog(), |_| true).changes() } else { Vec::new() };
-    let (suspensions, health) = (visit.suspensions()?, health(visit));
-    let down = health.values().filter(|(_, health)| matches!(health, Some(Health::Down(_)))).count();
+    let reach = Reach::new(visit)?;
+    let (suspensions, conditions) = (&reach.suspensions, conditions(visit, &reach));
+    let down = conditions.iter().filter(|(_, it)| it.is_down()).count();
+    let refused = conditions.iter().map(|(_, it)| it.refused).sum();
     let drifted = changes.iter().filter(|change| change.status != Status::New).count();
     let counts = [
         (visit.waiting_approvals(MAX_COUNTED)?.len(), "Waiting for approval", "/approvals", Tone::Caution),
         (visit.unknown_calls(MAX_COUNTED)?.len(), "Outcome unknown", "/approvals#unknown", Tone::Danger),
         (drifted, "Drifted", "/drift", Tone::Danger),
+        (
+            refused,
+            if refused == 1 { "Item not served" } else { "Items not served" },
+            "/catalog?state=not+served",
+            Tone::Danger,
+        ),
         (suspensions.len(), "Suspended", "/approvals#suspended", Tone::Caution),
         (down, if down == 1 { "Upstream down" } else { "Upstreams down" }, "#upstreams", Tone::Danger),
     ];
@@ -77,9 +98,7 @@ pub fn overview(visit: &Visit) -> Answer {
         href,
         tone: if number == 0 { Tone::Plain } else { tone },
     };
-    let row = |(name, state): (&&str, &(usize, Option<Health>))| {
-        upstream(visit, name, state, &changes, &suspensions)
-    };
+    let rows = conditions.iter().map(|(name, it)| upstream(visit, name, it, &changes, suspensions));
     let alarms = alarms(visit);
     let page = Overview {
         is_calm: alarms.is_empty() && counts.iter().all(|(number, ..)| *number == 0),
@@ -90,11 +109,18 @@ pub fn overview(visit: &Visit) -> Answer {
             .map(tile)
             .collect(),
         chart: visit.activity().map(|(hours, is_whole)| Chart::of(&hours, is_whole)).map_err(|it| it.message),
-        upstreams: Table::new(
-            ["Upstream", "State", "Items served", "Drift"],
-            health.iter().map(row),
-            "There are no upstreams yet. Add one to pinwall.toml.",
-        ),
+        upstreams: match sees_drift {
+            true => Table::new(
+                ["Upstream", "State", "Items served", "Drift"],
+                rows,
+                "There are no upstreams yet. Add one to pinwall.toml.",
+            ),
+            false => Table::new(
+                ["Upstream", "State", "Items served"],
+                rows.map(|[name, state, served, _]| [name, state, served]),
+                "Nothing is open to your tenants.",
+            ),
+        },
     };
     let reply = visit.show("/", "Overview", &page)?;
     Ok(if page.chart.is_ok_and(|chart| !chart.is_whole) { unfinished(reply) } else { reply })
@@ -116,19 +142,41 @@ fn alarms(visit: &Visit) -> Vec<&'static str> {
     alarms.into_iter().filter_map(|(is_on, alarm)| is_on.then_some(alarm)).collect()
 }
 
-/// Each upstream that this person sees, with how many items it serves. One with none is never started.
-fn health(visit: &Visit) -> BTreeMap<&str, (usize, Option<Health>)> {
+/// Each upstream that this person sees, the worst first.
+fn conditions<'v>(visit: &'v Visit, reach: &Reach) -> Vec<(&'v str, Condition)> {
     let configured = visit.arrival.settings().upstreams.keys().filter(|_| visit.person.sees_everything());
-    let mut served: BTreeMap<&str, usize> = configured.map(|name| (&**name, 0)).collect();
-    visit.items().for_each(|item| *served.entry(&item.upstream.name).or_default() += 1);
-    let started = survey::upstreams(visit.catalog());
-    served.into_iter().map(|(name, items)| (name, (items, started.get(name).map(|it| it.health())))).collect()
+    let mut all: BTreeMap<_, _> = configured.map(|name| (&**name, Condition::default())).collect();
+    for pinned in catalog::pinned(visit) {
+        let state = reach.of_item(&pinned.id);
+        if state.is_served() || state.is_refused() {
+            let condition = all.entry(&pinned.id.upstream).or_default();
+            *(if state.is_served() { &mut condition.served } else { &mut condition.refused }) += 1;
+        }
+    }
+    for (name, upstream) in survey::upstreams(visit.catalog()) {
+        let seen = upstream.connections().filter(|it| it.is_none() || visit.person.sees_tenant(*it));
+        let worst = seen.map(|tenant| upstream.health_for(tenant)).max_by_key(|health| match health {
+            Health::Idle => 0,
+            Health::Up => 1,
+            Health::Down(_) => 2,
+        });
+        all.entry(name).and_modify(|condition| condition.health = worst);
+    }
+    let mut all = Vec::from_iter(all);
+    all.sort_by_key(|(_, it)| (!it.is_down(), it.refused == 0));
+    all
+}
+
+impl Condition {
+    fn is_down(&self) -> bool {
+        matches!(self.health, Some(Health::Down(_)))
+    }
 }
 
 fn upstream(
     visit: &Visit,
     name: &str,
-    (items, health): &(usize, Option<Health>),
+    Condition { health, served, refused }: &Condition,
     changes: &[Change],
     suspensions: &[Suspension],
 ) -> [Cell; 4] {
@@ -140,14 +188,24 @@ fn upstream(
         _ if suspensions.iter().any(|it| it.pattern == whole) => Cell::tag("suspended", Tone::Caution),
         Some(Health::Up) => Cell::tag("up", Tone::Fresh),
         Some(Health::Idle) => Cell::tag("idle", Tone::Plain),
+        None if *refused > 0 => Cell::tag("not started", Tone::Danger),
         None => Cell::tag("nothing pinned", Tone::Plain),
     };
     let tallies = survey::tally(changes.iter().filter(|change| change.id.upstream == name));
-    let drift = match tallies.is_empty() {
-        true => Cell::default(),
-        false => Cell::text(tallies.join(", ")).link(link("/drift", &[("upstream", name)])),
+    let is_compared = survey::gaps(visit.catalog(), name).is_empty();
+    let drift = match (tallies.is_empty(), is_compared) {
+        (true, true) => Cell::faint("none"),
+        (true, false) => Cell::text("unknown"),
+        (false, _) => Cell::text(tallies.join(", ")),
     };
-    [Cell::code(name).link(link("/catalog", &[("upstream", name)])), state, Cell::number(*items), drift]
+    let drift =
+        drift.link((!tallies.is_empty() || !is_compared).then(|| link("/drift", &[("upstream", name)])));
+    let served = match refused {
+        0 => Cell::number(*served),
+        _ => Cell::styled(format!("{} of {}", grouped(*served), grouped(served + refused)), "number")
+            .link(link("/catalog", &[("upstream", name), ("state", "not served")])),
+    };
+    [Cell::code(name).link(link("/catalog", &[("upstream", name)])), state, served, drift]
 }
 
 impl Chart {
@@ -177,6 +235,7 @@ impl Chart {
             refusals: grouped(hours.iter().map(|hour| hour.refusals).sum::<u64>()),
             figures: Table::new(["Hour (UTC)", "Calls", "Refusals"], hours.iter().rev().map(figure), ""),
             is_whole,
+            since: hours.first().map(|hour| hour.start.to_string()).unwrap_or_default(),
         }
     }
 }

@@ -15,9 +15,10 @@ use crate::{
     config::Caller,
     console::{
         Answer, ErrorPage, Visit,
+        reach::{Reach, State},
         widgets::{Cell, Facts, Filters, Pager, Table, Tabs, grouped},
     },
-    model::text,
+    model::{ItemKind, text},
 };
 
 const KINDS: [ListKind; 6] = [
@@ -42,6 +43,8 @@ struct View {
     tokens: String,
     tools: String,
     others: String,
+    /// How many are listed, though a call would be refused.
+    refused: usize,
     is_over_budget: bool,
     facts: Facts,
     offers: Table,
@@ -50,7 +53,8 @@ struct View {
 
 pub fn view_as(visit: &Visit) -> Answer {
     let (callers, toolsets) = (visit.callers(), &visit.catalog().config.policies.toolsets);
-    let chosen = visit.query().get("caller").and_then(|name| callers.get_key_value(name));
+    let chosen = visit.query().typed("caller").map(|name| spelled(name, callers.keys().copied()));
+    let chosen = chosen.and_then(|name| callers.get_key_value(&*name));
     let seen_toolsets = toolsets.iter().filter(|(_, patterns)| {
         visit.items().any(|item| patterns.iter().any(|pattern| pattern.matches(item.id())))
     });
@@ -59,6 +63,7 @@ pub fn view_as(visit: &Visit) -> Answer {
         .choice(("toolset", "Toolset", "none"), seen_toolsets.map(|(name, _)| name));
     let (members, groups) =
         (visit.groups(), words(visit.query().typed("groups").unwrap_or_default(), &[',']));
+    let groups: BTreeSet<_> = groups.iter().map(|name| spelled(name, members.keys().copied())).collect();
     if !members.is_empty() {
         filters = filters.text("groups", "Person's groups", "support, contractors");
     }
@@ -66,6 +71,7 @@ pub fn view_as(visit: &Visit) -> Answer {
         filters =
             filters.text("tenant", "Token's tenant", "").text("scopes", "Token's scopes", "a.read b.write");
     }
+    let filters = filters.text("q", "Name, text or owner", "");
     let view = match identify(visit, chosen.map(|(name, caller)| (*name, *caller)), groups, &members) {
         Ok(identity) => Ok(view(visit, &identity)?),
         Err(lacking) => Err(lacking),
@@ -97,22 +103,38 @@ fn identify(
         return keyring.named(name).ok_or_else(|| format!("There is no caller {name}."));
     };
     let scopes = match (visit.query().get("scopes"), chosen.filter(|_| groups.is_empty())) {
-        (Some(scopes), _) => words(scopes, &[' ', ',']),
+        (Some(scopes), _) => {
+            let needed: BTreeSet<_> =
+                visit.items().flat_map(|item| &item.access.scopes).map(String::as_str).collect();
+            words(scopes, &[' ', ',']).iter().map(|scope| spelled(scope, needed.iter().copied())).collect()
+        }
         (None, Some((name, caller))) if caller.any_scopes => {
             return Err(format!("{name} has whatever scopes its token claims. Name them."));
         }
         (None, chosen) => chosen.map(|(_, caller)| caller.grants.scopes.clone()).unwrap_or_default(),
     };
+    let tenants = visit.items().filter_map(|item| item.access.tenants.as_ref()).flatten().map(String::as_str);
+    let tenants = Vec::from_iter(tenants.filter(|tenant| visit.person.sees_tenant(Some(tenant))));
     let claims = Claims {
         scope_limit: None,
         caller: chosen.map_or("any-client", |(name, _)| name).to_owned(),
         subject: visit.person.name.clone(),
-        tenants: visit.query().typed("tenant").map(str::to_owned).into_iter().collect(),
+        tenants: visit.query().typed("tenant").map(|name| spelled(name, tenants)).into_iter().collect(),
         scopes,
         groups: Membership::Named(groups),
         names: Vec::new(),
     };
-    keyring.stand_in(issuer, claims).map_err(|flaw| format!("Such a token would be refused: {flaw}."))
+    match keyring.stand_in(issuer, claims) {
+        Ok(identity) if visit.person.sees_tenant(identity.grants.tenant.as_deref()) => Ok(identity),
+        Err(flaw) if visit.person.sees_everything() => Err(format!("Such a token would be refused: {flaw}.")),
+        _ => Err("Such a token would be refused, or is not of one of your tenants.".into()),
+    }
+}
+
+/// The known name that was meant, whatever letter case it was typed in.
+fn spelled<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let alike = known.into_iter().filter(|name| text::is_same_name(name, typed));
+    alike.max_by_key(|name| *name == typed).unwrap_or(typed).to_owned()
 }
 
 fn words(typed: &str, separators: &[char]) -> BTreeSet<String> {
@@ -122,26 +144,35 @@ fn words(typed: &str, separators: &[char]) -> BTreeSet<String> {
 fn view(visit: &Visit, identity: &Identity) -> Result<View, ErrorPage> {
     let (view, grants) = (visit.catalog().view(identity, visit.query().get("toolset")), &identity.grants);
     let tokens = |offer: &Offer| text::estimate_tokens(offer.served().bytes().len());
-    let mut offers: Vec<_> = KINDS.iter().flat_map(|kind| &view.list(*kind).offers).collect();
-    offers.sort_by_cached_key(|offer| Reverse(tokens(offer)));
+    let (reach, has_words) = (Reach::new(visit)?, catalog::has_words(visit));
+    let state = |offer| reach.of_caller(offer, Some(&identity.principal.caller), grants.tenant.as_deref());
+    let offers = KINDS.iter().flat_map(|kind| &view.list(*kind).offers);
+    let mut offers = Vec::from_iter(offers.map(|offer| (offer, state(offer))));
+    let served = offers.iter().filter(|(_, state)| state.is_served());
+    let (tools, others): (Vec<_>, Vec<_>) = served.partition(|(offer, _)| offer.id().kind == ItemKind::Tool);
+    let (tools, others, listed) = (tools.len(), others.len(), offers.len());
+    offers.retain(|(offer, _)| has_words(offer.item().pinned()));
+    offers.sort_by_cached_key(|(offer, state)| (state.is_served(), Reverse(tokens(offer))));
     let (shown, pager) = Pager::over(visit, ("page", "Items"), &offers, catalog::PAGE_SIZE)?;
-    let row = |offer: &&Offer| {
+    let row = |(offer, state): &(&Offer, State)| {
         let limits = String::from_iter(
             offer.narrowings(grants).map(|(_, it)| format!(", narrowed to {}", it.written)),
         );
-        let item = Cell::item(offer.id()).detail(format!("served as {}{limits}", offer.name()));
+        let item = Cell::item(offer.id()).detail(format!("listed as {}{limits}", offer.name()));
         [
             item,
             Cell::text(&offer.pin().version),
             Cell::class(offer.side_effect()),
             Cell::number(tokens(offer)),
+            reach.cell(offer.id(), state),
         ]
     };
-    let tools = view.list(ListKind::Tools);
+    let own = &view.list(ListKind::Tools).own;
     Ok(View {
         tokens: grouped(view.tokens()),
-        tools: grouped(tools.offers.len()),
-        others: grouped(offers.len() - tools.offers.len()),
+        tools: grouped(tools),
+        others: grouped(others),
+        refused: listed - tools - others,
         is_over_budget: view.tokens() > visit.arrival.settings().limits.view_tokens,
         facts: Facts::new([
             ("Tenant", Cell::list(&grants.tenant, "none")),
@@ -151,9 +182,13 @@ fn view(visit: &Visit, identity: &Identity) -> Result<View, ErrorPage> {
             ("Uses", Cell::list(grants.uses.iter().map(|(items, it)| format!("{items} {it}")), "the newest")),
             ("Narrowed by", Cell::list(grants.narrowed_by.iter().map(ToString::to_string), "")),
             ("Discovery", Cell::text(grants.discovery)),
-            ("Gateway's own tools", Cell::list(tools.own.iter().map(|tool| tool.name.as_str()), "")),
+            ("Gateway's own tools", Cell::list(own.iter().map(|tool| tool.name.as_str()), "")),
         ]),
-        offers: Table::new(["Item", "Version", "Class", "Tokens"], shown.iter().map(row), "It sees nothing."),
+        offers: Table::new(
+            ["Item", "Version", "Class", "Tokens", "State"],
+            shown.iter().map(row),
+            if listed == 0 { "It sees nothing." } else { "Nothing in its view matches." },
+        ),
         pager,
     })
 }

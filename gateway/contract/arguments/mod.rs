@@ -78,6 +78,12 @@ fn outside(narrowing: &Schema, arguments: &Text) -> Vec<Mismatch> {
 }
 
 impl ToolRules {
+    /// Fails if no call could pass these rules.
+    pub fn check_usable(contract: Contract<'_>, newest: Contract<'_>) -> Result<(), SchemaError> {
+        Self::compile(contract, newest)?;
+        Schema::new(contract.input_schema(), Formats::Ignored)?.check_engine()
+    }
+
     /// The narrowing and bindings of `newest`, the item's newest version, apply as well.
     pub fn compile(contract: Contract<'_>, newest: Contract<'_>) -> Result<Self, SchemaError> {
         let input = Schema::new(contract.input_schema(), Formats::Ignored)?;

@@ -89,14 +89,20 @@ impl Schema {
     ) -> Result<Self, SchemaError> {
         bounds::with_room_for(written, || dialect::check(written)).transpose()?;
         let schema = Self::from_normal(normalize(written)?, formats);
-        // Compiling is dear, and finds nothing in what the meta-schema has fully covered.
-        if formats == Formats::Asserted
-            || !schema.normal().targets.is_empty()
-            || schema.patterns().next().is_some()
-        {
-            schema.engine()?;
-        }
+        schema.check_engine()?;
         Ok(schema)
+    }
+
+    /// Fails if no validator can be built, so that every value would be refused.
+    pub fn check_engine(&self) -> Result<(), SchemaError> {
+        // Compiling is dear, and finds nothing in what the meta-schema has fully covered.
+        if self.formats == Formats::Asserted
+            || !self.normal().targets.is_empty()
+            || self.patterns().next().is_some()
+        {
+            self.engine()?;
+        }
+        Ok(())
     }
 
     /// For a schema that is kept. It builds the validator and puts the tree away, which is as large and which

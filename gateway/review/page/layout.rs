@@ -30,6 +30,14 @@ impl Page {
     pub fn of(report: &Report, scope: &str) -> Self {
         let mut cards: Vec<_> = report.changes.iter().map(Card::of).collect();
         let shared = share(&mut cards, &report.changes);
+        for (index, card) in cards.iter_mut().enumerate() {
+            let own = shared.iter().filter(|(_, owners)| owners.binary_search(&index).is_ok());
+            let titles = Vec::from_iter(own.map(|(card, _)| card.title.as_str()));
+            if !titles.is_empty() {
+                card.facts += &format!(" · also {}", titles.join(", "));
+            }
+        }
+        let shared = shared.into_iter().map(|(card, _)| card).collect();
         let [mut flagged, mut breaking, mut changed, mut new] = [const { Vec::new() }; 4];
         for (card, difference) in cards.into_iter().zip(&report.changes) {
             match difference.class {
@@ -69,8 +77,8 @@ impl Page {
 }
 
 /// Moves each edit or warning that many items have to a card of its own, which names those items.
-/// What breaks or is flagged stays with its item.
-fn share(cards: &mut [Card], differences: &[Difference]) -> Vec<Card> {
+/// What breaks or is flagged stays with its item. Each new card comes with the places of its items, in order.
+pub fn share(cards: &mut [Card], differences: &[Difference]) -> Vec<(Card, Vec<usize>)> {
     let mut holders: IndexMap<Line, Vec<(usize, usize)>> = IndexMap::new();
     for (index, card) in cards.iter().enumerate() {
         for (row, line) in card.lines.iter().enumerate() {
@@ -97,11 +105,9 @@ fn share(cards: &mut [Card], differences: &[Difference]) -> Vec<Card> {
         let mut row = 0..;
         cards[index].lines.retain(|_| !row.next().is_some_and(|row| rows.contains(&row)));
     }
-    let mut numbers: HashMap<usize, Vec<String>> = HashMap::new();
     let mut shared = Vec::new();
     for (owners, mut lines) in groups {
         let title = format!("S{}", shared.len() + 1);
-        owners.iter().for_each(|index| numbers.entry(*index).or_default().push(title.clone()));
         let mut items: Vec<_> = owners.iter().map(|index| differences[*index].item).collect();
         items.sort();
         let named = match items.split_at_checked(NAMED) {
@@ -111,10 +117,7 @@ fn share(cards: &mut [Card], differences: &[Difference]) -> Vec<Card> {
             _ => list(items),
         };
         lines.push(Line::new(Tone::Plain, "in", named));
-        shared.push(Card::new("shared", Tone::Plain, &title, &count(owners.len(), "item"), lines));
-    }
-    for (index, numbers) in numbers {
-        cards[index].facts += &format!(" · also {}", numbers.join(", "));
+        shared.push((Card::new("shared", Tone::Plain, &title, &count(owners.len(), "item"), lines), owners));
     }
     shared
 }

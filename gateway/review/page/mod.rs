@@ -10,6 +10,7 @@ mod outline;
 mod terminal;
 mod wrap;
 
+pub use layout::share;
 pub use terminal::Terminal;
 
 pub use super::edit::Mark;

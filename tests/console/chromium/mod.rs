@@ -4,6 +4,7 @@ mod approving;
 mod consent;
 mod deciding;
 mod reading;
+mod searching;
 
 use std::{env, path::PathBuf, process::Command, time::Duration};
 
