@@ -55,7 +55,7 @@ fn a_linked_worktree_of_a_packed_repository_is_read_through_a_link() {
         // Large trees that differ little are packed as deltas.
         (0..60).for_each(|number| drop(site.write(&format!("notes-{number}.txt"), "note")));
         let commit = |number| {
-            site.write(&format!("more-{number}.txt"), "note");
+            site.write(&format!("policies/more-{number}.toml"), "# No rules.");
             commit_all(&root, &[])
         };
         let commits: Vec<_> = (0..4).map(commit).collect();
