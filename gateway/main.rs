@@ -30,6 +30,7 @@ mod provenance;
 mod proxy;
 mod record;
 mod review;
+mod rollout;
 mod sandbox;
 mod search;
 mod servers;

@@ -22,7 +22,7 @@ const LAYERS: &[&[&str]] = &[
     &["call"],
     &["proxy"],
     &["app"],
-    &["fetch", "login", "explain", "usage", "eval", "probe", "doctor"],
+    &["fetch", "login", "explain", "usage", "eval", "probe", "doctor", "rollout"],
     &["cli"],
 ];
 

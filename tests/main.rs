@@ -24,6 +24,7 @@ mod operations;
 mod protocol;
 mod registry;
 mod report;
+mod rollout;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod setup;

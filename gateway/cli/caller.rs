@@ -1,16 +1,17 @@
 //! `--caller`, and the flags that stand in for a token's claims.
 
-use clap::builder::ArgPredicate;
+use clap::{Arg, builder::ArgPredicate};
 
 use crate::{app::StandIn, model::text};
 
 const HEADING: &str = "For a caller that signs in with tokens";
+const ANY_CLIENT: &str = "any-client";
 
 #[derive(clap::Args)]
 pub struct Who {
     /// The caller to act as [default with --groups: one that has no entry]
     #[arg(long, value_name = "NAME", required = false, required_unless_present = "groups")]
-    #[arg(default_value_if("groups", ArgPredicate::IsPresent, "any-client"))]
+    #[arg(default_value_if("groups", ArgPredicate::IsPresent, ANY_CLIENT))]
     pub caller: String,
     /// The token's [auth.jwt.NAME] [default: that of the caller's entry, or of the groups]
     #[arg(long, value_name = "NAME", help_heading = HEADING)]
@@ -30,6 +31,22 @@ pub struct Who {
 }
 
 impl Who {
+    /// Replaces `--caller` in a command that can do without. Its name is then empty.
+    pub fn optional_caller(required: Arg) -> Arg {
+        Arg::new(required.get_id().clone())
+            .long("caller")
+            .value_name("NAME")
+            .help("The caller that the client is [default: local, or a person who signs in]")
+            .default_value("")
+            .hide_default_value(true)
+            .default_value_if("groups", ArgPredicate::IsPresent, ANY_CLIENT)
+    }
+
+    pub fn is_given(&self) -> bool {
+        let claims = [&self.issuer, &self.tenant, &self.subject];
+        !self.caller.is_empty() || self.scopes.is_some() || claims.iter().any(|claim| claim.is_some())
+    }
+
     /// As a sentence names them.
     pub fn label(&self) -> String {
         match self.groups.join(" and ") {

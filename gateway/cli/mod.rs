@@ -8,6 +8,7 @@ mod calls;
 mod check;
 mod classify;
 mod completions;
+mod connect;
 mod console;
 mod diff;
 mod doctor;
@@ -17,6 +18,7 @@ mod explain;
 mod fetch;
 mod flows;
 mod impact;
+mod import;
 mod init;
 mod keys;
 mod login;
@@ -86,8 +88,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Start an installation, or import the servers of an MCP client's config
+    /// Start an installation, with the notes server or with the servers of MCP clients
     Init(init::Args),
+    /// Add the servers of MCP clients' configs, and show who uses what
+    Import(import::Args),
+    /// Point an MCP client at the gateway, or undo that
+    Connect(connect::Args),
     /// Save what the upstreams publish now; nothing is served or pinned
     Fetch(fetch::Args),
     /// Show how the last fetch differs from the pins
@@ -170,6 +176,8 @@ fn run(cli: Cli) -> Outcome {
     let folder = &Folder { root, state };
     match cli.command {
         Command::Init(args) => init::run(args, folder),
+        Command::Import(args) => import::run(args, folder),
+        Command::Connect(args) => connect::run(args, folder),
         Command::Fetch(args) => fetch::run(args, folder),
         Command::Diff(args) => diff::run(args, folder),
         Command::Review(args) => review::run(args, folder),

@@ -82,6 +82,28 @@ pub fn add_key(folder: &Folder, caller: &str, hash: &str) -> Result<String, Edit
     )
 }
 
+/// Takes a key's hash from a caller, and leaves its list as [`add_key`] found it.
+pub fn remove_key(folder: &Folder, caller: &str, hash: &str) -> Result<String, EditError> {
+    edit(
+        folder,
+        "callers",
+        caller,
+        |name| name == caller,
+        |table, existed| {
+            if !existed {
+                return Err(EditError::NoCaller(caller.to_owned()));
+            }
+            if let Some(keys) = table.get_mut("keys").and_then(Item::as_array_mut) {
+                remove_in_style(keys, hash);
+                if keys.is_empty() && !raw(Some(keys.trailing())).contains('#') {
+                    table.remove("keys");
+                }
+            }
+            Ok(())
+        },
+    )
+}
+
 /// Creates the rule, or changes it in the file that has it.
 pub fn set_access_rule(
     folder: &Folder,
@@ -135,7 +157,7 @@ pub fn add_flow(folder: &Folder, mode: Mode) -> Result<String, EditError> {
 }
 
 /// Two edits at once would lose one. Where the folder cannot be locked, reading it says why.
-fn lock(folder: &Folder) -> Option<File> {
+pub(super) fn lock(folder: &Folder) -> Option<File> {
     File::open(&folder.root).and_then(|root| root.lock().map(|()| root)).ok()
 }
 
@@ -175,15 +197,15 @@ fn edit(
     draft.save(folder, files)
 }
 
-struct Draft {
-    file: String,
-    document: DocumentMut,
+pub(super) struct Draft {
+    pub file: String,
+    pub document: DocumentMut,
     bom: bool,
     crlf: bool,
 }
 
 impl Draft {
-    fn open(file: &str, bytes: &[u8]) -> Result<Self, EditError> {
+    pub fn open(file: &str, bytes: &[u8]) -> Result<Self, EditError> {
         let unexpected = || EditError::Unexpected(file.to_owned());
         let text = decode(bytes).map_err(|_| unexpected())?;
         Ok(Self {
@@ -194,7 +216,7 @@ impl Draft {
         })
     }
 
-    fn table(&mut self, section: &str, name: &str) -> Option<&mut dyn TableLike> {
+    pub fn table(&mut self, section: &str, name: &str) -> Option<&mut dyn TableLike> {
         let mut implicit = Table::new();
         implicit.set_implicit(true);
         let section = self.document.entry(section).or_insert(implicit.into());
@@ -214,7 +236,7 @@ impl Draft {
     }
 
     /// Always UTF-8.
-    fn bytes(&self) -> Vec<u8> {
+    pub fn bytes(&self) -> Vec<u8> {
         let text = format!("{}{}", if self.bom { "\u{feff}" } else { "" }, self.document);
         if self.crlf { text.replace('\n', "\r\n") } else { text }.into_bytes()
     }
@@ -232,9 +254,7 @@ fn set(table: &mut dyn TableLike, key: &str, mut value: Value) {
 }
 
 /// A list with one entry a line gets another line, after any comment on the last one.
-fn push_in_style(list: &mut Array, value: Value) {
-    let raw =
-        |text: Option<&toml_edit::RawString>| text.and_then(|raw| raw.as_str()).unwrap_or("").to_owned();
+pub(super) fn push_in_style(list: &mut Array, value: Value) {
     let before = raw(list.iter().last().and_then(|last| last.decor().prefix()));
     let Some((_, indent)) = before.rsplit_once('\n') else { return list.push(value) };
     let mut after = raw(Some(list.trailing()));
@@ -246,4 +266,21 @@ fn push_in_style(list: &mut Array, value: Value) {
     list.push_formatted(value.decorated(format!("{comment}\n{indent}"), ""));
     list.set_trailing(format!("\n{closing}"));
     list.set_trailing_comma(true);
+}
+
+/// The comment on the line before the entry is stored with it, and stays.
+fn remove_in_style(list: &mut Array, text: &str) {
+    let Some(at) = list.iter().position(|value| value.as_str() == Some(text)) else { return };
+    let before = raw(list.remove(at).decor().prefix());
+    let (comment, _) = before.rsplit_once('\n').unwrap_or_default();
+    if let Some(next) = list.get_mut(at) {
+        let prefix = format!("{comment}{}", raw(next.decor().prefix()));
+        next.decor_mut().set_prefix(prefix);
+    } else {
+        list.set_trailing(format!("{comment}{}", raw(Some(list.trailing()))));
+    }
+}
+
+pub(super) fn raw(text: Option<&toml_edit::RawString>) -> String {
+    text.and_then(|raw| raw.as_str()).unwrap_or("").to_owned()
 }

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, Read, Write},
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{MetadataExt, PermissionsExt, fchown},
     path::{Path, PathBuf},
 };
 
@@ -34,11 +34,14 @@ pub fn read_text(path: &Path) -> Result<String, FileError> {
 
 /// Strict JSON, except for the comments and trailing commas that editors allow in their settings.
 pub fn read_json(path: &Path) -> Result<json::Value, FileError> {
-    let text = read_text(path)?;
-    let parsed =
-        json::Value::parse(text.as_bytes()).or_else(|_| json::Value::parse(&blank_extensions(&text)));
+    parse_json(path, &read_text(path)?)
+}
+
+/// `path` only names the text in an error.
+pub(super) fn parse_json(path: &Path, text: &str) -> Result<json::Value, FileError> {
+    let parsed = json::Value::parse(text.as_bytes()).or_else(|_| json::Value::parse(&blank_extensions(text)));
     parsed.map_err(|json::Error { fault, offset }| {
-        let (line, column) = position(&text, offset);
+        let (line, column) = position(text, offset);
         let fault = match text.get(offset..).and_then(|rest| rest.chars().next()) {
             None if text.trim().is_empty() => "the file is empty".to_owned(),
             Some('`') => "remove the Markdown fence".to_owned(),
@@ -52,21 +55,51 @@ pub fn read_json(path: &Path) -> Result<json::Value, FileError> {
 /// Readers see the old content or the new, even after a crash. Missing folders are created; a
 /// symbolic link and the file's permissions are kept.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
-    let write = || {
-        let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let parent = target.parent().ok_or(io::ErrorKind::IsADirectory)?;
-        fs::create_dir_all(parent)?;
-        // Opened by hand, since a temporary file would otherwise be private whatever the umask.
-        let mut draft = tempfile::Builder::new().make_in(parent, |draft| File::create_new(draft))?;
-        if let Ok(old) = fs::metadata(&target) {
-            draft.as_file().set_permissions(old.permissions())?;
-        }
-        draft.write_all(bytes)?;
-        draft.as_file().sync_all()?;
-        draft.persist(&target)?;
-        File::open(parent)?.sync_all()
-    };
-    write().map_err(|cause| FileError::Write { path: path.into(), cause })
+    Staged::new(path, bytes)?.commit()
+}
+
+/// New content on disk beside a file, which only a rename still keeps from replacing it.
+pub struct Staged {
+    path: PathBuf,
+    target: PathBuf,
+    draft: tempfile::NamedTempFile,
+}
+
+impl Staged {
+    pub fn new(path: &Path, bytes: &[u8]) -> Result<Self, FileError> {
+        Self::with_mode(path, bytes, 0o666)
+    }
+
+    /// `mode` applies, less the umask, only if there is no such file yet.
+    pub fn with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<Self, FileError> {
+        let write = || {
+            let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+            let parent = target.parent().ok_or(io::ErrorKind::IsADirectory)?;
+            fs::create_dir_all(parent)?;
+            let old = fs::metadata(&target).ok();
+            let permissions =
+                old.as_ref().map_or(fs::Permissions::from_mode(mode), fs::Metadata::permissions);
+            let mut draft = tempfile::Builder::new().permissions(permissions).tempfile_in(parent)?;
+            if let Some(old) = old {
+                // Only root may give a file away, and only root has to.
+                let _ = fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
+                draft.as_file().set_permissions(old.permissions())?;
+            }
+            draft.write_all(bytes)?;
+            draft.as_file().sync_all()?;
+            Ok(Self { path: path.into(), target, draft })
+        };
+        write().map_err(|cause| FileError::Write { path: path.into(), cause })
+    }
+
+    pub fn commit(self) -> Result<(), FileError> {
+        let Self { path, target, draft } = self;
+        let rename = || {
+            draft.persist(&target)?;
+            File::open(target.parent().unwrap_or(&target))?.sync_all()
+        };
+        rename().map_err(|cause| FileError::Write { path, cause })
+    }
 }
 
 /// Of several processes that start together one wins, and none sees half a file.

@@ -5,6 +5,7 @@ mod admin;
 mod broker;
 mod budget;
 mod console;
+mod drafts;
 pub mod edit;
 mod files;
 mod folder;
@@ -30,8 +31,9 @@ pub use admin::*;
 pub use broker::*;
 pub use budget::{Budget, Excess, Spender};
 pub use console::*;
+pub use drafts::Drafts;
 pub use files::{
-    FileError, create_once, decode, decode_lossy, read_bytes, read_json, read_text, unix_lines,
+    FileError, Staged, create_once, decode, decode_lossy, read_bytes, read_json, read_text, unix_lines,
     write_atomically,
 };
 pub use folder::Folder;

@@ -33,6 +33,17 @@ pub struct Settings {
     pub upstreams: BTreeMap<String, UpstreamSettings>,
 }
 
+impl Settings {
+    /// Where a client on the same machine reaches the gateway.
+    pub fn local_url(&self) -> Option<Url> {
+        let mut address = self.listen;
+        if address.ip().is_unspecified() {
+            address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
+        }
+        format!("{}://{address}/mcp", self.scheme()).parse().ok()
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct UpstreamSettings {
     pub connection: Connection,

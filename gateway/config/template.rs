@@ -11,17 +11,17 @@ use secrecy::SecretString;
 use super::{FileError, read_text};
 
 /// Their values turn up in honest results, which redaction would spoil.
-const NOT_SECRET: [&str; 8] = ["HOME", "LANG", "LOGNAME", "PATH", "PWD", "TMPDIR", "TZ", "USER"];
+pub(super) const NOT_SECRET: [&str; 8] = ["HOME", "LANG", "LOGNAME", "PATH", "PWD", "TMPDIR", "TZ", "USER"];
 
 /// Displays as it was written, never as it resolves.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Template {
     written: String,
-    parts: Vec<Part>,
+    pub(super) parts: Vec<Part>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-enum Part {
+pub(super) enum Part {
     Text(String),
     Variable {
         name: String,

@@ -142,7 +142,8 @@ fn windows_wrappers_are_taken_off_unless_they_do_more_than_start_the_server() {
     let paths = found.as_object_mut().unwrap().remove("paths").unwrap();
     assert_eq!(paths["args"], json!(["${HOME}/notes", r"D:\work", "a%20b%20c"]));
     let plain = json!({"command": "npx", "args": ["-y", "docs"]});
-    assert_eq!(found, Value::from_iter(["a", "b", "c", "d", "e", "f"].map(|name| (name, plain.clone()))));
+    assert_eq!(found, json!({"a": plain}));
+    assert_eq!(output.text().matches("merged into `a`").count(), 5);
     output.says("paths: it names a Windows path").says("needs a Windows shell").says("`wsl` with options");
 }
 

@@ -4,25 +4,38 @@ use std::path::Path;
 
 use super::ImportError;
 use crate::{
-    config::{files::position, read_json, read_text},
+    config::files::{parse_json, position},
     json::Value,
 };
 
-pub(super) fn read(file: &Path) -> Result<Value, ImportError> {
-    let document = match file.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("toml") => {
-            let text = read_text(file)?;
-            toml_edit::de::from_str::<serde_json::Value>(&text)
-                .map_err(|error| invalid(file, "TOML", &text, error.span().unwrap_or_default().start))?
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Syntax {
+    Json,
+    Toml,
+    Yaml,
+}
+
+impl Syntax {
+    pub fn of(file: &Path) -> Self {
+        match file.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("toml") => Self::Toml,
+            Some("yaml" | "yml") => Self::Yaml,
+            _ => Self::Json,
         }
-        Some("yaml" | "yml") => {
-            let text = read_text(file)?;
+    }
+}
+
+pub(super) fn parse(file: &Path, text: &str) -> Result<Value, ImportError> {
+    let document = match Syntax::of(file) {
+        Syntax::Toml => toml_edit::de::from_str::<serde_json::Value>(text)
+            .map_err(|error| invalid(file, "TOML", text, error.span().unwrap_or_default().start))?,
+        Syntax::Yaml => {
             // Its own tree refuses a key that is given twice.
-            let tree: yaml_serde::Value = yaml_serde::from_str(&text)
-                .map_err(|error| invalid(file, "YAML", &text, error.location().map_or(0, |at| at.index())))?;
+            let tree: yaml_serde::Value = yaml_serde::from_str(text)
+                .map_err(|error| invalid(file, "YAML", text, error.location().map_or(0, |at| at.index())))?;
             serde_json::to_value(tree).map_err(|_| invalid(file, "YAML with text for keys", "", 0))?
         }
-        _ => return Ok(read_json(file)?),
+        Syntax::Json => return Ok(parse_json(file, text)?),
     };
     Ok(document.into())
 }

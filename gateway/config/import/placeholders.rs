@@ -87,7 +87,7 @@ fn placeholder(
             default if !default.is_empty() && (confidential || is_secret(name, default)) => {
                 variables.refer(name, "its default in the client's file was left out as a secret")
             }
-            _ => format!("${{{inside}}}"),
+            default => format!("${{{}:-{default}}}", variables.reserve(name).name),
         },
         _ => return None,
     })

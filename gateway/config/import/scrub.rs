@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::{
     placeholders::{fixed_text, translate},
-    variables::Variables,
+    variables::{Origin, Variables},
 };
 use crate::config::secrets::{is_plain_header, is_secret, is_secret_name, is_short_secret_flag};
 
@@ -19,6 +19,8 @@ pub struct Scrubber<'a> {
 /// Where a value stands: what its variable should be called, and how to find it again.
 #[derive(Clone, Copy)]
 struct Place<'a> {
+    /// Of the variable, header or flag, if it has one.
+    name: &'a str,
     variable: &'a str,
     description: &'a str,
 }
@@ -31,13 +33,17 @@ impl Scrubber<'_> {
 
     pub fn env(&mut self, name: &str, value: &str) -> String {
         let value = self.translate(value, is_secret_name(name));
-        self.value(name, &value, Place { variable: name, description: &format!("env {name}") })
+        self.value(&value, Place { name, variable: name, description: &format!("env {name}") })
     }
 
     /// Such a file is for secrets, so none of its values is copied.
     pub fn env_file(&mut self, name: &str, value: &str) -> String {
         let source = format!("{}: {name} in its envFile", self.server);
-        self.variables.replace(value, name, self.upstream, &source)
+        let secret = Origin::Inline {
+            name: name.to_owned(),
+            value: value.trim().trim_matches(['"', '\'']).to_owned(),
+        };
+        self.variables.replace(secret, name, self.upstream, &source)
     }
 
     /// A placeholder for the project that the client would have open.
@@ -82,14 +88,15 @@ impl Scrubber<'_> {
             short if short.len() < 2 => format!("{}_argument_{number}", self.upstream),
             name => format!("{}_{name}", self.upstream),
         };
-        lead + &self.value(name, value, Place { variable: &variable, description })
+        lead + &self.value(value, Place { name, variable: &variable, description })
     }
 
     fn translate(&mut self, text: &str, confidential: bool) -> String {
         translate(text, self.project, confidential, self.variables)
     }
 
-    fn value(&mut self, name: &str, value: &str, place: Place<'_>) -> String {
+    fn value(&mut self, value: &str, place: Place<'_>) -> String {
+        let name = place.name;
         let is_url = value.split_once("://").is_some_and(|(scheme, rest)| {
             scheme.chars().all(|c| c.is_ascii_alphanumeric() || "+-.".contains(c))
                 && !rest.contains([' ', ';', ','])
@@ -115,7 +122,7 @@ impl Scrubber<'_> {
             _ => (String::new(), value, name.trim_start_matches("X-"), format!("header {name}")),
         };
         let variable = &format!("{}_{variable}", self.upstream);
-        lead + &self.hide(secret, Place { variable, description: &description })
+        lead + &self.hide(secret, Place { name, variable, description: &description })
     }
 
     /// Keeps the scheme and host, so that a reviewer still sees where calls go.
@@ -155,7 +162,7 @@ impl Scrubber<'_> {
 
     fn hide_part(&mut self, secret: &str, part: &str, whole: &str) -> String {
         let variable = &format!("{}_{part}", self.upstream);
-        self.hide(secret, Place { variable, description: &format!("{whole}, the {part} in it") })
+        self.hide(secret, Place { name: "", variable, description: &format!("{whole}, the {part} in it") })
     }
 
     fn hide(&mut self, secret: &str, place: Place<'_>) -> String {
@@ -163,6 +170,7 @@ impl Scrubber<'_> {
             return secret.to_owned();
         }
         let source = format!("{}: {}", self.server, place.description);
+        let secret = Origin::Inline { name: place.name.to_owned(), value: secret.to_owned() };
         self.variables.replace(secret, place.variable, self.upstream, &source)
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use http::HeaderName;
-use toml_edit::{Array, InlineTable, Table};
+use toml_edit::{Array, InlineTable, Item, Table};
 
 use super::{Entry, placeholders::literal, project, sandbox, scrub::Scrubber, variables::Variables, windows};
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     json::Value,
 };
 
-const URL_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
+pub(super) const URL_KEYS: [&str; 3] = ["httpUrl", "url", "serverUrl"];
 /// Read here, or of no consequence.
 const UNDERSTOOD: [&str; 6] = ["type", "transport", "disabled", "enabled", "isActive", "sandboxEnabled"];
 /// Codex's key, ours, how many of its units make a second, and our default in seconds.
@@ -20,7 +20,18 @@ const TIMEOUTS: [(&str, &str, f64, f64); 3] = [
     ("startup_timeout_sec", "start_timeout", 1.0, 60.0),
     ("tool_timeout_sec", "timeout", 1.0, 50.0),
 ];
+const TOOL_LISTS: [&str; 4] = ["disabledTools", "excludeTools", "tools", "includeTools"];
 const MAX_TIMEOUT_SECONDS: f64 = 3600.0;
+
+pub(super) struct Converted {
+    pub table: Table,
+    /// Whatever was left out or changed.
+    pub notes: Vec<String>,
+    /// It would be another server in another working folder.
+    pub needs_folder: bool,
+    /// The client keeps some of its tools from the model.
+    pub hides_tools: bool,
+}
 
 /// Fails with the reason, which finishes the sentence "not imported, because …".
 pub(super) fn convert(
@@ -28,8 +39,8 @@ pub(super) fn convert(
     upstream: &str,
     root: &Path,
     variables: &mut Variables,
-    notes: &mut Vec<String>,
-) -> Result<Table, String> {
+) -> Result<Converted, String> {
+    let notes = &mut Vec::new();
     let keys = entry.client.usual_form(entry.settings)?;
     let settings = &Value::Object(keys.clone());
     let entry = &Entry { settings, ..entry.clone() };
@@ -67,7 +78,27 @@ pub(super) fn convert(
             notes.push(format!("`{key}` was left out{}", advice(key, value)));
         }
     }
-    Ok(table)
+    let has_names = |key: &&str| settings.get(key).is_some_and(|list| list.strings().any(|name| name != "*"));
+    let hides_tools = !entry.denied_tools.is_empty() || TOOL_LISTS.iter().any(has_names);
+    Ok(Converted {
+        needs_folder: needs_folder(entry, &table),
+        hides_tools,
+        table,
+        notes: std::mem::take(notes),
+    })
+}
+
+fn needs_folder(entry: &Entry<'_>, table: &Table) -> bool {
+    let args = table.get("args").and_then(Item::as_array).into_iter().flatten();
+    let env = table.get("env").and_then(Item::as_inline_table).into_iter().flatten().map(|(_, value)| value);
+    let words = args.chain(env).chain(table.get("command").and_then(Item::as_value));
+    let is_in_project = |word: &str| {
+        !word.is_empty()
+            && !word.starts_with('/')
+            && entry.project.as_ref().is_some_and(|it| it.join(word).exists())
+    };
+    let mut paths = words.filter_map(|word| word.as_str()?.rsplit('=').next());
+    entry.settings.get("cwd").is_some() || paths.any(|path| is_relative(path) || is_in_project(path))
 }
 
 fn advice(key: &str, value: &Value) -> String {
@@ -123,9 +154,6 @@ fn process(
     let command = command.as_str();
     if windows::is_path(command) || args.iter().any(|arg| windows::is_path(arg)) {
         notes.push("it names a Windows path; correct that in pinwall.toml".into());
-    }
-    if Path::new(command).ends_with("pinwall") && args.iter().any(|arg| arg == "serve") {
-        return Err("it is pinwall itself".into());
     }
 
     let names_its_folder = args.iter().any(|arg| is_relative(arg.rsplit('=').next().unwrap_or_default()));

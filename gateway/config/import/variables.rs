@@ -1,61 +1,101 @@
 //! The environment variables that take the place of secrets and prompts.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
-use crate::model::Digest;
+use crate::config::template::NOT_SECRET;
+
+/// Stands for whichever project a client has open.
+const OPEN_PROJECT: &str = "WORKSPACEFOLDER";
 
 #[derive(Clone, Serialize)]
 pub struct Variable {
     pub name: String,
     /// Where the user finds its value.
     pub source: String,
-    /// Of the secret that it replaces, so that one secret gets one name and two never share one.
     #[serde(skip)]
-    secret: Option<Digest>,
+    pub(super) origin: Origin,
+    /// It has no default.
+    #[serde(skip)]
+    is_needed: bool,
 }
 
+/// One value gets one name, and two never share one. It is neither printed nor serialized.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum Origin {
+    /// The client also took it from outside its file, by this name.
+    Outside(String),
+    /// The value stood in the file, under a name that may be empty.
+    Inline { name: String, value: String },
+}
+
+/// Those of one client's file.
 #[derive(Default)]
-pub struct Variables(Vec<Variable>);
+pub struct Variables {
+    own: Vec<Variable>,
+    /// The installation's, and those of other files. To use one would send its value to another vendor.
+    foreign: BTreeSet<String>,
+}
 
 impl Variables {
-    /// Forgets what a failed `work` added.
-    pub fn attempt<T, E>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
-        let known = self.0.len();
-        work(self).inspect_err(|_| self.0.truncate(known))
+    pub fn avoiding(mut foreign: BTreeSet<String>) -> Self {
+        foreign.retain(|name| name != OPEN_PROJECT && !NOT_SECRET.contains(&name.as_str()));
+        Self { own: Vec::new(), foreign }
     }
 
     /// A placeholder for a value that the client also took from outside its file.
     pub fn refer(&mut self, name: &str, source: &str) -> String {
-        if self.0.iter().all(|variable| variable.name != name || variable.secret.is_some()) {
-            self.0.push(Variable { name: name.to_owned(), source: source.to_owned(), secret: None });
+        let variable = self.reserve(name);
+        if !std::mem::replace(&mut variable.is_needed, true) {
+            let renamed = if variable.name == name { String::new() } else { format!(", in place of {name}") };
+            variable.source = format!("{source}{renamed}");
         }
-        format!("${{{name}}}")
+        format!("${{{}}}", variable.name)
     }
 
-    /// A placeholder for `secret`, called `wanted` unless another value has that name.
-    pub fn replace(&mut self, secret: &str, wanted: &str, upstream: &str, source: &str) -> String {
-        let secret = Some(Digest::of(secret.as_bytes()));
-        let (mut name, mut number) = (variable_name(wanted), 1);
-        while self.0.iter().any(|variable| variable.name == name && variable.secret != secret) {
+    /// Keeps a name from being given to a secret.
+    pub fn reserve(&mut self, name: &str) -> &mut Variable {
+        let numbered = |number| if number == 1 { name.to_owned() } else { format!("{name}_{number}") };
+        self.find_or_add(Origin::Outside(name.to_owned()), numbered)
+    }
+
+    /// A placeholder for a secret, called `wanted` unless another value has that name.
+    pub(super) fn replace(&mut self, secret: Origin, wanted: &str, upstream: &str, source: &str) -> String {
+        let variable = self.find_or_add(secret, |number| match number {
+            1 => variable_name(wanted),
+            2 if !wanted.starts_with(upstream) => variable_name(&format!("{upstream}_{wanted}")),
+            _ => variable_name(&format!("{wanted}_{number}")),
+        });
+        if !std::mem::replace(&mut variable.is_needed, true) {
+            source.clone_into(&mut variable.source);
+        }
+        format!("${{{}}}", variable.name)
+    }
+
+    pub fn all(&self) -> &[Variable] {
+        &self.own
+    }
+
+    pub fn into_needed(self) -> impl Iterator<Item = Variable> {
+        self.own.into_iter().filter(|variable| variable.is_needed)
+    }
+
+    fn find_or_add(&mut self, origin: Origin, name_for: impl Fn(usize) -> String) -> &mut Variable {
+        let mut number = 0;
+        let at = loop {
             number += 1;
-            name = match number {
-                2 if !wanted.starts_with(upstream) => variable_name(&format!("{upstream}_{wanted}")),
-                _ => variable_name(&format!("{wanted}_{number}")),
-            };
-        }
-        if self.0.iter().all(|variable| variable.name != name) {
-            self.0.push(Variable { name: name.clone(), source: source.to_owned(), secret });
-        }
-        format!("${{{name}}}")
-    }
-
-    pub fn without_secrets(mut self) -> Self {
-        self.0.retain(|variable| variable.secret.is_none());
-        self
-    }
-
-    pub fn into_list(self) -> Vec<Variable> {
-        self.0
+            let name = name_for(number);
+            match self.own.iter().position(|variable| variable.name == name) {
+                Some(at) if self.own[at].origin == origin => break at,
+                None if !self.foreign.contains(&name) => {
+                    self.own.push(Variable { name, source: String::new(), origin, is_needed: false });
+                    break self.own.len() - 1;
+                }
+                _ => {}
+            }
+        };
+        &mut self.own[at]
     }
 }
 

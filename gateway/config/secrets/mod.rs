@@ -14,6 +14,7 @@ const SECRET_PARTS: &str = "secret passw passphrase credential cookie token apik
 /// Words that do so only on their own: `KEY`, but not `KEYBOARD`.
 const SECRET_WORDS: &str =
     "key keys pass pwd pw auth pat dsn sig jwt session sid creds code pin salt license";
+const USER_WORDS: [&str; 3] = ["user", "username", "uid"];
 const TOKEN_PREFIXES: &str = "sk- sk_ rk_ pk_ ghp_ gho_ ghu_ ghs_ github_pat_ glpat- xoxb- xoxp- xoxa- xapp- AKIA \
     ASIA AIza hf_ ntn_ secret_ lin_api_ sbp_ pinwall_ eyJ -----BEGIN";
 
@@ -70,6 +71,26 @@ pub fn has_password(address: &str) -> bool {
     address.contains("password=") || Url::parse(address).is_ok_and(|url| url.password().is_some())
 }
 
+/// What a value that is taken for a secret says besides, such as the host in a connection string. Two people's
+/// secrets for one server give the same. It may still be secret, so it is only ever compared.
+pub fn identifying_parts<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
+    if !value.contains("://") && !names_a_secret(value) {
+        // Only its shape speaks for `--project=3f9a1c7e5b2d4086`.
+        let has_ordinary_name = name.trim_start_matches('-').len() > 1 && !is_secret_name(name);
+        return Vec::from_iter((has_ordinary_name && !has_token_prefix(value)).then_some(value));
+    }
+    let after_logins = value.split([';', ',', ' ']).filter_map(|piece| piece.rsplit('@').next());
+    let parts = after_logins.flat_map(|piece| piece.split(['=', ':', '&', '?', '/', '"', '{', '}']));
+    let parts = parts.filter(|part| !part.is_empty());
+    let is_personal =
+        |label: &str| is_secret_name(label) || words(label).any(|word| USER_WORDS.contains(&&*word));
+    let labelled = std::iter::once("").chain(parts.clone()).zip(parts);
+    labelled
+        .filter(|(label, part)| !is_personal(label) && !has_token_prefix(part))
+        .map(|(_, part)| part)
+        .collect()
+}
+
 /// In lower case, from `API_KEY`, `--api-key` or `apiKey`.
 fn words(name: &str) -> impl Iterator<Item = String> {
     let mut spaced = String::new();
@@ -91,10 +112,12 @@ fn looks_generated(value: &str) -> bool {
     let value = value.split_once("@sha256:").map_or(value, |(image, _)| image);
     value.split(|c: char| !c.is_ascii_alphanumeric() && !"-_+".contains(c)).any(|token| {
         let is_hex_groups = token.len() >= 32 && token.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
-        let is_prefixed =
-            token.len() >= 10 && TOKEN_PREFIXES.split(' ').any(|prefix| token.starts_with(prefix));
-        is_hex_groups || is_prefixed || is_jumbled(token)
+        is_hex_groups || has_token_prefix(token) || is_jumbled(token)
     })
+}
+
+fn has_token_prefix(token: &str) -> bool {
+    token.len() >= 10 && TOKEN_PREFIXES.split(' ').any(|prefix| token.starts_with(prefix))
 }
 
 fn is_jumbled(token: &str) -> bool {
