@@ -41,6 +41,7 @@ pub enum EditError {
 pub struct RuleChange {
     pub owner: Option<String>,
     pub scopes: Option<BTreeSet<String>>,
+    pub write_scopes: Option<BTreeSet<String>>,
     pub tenants: Option<BTreeSet<String>>,
     pub classification: Option<Clearance>,
     pub repeats: Option<Repeats>,
@@ -52,9 +53,11 @@ impl RuleChange {
     /// Does in memory what [`set_access_rule`] does to the files.
     pub fn apply(&self, config: &mut Config, pattern: ItemPattern) {
         let rule = config.policies.access.entry(pattern).or_default();
-        let Self { owner, scopes, tenants, classification, repeats, untrusted, sends_to } = self.clone();
+        let Self { owner, scopes, write_scopes, tenants, classification, repeats, untrusted, sends_to } =
+            self.clone();
         rule.owner = owner.or(rule.owner.take());
         rule.scopes = scopes.or(rule.scopes.take());
+        rule.write_scopes = write_scopes.or(rule.write_scopes.take());
         rule.tenants = tenants.or(rule.tenants.take());
         rule.classification = classification.or(rule.classification);
         rule.repeats = repeats.or(rule.repeats);
@@ -116,6 +119,7 @@ pub fn set_access_rule(
         let values = [
             ("owner", change.owner.as_ref().map(Value::from)),
             ("scopes", list(&change.scopes)),
+            ("write_scopes", list(&change.write_scopes)),
             ("tenants", list(&change.tenants)),
             ("classification", change.classification.map(|level| level.as_str().into())),
             ("repeats", change.repeats.map(|repeats| repeats.as_str().into())),

@@ -131,6 +131,11 @@ impl Decisions {
 }
 
 impl Publication {
+    pub fn refusal(mut problems: Vec<Problem>) -> Self {
+        problems.sort_by_key(Problem::urgency);
+        Self { problems, ..Self::default() }
+    }
+
     pub fn is_refused(&self) -> bool {
         self.problems.iter().any(Problem::is_error)
     }

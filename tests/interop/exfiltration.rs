@@ -80,7 +80,7 @@ fn install(site: &Site, work: &str, web: &Web) {
     let is_ours =
         |row: &&str| ["\"files/", "\"fetch/", "\"browser/"].iter().any(|start| row.starts_with(start));
     let rows = Vec::from_iter(guide.lines().filter(is_ours)).join("\n");
-    site.write("labels.toml", format!("format = 2\n[items]\n[labels]\n{rows}"));
+    site.write("labels.toml", format!("format = 2\n[[labels]]\n{rows}"));
     site.publish(&["--plan", "labels.toml"]).exits(0);
     site.run(&["check"]).exits(0);
 }

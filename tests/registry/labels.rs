@@ -2,9 +2,6 @@
 
 use super::*;
 
-const READ: [&str; 9] = ["p", "1", "", "", "", "", "", "", ""];
-const WRITE: [&str; 9] = ["p", "2", "", "", "", "", "", "", ""];
-
 /// Nothing is pinned yet. `browse` and `search` read, and the others write.
 fn office() -> (Site, Mock) {
     let site = Site::new();
@@ -69,14 +66,17 @@ fn problems(site: &Site, rule: &str) -> Value {
     found.map(|it| json!([it["subject"], it["message"].as_str().unwrap().rsplit(": ").next()])).collect()
 }
 
-/// Answers the rows of `[labels]`, and gives the items their classes.
+/// Answers the labels, and gives each group the class that its heading suggests.
 fn answered(plan: &str, send: &str) -> String {
+    let mut class = "";
     let answer = |row: &str| {
-        let (class, sends_to) = match row.split('"').nth(1) {
-            Some("mail/browse") => ("\"read\"", r#"["url"]"#),
-            Some("mail/search") => ("\"read\"", ""),
-            Some("mail/send") => ("\"write_idempotent\"", send),
-            _ => ("\"write_idempotent\"", "[]"),
+        if row.starts_with("[[group]]") {
+            class = if row.ends_with("read-only") { "\"read\"" } else { "\"write_idempotent\"" };
+        }
+        let sends_to = match row.split('"').nth(1) {
+            Some("mail/browse") => r#"["url"]"#,
+            Some("mail/send") => send,
+            _ => "[]",
         };
         row.replace("untrusted = \"?\"", "untrusted = true").replace("\"?\"", sends_to).replace("\"\"", class)
     };
@@ -86,14 +86,13 @@ fn answered(plan: &str, send: &str) -> String {
 #[test]
 fn a_first_review_asks_once_for_the_upstream_and_for_tools_that_differ_and_ends_with_the_rule_on() {
     let (site, mail) = office();
-    let answers =
-        [&WRITE[..], &["", "ulr", "nowhere", "nowhere"], &READ, &[""], &READ, &WRITE, &["to, bc", ""]];
+    let answers = [&["1", "", "", "ulr", "nowhere", ""][..], &["2", "to, bc", "", "nowhere"]];
     let (code, screen) = on_terminal(site.command(&["review", "--reviewer", "reviewer"]), &answers.concat());
     assert_eq!(code, 0, "{screen}");
     assert_eq!(screen.matches("hold outsiders' text").count(), 1);
     for words in [
         "none of its items has `ulr`",
-        "`bc` is not one of its arguments",
+        "`bc` is not an argument of mail/send",
         "look like destinations: `to`, `cc`",
     ] {
         assert_contains(&screen, words);
@@ -114,11 +113,11 @@ fn a_first_plan_asks_the_same_and_writes_all_of_it_or_nothing() {
     let (site, _mail) = office();
     site.run(&["review", "--plan", "plan.toml"]).exits(0);
     let (plan, policies) = (site.read("plan.toml"), site.files("policies"));
-    assert_contains(&plan, r#""mail/send" = { sends_to = "?" }  # looks like ["to", "cc"]"#);
+    assert_contains(&plan, r#"sends_to = "?" }  # looks like ["to", "cc"]"#);
 
     site.write("plan.toml", answered(&plan, r#"["too"]"#));
     assert_refused(&site, "--plan plan.toml", "unfit-label");
-    site.write("plan.toml", answered(&plan, "[]") + "\n\"mail/sned\" = { sends_to = true }");
+    site.write("plan.toml", answered(&plan, "[]") + "\n[upstreams.mial]\nsends_to = true");
     assert_refused(&site, "--plan plan.toml", "unknown-item");
     site.write("plan.toml", answered(&plan, "false"));
     publish(&site, "--plan plan.toml").exits(2).says("`sends_to` is [], true");
@@ -145,14 +144,46 @@ fn what_a_plan_leaves_unanswered_is_the_worst_case_and_with_no_answers_the_rule_
 }
 
 #[test]
+fn a_group_label_does_not_cover_a_tool_that_seems_to_name_a_destination() {
+    let (site, mail) = office();
+    mail.redefine("purge", json!({"annotations": {"readOnlyHint": false}}));
+    site.run(&["fetch"]).exits(0);
+    site.run(&["review", "--plan", "plan.toml"]).exits(0);
+    site.write("plan.toml", answered(&site.read("plan.toml"), "\"?\""));
+    publish(&site, "--plan plan.toml").exits(0);
+    let access = &toml(&site, "policies/main.toml")["access"];
+    let labels = ["archive", "purge", "send"].map(|tool| &access[format!("mail/{tool}")]["sends_to"]);
+    assert_eq!(json!(labels), json!([[], [], true]));
+}
+
+#[test]
+fn ready_made_labels_answer_a_plan_and_make_no_rule_for_a_deleted_row() {
+    let (site, mail) = office();
+    mail.offer(tool("unwanted"));
+    site.run(&["fetch"]).exits(0);
+    site.run(&["review", "--plan", "plan.toml"]).exits(0);
+    let plan = site.read("plan.toml").replacen("\"\"", "\"irreversible\"", 1).replacen("\"\"", "\"read\"", 1);
+    let plan = Vec::from_iter(plan.lines().filter(|row| !row.contains("mail/unwanted"))).join("\n");
+    let labels = r#"
+        [[labels]]
+        "mail/*" = { untrusted = true, sends_to = [] }
+        "mail/archive" = { sends_to = [] }
+        "mail/browse" = { sends_to = ["url"] }
+        "mail/send" = { sends_to = ["to", "cc"] }
+        "mail/unwanted" = { sends_to = [] }"#;
+    site.write("plan.toml", plan.replace("\"\"", "\"write_idempotent\"") + labels);
+    publish(&site, "--plan plan.toml").exits(0).says("wrote 4 access rules");
+    assert_labelled(&site, "enforce");
+}
+
+#[test]
 fn an_existing_installation_is_told_how_and_starts_by_observing() {
     let (site, _mail) = pinned_office();
     site.caller("bob", json!({"scopes": []}));
     assert_eq!(problems(&site, "no-flow-rule").as_array().unwrap().len(), 1);
     site.run(&["check"]).says("caller alice: it can read untrusted text");
     site.run(&["review", "--plan", "plan.toml"]).says("pinwall review --labels");
-    let (code, screen) =
-        on_terminal(site.command(&["review", "--labels"]), &["", "nowhere", "nowhere", "", ""]);
+    let (code, screen) = on_terminal(site.command(&["review", "--labels"]), &["", "nowhere", "", "nowhere"]);
     assert_eq!(code, 0, "{screen}");
     assert_labelled(&site, "observe");
     assert_eq!(problems(&site, "no-flow-rule"), json!([]));

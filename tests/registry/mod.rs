@@ -3,6 +3,7 @@
 mod atomicity;
 mod checking;
 mod code;
+mod groups;
 mod history;
 mod impact;
 mod items;

@@ -1,9 +1,8 @@
 //! `review` and the plan offer `repeats = "keyed-only"` for browser-like tools.
 
-use super::*;
+use super::{plans::with_keys, *};
 
-const LEDGERED: &str = r#""write_non_idempotent""#;
-const KEYED_ONLY: &str = r#""write_non_idempotent", repeats = "keyed-only""#;
+const KEYED_ONLY: &str = r#"repeats = "keyed-only""#;
 
 fn fetched(tools: &[&str]) -> (Site, Mock) {
     let (site, bank) = pinned_bank();
@@ -17,12 +16,9 @@ fn plan(site: &Site) -> String {
     site.read("plan.toml")
 }
 
-/// Puts each text where a row's class goes, in the order of the rows.
-fn fill(site: &Site, plan: &str, classes: &[&str]) {
-    site.write(
-        "plan.toml",
-        classes.iter().fold(plan.to_owned(), |plan, class| plan.replacen("\"\"", class, 1)),
-    );
+/// Makes the group ledgered, and adds keys to the row of `click`.
+fn fill(site: &Site, plan: &str, keys: &str) {
+    site.write("plan.toml", with_keys(&plan.replace("\"\"", "\"write_non_idempotent\""), "bank/click", keys));
 }
 
 fn repeats(site: &Site, tool: &str) -> Value {
@@ -35,14 +31,14 @@ fn a_plan_marks_the_tools_and_sets_only_what_the_reviewer_adds() {
     let (site, bank) = fetched(&["click", "scroll", "transfer"]);
     let plan = plan(&site);
     assert_contains(&plan, r#"repeats = "keyed-only""#);
-    let marked = plan.lines().filter(|line| line.contains("· browser-like"));
+    let marked = plan.lines().filter(|line| line.contains("# browser-like"));
     assert!(marked.map(|row| row.split('"').nth(1).unwrap()).eq(["bank/click", "bank/scroll"]), "{plan}");
 
-    fill(&site, &plan, &[KEYED_ONLY, LEDGERED, LEDGERED]);
-    publish(&site, "--plan plan.toml --format json").exits(0).says("keyed-only").json();
+    fill(&site, &plan, KEYED_ONLY);
+    publish(&site, "--plan plan.toml --format json").exits(0).says("wrote 1 access rule").json();
     let rules = ["click", "scroll", "transfer"].map(|tool| repeats(&site, tool));
     assert_eq!(json!(rules), json!(["keyed-only", null, null]));
-    assert_lacks(&publish(&site, "--plan plan.toml").exits(0).text(), "keyed-only");
+    assert_lacks(&publish(&site, "--plan plan.toml").exits(0).text(), "wrote");
     site.run(&["check"]).exits(0);
 
     let gateway = site.serve();
@@ -53,15 +49,27 @@ fn a_plan_marks_the_tools_and_sets_only_what_the_reviewer_adds() {
 }
 
 #[test]
+fn a_group_sets_it_only_for_its_ledgered_rows() {
+    let (site, _bank) = fetched(&["click", "scroll"]);
+    let plan = plan(&site).replace("\"\"", &format!("\"\"\n{KEYED_ONLY}"));
+    fill(&site, &plan, r#"side_effect = "read""#);
+    publish(&site, "--plan plan.toml").exits(0);
+    assert_eq!(json!([repeats(&site, "click"), repeats(&site, "scroll")]), json!([null, "keyed-only"]));
+}
+
+#[test]
 fn a_refused_plan_changes_no_policy() {
     let (site, _bank) = fetched(&["click", "scroll"]);
     let (plan, policies) = (plan(&site), site.files("policies"));
-    fill(&site, &plan, &[KEYED_ONLY]);
+    site.write(
+        "plan.toml",
+        with_keys(&plan, "bank/click", &format!(r#"side_effect = "irreversible", {KEYED_ONLY}"#)),
+    );
     assert_refused(&site, "--plan plan.toml", "no-class");
-    fill(&site, &plan, &[KEYED_ONLY, r#""read", repeats = "keyed-only""#]);
+    fill(&site, &plan, &format!(r#"side_effect = "read", {KEYED_ONLY}"#));
     assert_refused(&site, "--plan plan.toml", "not-ledgered");
     for wrong in ["\"keyed_only\"", "true"] {
-        fill(&site, &plan, &[KEYED_ONLY, &format!("{LEDGERED}, repeats = {wrong}")]);
+        fill(&site, &plan, &format!("repeats = {wrong}"));
         publish(&site, "--plan plan.toml").exits(2).says("plan.toml:").says(r#""all" or "keyed-only""#);
     }
     assert_eq!(site.files("policies"), policies);
@@ -70,8 +78,7 @@ fn a_refused_plan_changes_no_policy() {
 #[test]
 fn the_walk_asks_about_ledgered_browser_like_tools_and_defaults_to_no() {
     let (site, _bank) = fetched(&["click", "hover", "scroll", "transfer"]);
-    let classes: [&[&str]; 4] = [&["p", "3", "y"], &["p", "1"], &["p", "3", ""], &["p", "3"]];
-    let answers = classes.map(|class| [class, &[""; 7]].concat()).concat();
+    let answers = ["3 b=1", "a=y", ""];
     let (code, screen) = on_terminal(site.command(&["review", "--reviewer", "reviewer"]), &answers);
     assert_eq!(code, 0, "{screen}");
     assert_contains(&screen, "so does a retry");

@@ -84,8 +84,7 @@ fn a_vendor_text_is_inert_in_every_format() {
     let refusal = site.publish(&["bank/*", "--side-effect", "read"]).exits(1).text();
     ["\u{1b}", "\u{202e}", "\nmajor forged"].iter().for_each(|part| assert_lacks(&refusal, part));
     site.run(&["review", "--plan", "plan.toml"]).exits(0);
-    assert_eq!(
-        site.read("plan.toml").parse::<toml_edit::DocumentMut>().unwrap()["items"].as_table().unwrap().len(),
-        2
-    );
+    let plan: Value = toml_edit::de::from_str(&site.read("plan.toml")).unwrap();
+    let keys = plan["group"].as_array().unwrap().iter().flat_map(|group| group.as_object().unwrap().keys());
+    assert_eq!(keys.filter(|key| *key != "side_effect").count(), 2);
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn review(site: &Site, answers: &[&str]) -> (i32, String) {
+pub fn review(site: &Site, answers: &[&str]) -> (i32, String) {
     on_terminal(site.command(&["review", "--reviewer", "reviewer"]), answers)
 }
 
@@ -18,7 +18,7 @@ fn the_answers_become_a_pin_and_an_access_rule() {
     site.write("policies/main.toml", format!("# Ask treasury first.\n{}", site.read("policies/main.toml")));
     release(&site, &bank, "transfer", json!({"annotations": {"readOnlyHint": true}}));
     let narrow = r#"{"properties": {"amount": {"maximum": 9}}}"#;
-    let class = ["p", "", "3"];
+    let class = ["e", "", "3"];
     let audience = [narrow, "payments.send", "retail", "confidential", "payments", "pager@example.com"];
     let (code, screen) = review(&site, &[&class[..], &audience, &["the payee is new", ""]].concat());
     assert_eq!(code, 0, "{screen}");

@@ -34,10 +34,9 @@ impl Newcomer {
             "cargo test" => {}
             "cargo run --release -- serve" | "pinwall serve" => return Some(self.serve()),
             "pinwall review" => {
-                // Publishes the first item as `read`, takes the defaults, and leaves the other items.
-                let answers = ["p", "1", "", "", "", "", "", "", "", "", "", "q"];
-                let (_, screen) = on_terminal(self.shell(command), &answers);
-                assert_contains(&screen, "Decided 1");
+                // Publishes the first group as `read`, takes the defaults, and leaves the other items.
+                let (_, screen) = on_terminal(self.shell(command), &["1", "", "", "", "q"]);
+                assert_contains(&screen, "(new, read)");
                 assert_contains(&screen, "turned the data-flow rule on");
             }
             _ => {
@@ -79,6 +78,6 @@ fn its_commands_end_in_gateways_that_serve_pins() {
     }
     let [first, imported, example] = &served[..] else { panic!("{served:?}") };
     assert_eq!(first, &["notes_save"]);
-    assert!(matches!(&imported[..], [name] if name.starts_with("jotter_")), "{imported:?}");
+    assert_eq!(imported, &["jotter_read", "jotter_search"]);
     assert!(example.contains(&"search_code".to_owned()), "{example:?}");
 }

@@ -1,25 +1,18 @@
 //! `pinwall publish`: pins what the last fetch saved, and contacts no upstream.
 
 mod flags;
-mod labels;
 
-use std::{collections::BTreeSet, path::PathBuf};
-
-pub use flags::{Flags, Mistake};
+use std::path::PathBuf;
 
 use super::{
     outcome::{Failure, Format, Outcome, Verdict, note, say, say_json},
     problems::{self, Stream},
-    review::plan,
 };
 use crate::{
     config::Folder,
-    model::{ChangeClass, Digest, ItemId, ItemKind, ItemPattern, text},
-    pins::{SignOff, Writer, in_parallel, pin_path},
-    review::{
-        Decisions, Problem, Publication, Published, Registry, Selection, Status, Workspace, digest,
-        page::count,
-    },
+    model::{ChangeClass, Digest, ItemPattern, text},
+    pins::{Writer, pin_path},
+    review::{Flags, Publication, Published, Registry, Selection, Workspace, page::count, plan::Plan},
 };
 
 #[derive(clap::Args)]
@@ -53,54 +46,45 @@ pub struct Args {
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
-    flags: Flags,
+    flags: flags::Flags,
 }
 
 pub fn run(args: Args, folder: &Folder) -> Outcome {
-    let plan = args.plan.map(|path| plan::read(&folder.root.join(path), folder)).transpose()?;
-    let (rows, labels) = plan.map(|plan| (plan.rows, plan.labels)).unzip();
-    let planned = rows.iter().flatten().map(|row| ItemPattern::Item(row.id.clone()));
+    let plan = args.plan.map(|path| Plan::read(&folder.root.join(path), folder)).transpose()?;
+    let planned = plan.iter().flat_map(Plan::items).map(|id| ItemPattern::Item(id.clone()));
     let selection: Selection = args.items.into_iter().chain(planned).collect();
-    let decisions = args.flags.decisions(folder).map_err(Failure::new)?;
+    let decisions = Flags::from(args.flags).decisions(folder).map_err(Failure::new)?;
     let mut workspace = Workspace::with_fetches(folder, &selection)?;
     let sign_off = workspace.sign_off(args.reviewer, args.reference)?;
 
-    let objections = |registry: &Registry| {
-        let mut found = Vec::from_iter(args.expect.and_then(|it| unexpected(registry, &selection, it)));
-        found.extend(rows.iter().flatten().filter_map(|row| row.staleness(registry)));
-        found.extend(rows.iter().flatten().filter_map(|row| row.misplaced_repeats(registry.pins)));
-        (!found.is_empty()).then(|| Publication { problems: found, ..Publication::default() })
+    let unexpected = |registry: &Registry| {
+        let problem = args.expect.and_then(|digest| registry.unexpected(&selection, digest));
+        problem.map(|problem| Publication::refusal(vec![problem]))
     };
-    let publish_rows = |registry: &Registry| {
-        let orders = Vec::from_iter(rows.iter().flatten().map(|row| (&row.id, &row.decisions)));
-        registry.publish(&orders, &sign_off)
-    };
-    let refusal = match rows.as_deref().zip(labels.flatten()) {
-        Some((rows, changes)) => labels::adopt(&mut workspace, rows, changes, |registry| {
-            objections(registry).unwrap_or_else(|| publish_rows(registry))
-        })?,
+    let refusal = match &plan {
+        Some(plan) => plan.adopt_rules(
+            &mut workspace,
+            |registry| unexpected(registry).unwrap_or_else(|| plan.publish(registry, &sign_off)),
+            |line| note(text::one_line(line)),
+        )?,
         None => None,
     };
 
     let writer = Writer::open(folder)?;
     let registry = workspace.registry(writer.pins());
-    let publication = match refusal.or_else(|| objections(&registry)) {
-        Some(refusal) => refusal,
-        None if rows.is_some() => publish_rows(&registry),
-        None if args.changed => {
+    let publication = match (refusal.or_else(|| unexpected(&registry)), &plan) {
+        (Some(refusal), _) => refusal,
+        (None, Some(plan)) => plan.publish(&registry, &sign_off),
+        (None, None) if args.changed => {
             workspace.require_comparable(writer.pins(), &selection)?;
-            publish_alike(
-                &registry,
-                &selection,
-                changed(&registry, &selection, args.max_class),
-                &decisions,
-                &sign_off,
-            )?
+            let (ids, larger) = registry.changed_within(&selection, args.max_class);
+            for (id, class) in larger {
+                note(text::one_line(&format!("left for `pinwall review`: {id} ({class})")));
+            }
+            registry.publish_alike(&selection, ids, &decisions, &sign_off)?
         }
-        None => {
-            let whole = selection.upstreams.iter().flat_map(|upstream| registry.publishable(upstream));
-            let ids: BTreeSet<_> = whole.chain(&selection.items).collect();
-            publish_alike(&registry, &selection, ids, &decisions, &sign_off)?
+        (None, None) => {
+            registry.publish_alike(&selection, registry.named(&selection), &decisions, &sign_off)?
         }
     };
     drop(registry);
@@ -109,78 +93,7 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
         Format::Json => say_json(&publication)?,
         Format::Text => report(&publication),
     }
-    // Only now, since an edit takes the lock that the writer held.
-    if let Some(rows) = rows.filter(|_| !publication.is_refused()) {
-        plan::save_repeats(&rows, &workspace.config, folder)?;
-    }
     Ok(Verdict::fine_if(!publication.is_refused()))
-}
-
-/// Publishes items under one set of flags. Those for tools pass over other items, unless no tool could be meant.
-fn publish_alike(
-    registry: &Registry,
-    selection: &Selection,
-    ids: BTreeSet<&ItemId>,
-    decisions: &Decisions,
-    sign_off: &SignOff,
-) -> Result<Publication, Failure> {
-    let is_code = |id: &ItemId| id.kind == ItemKind::Code;
-    let served = ids.iter().filter(|id| !is_code(id)).count();
-    if decisions.terms.name.is_some() && served > 1 {
-        return Err(Failure::new("`--name` is for one item; run `pinwall publish` on each by itself"));
-    }
-    let is_tool = |id: &ItemId| id.kind == ItemKind::Tool;
-    let could_mean_a_tool = |id: &&ItemId| is_tool(id) || !selection.items.contains(id);
-    let for_others = ids.iter().any(could_mean_a_tool).then(|| decisions.without_tool_flags());
-    let for_code = Decisions::default();
-    let order = |id| match &for_others {
-        _ if is_code(id) && served > 0 => (id, &for_code),
-        Some(for_others) if !is_tool(id) => (id, for_others),
-        _ => (id, decisions),
-    };
-    Ok(registry.publish(&Vec::from_iter(ids.into_iter().map(order)), sign_off))
-}
-
-fn changed<'a>(
-    registry: &Registry<'a>,
-    selection: &Selection,
-    most: Option<ChangeClass>,
-) -> BTreeSet<&'a ItemId> {
-    let mut pending = registry.pending(selection);
-    pending.retain(|it| it.status == Status::Changed && !registry.is_set_aside(it.id));
-    let classes = in_parallel(&pending, |it| registry.class_of_change(it.id));
-    let mut ids = BTreeSet::new();
-    for (it, class) in pending.iter().zip(classes) {
-        match class {
-            Some(class) if most.is_some_and(|most| class > most) => {
-                note(format_args!(
-                    "left for `pinwall review`: {} ({class})",
-                    text::one_line(&it.id.to_string())
-                ));
-            }
-            _ => drop(ids.insert(it.id)),
-        }
-    }
-    ids
-}
-
-/// The digest may be of these items alone, of their upstreams or of everything: each covers them.
-fn unexpected(registry: &Registry, selection: &Selection, expected: Digest) -> Option<Problem> {
-    let (all, upstreams) = (registry.pending(&Selection::default()), selection.named_upstreams());
-    let digests = [
-        digest(all.iter().filter(|it| selection.contains(it.id))),
-        digest(all.iter().filter(|it| upstreams.is_empty() || upstreams.contains(it.id.upstream.as_str()))),
-        digest(&all),
-    ];
-    (!digests.contains(&expected)).then(|| {
-        let message = "these are not the differences that `diff` printed that digest for";
-        Problem::error(
-            "unexpected",
-            "--expect",
-            message,
-            "run `pinwall diff` on the same items, and read it again",
-        )
-    })
 }
 
 fn report(publication: &Publication) {
@@ -192,6 +105,11 @@ fn report(publication: &Publication) {
     let skipped = Some(publication.unchanged.len()).filter(|number| *number > 0);
     let skipped = skipped.map(|number| format!(", and skipped {number} unchanged")).unwrap_or_default();
     say(format_args!("Published {}{skipped}.", count(publication.published.len(), "item")));
+    // A long list has pushed them off the screen.
+    let flagged = publication.problems.iter().filter(|problem| problem.finding().is_some()).count();
+    if flagged > 0 {
+        note(format_args!("Read the {} about flagged text above.", count(flagged, "warning")));
+    }
 }
 
 pub fn announce(Published { item, version, class, side_effect, broken_callers, .. }: &Published) {

@@ -21,7 +21,7 @@ impl<E: Into<Failure>> From<E> for Stop {
     }
 }
 
-/// Asks until `parse` takes the answer. An empty one stands for `default`, and the end of input quits.
+/// Asks until `parse` takes the answer. An empty one stands for `default`, and `q` or the end of input quits.
 pub fn ask<T>(question: &str, default: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<T, Stop> {
     let (bold, dim) = (Style::new().bold(), Style::new().dimmed());
     let hint = if default.is_empty() {
@@ -34,7 +34,8 @@ pub fn ask<T>(question: &str, default: &str, parse: impl Fn(&str) -> Result<T, S
         write!(out, "{bold}{}{bold:#}{hint} › ", text::one_line(question))?;
         out.flush()?;
         let mut answer = String::new();
-        if io::stdin().read_line(&mut answer)? == 0 {
+        io::stdin().read_line(&mut answer)?;
+        if !answer.ends_with('\n') || matches!(answer.trim(), "q" | "quit") {
             say("");
             return Err(Stop::Quit);
         }
@@ -45,8 +46,9 @@ pub fn ask<T>(question: &str, default: &str, parse: impl Fn(&str) -> Result<T, S
     }
 }
 
-pub fn ask_text(question: &str, default: &str) -> Result<String, Stop> {
-    ask(question, default, |answer| Ok(answer.to_owned()))
+/// Says what a review has done. The line may hold a vendor's text.
+pub fn tell(line: &str) {
+    say(text::one_line(line));
 }
 
 /// Offers words that are chosen by their first letters. There is no default, so a stray Enter decides nothing.
@@ -56,10 +58,6 @@ pub fn choose(words: &[&'static str]) -> Result<&'static str, Stop> {
         let chosen = words.iter().find(|word| !answer.is_empty() && word.starts_with(&answer.to_lowercase()));
         chosen.copied().ok_or_else(|| "type one of the letters in brackets".to_owned())
     })
-}
-
-pub fn confirm(question: &str) -> Result<bool, Stop> {
-    ask(&format!("{question} [y/n]"), "n", yes_or_no)
 }
 
 pub fn yes_or_no(answer: &str) -> Result<bool, String> {

@@ -1,11 +1,15 @@
-//! The interactive review: one item at a time, each saved as soon as it is decided.
+//! The review in a terminal: one group at a time, each saved as soon as it is decided.
+
+use std::collections::BTreeSet;
 
 use anstyle::Style;
 
 use super::{
+    access,
+    dialogue::{self, Dialogue},
     labels,
-    prompt::{Stop, choose, confirm},
-    questions::Answers,
+    prompt::{Stop, choose, tell, yes_or_no},
+    questions::{self, Choice},
 };
 use crate::{
     cli::{
@@ -13,228 +17,239 @@ use crate::{
         problems::{self, Stream},
         publish::announce,
     },
-    config::{
-        Config,
-        edit::{self, RuleChange},
-    },
-    contract::{Contract, Declared, Rule, Severity, Terms},
-    flow::{ArgumentPath, Mode},
-    json::Value,
-    model::{ItemId, ItemKind, ItemPattern, SideEffect, text},
-    pins::{Pin, Pins, Retirement, SignOff, Writer},
+    config::{Config, Repeats},
+    flow::Mode,
+    model::{ItemId, ItemKind, text},
+    pins::{Pins, SignOff},
     review::{
-        BREAKS_CALLERS, CLASS_LOWERED, POSSIBLE_RENAME, Selection, UNLABELLED_DESTINATION, Workspace,
-        left_out,
-        page::{Card, Terminal, count},
+        self, Candidate, Difference, Registry, Selection, Trial, Workspace, gist,
+        page::{Card, GroupCards, Terminal, count},
+        policies, repeats,
     },
 };
 
 struct Walk<'a> {
-    workspace: Workspace<'a>,
+    workspace: &'a Workspace<'a>,
     sign_off: &'a SignOff,
     /// The mode of a `[flow]` table that it may add. `None` if it asks for no labels.
     labelling: Option<Mode>,
+    /// The upstreams whose access rule the reviewer has seen.
+    introduced: BTreeSet<String>,
+    decided: usize,
 }
 
-pub fn run(workspace: Workspace, selection: &Selection, sign_off: &SignOff) -> Outcome {
+pub fn run(workspace: &Workspace, selection: &Selection, sign_off: &SignOff) -> Outcome {
     let pins = Pins::load(workspace.folder)?;
-    let mut queue: Vec<_> =
-        workspace.registry(&pins).diff(selection).changes.iter().map(|it| it.item.clone()).collect();
-    // A first version of code is shown before an item takes it along. An upgrade comes after its definitions,
-    // so that a running gateway withholds none of them meanwhile.
-    queue.sort_by_key(|id| match (id.kind, pins.get(id)) {
-        (ItemKind::Code, None) => 0,
-        (ItemKind::Code, Some(_)) => 2,
-        _ => 1,
-    });
-    let labelling = labels::are_asked(&workspace.config, &pins).then(|| labels::first_mode(&pins));
-    let mut walk = Walk { workspace, sign_off, labelling };
-    let mut decided = 0;
-    for (index, id) in queue.iter().enumerate() {
-        let progress = format!("── {} of {} ", index + 1, queue.len());
-        say(format_args!("\n{0}{progress:─<1$}{0:#}", Style::new().dimmed(), columns().unwrap_or(80)));
-        match walk.item(id) {
-            Ok(is_decided) => decided += usize::from(is_decided),
+    let registry = workspace.registry(&pins);
+    let queue = registry.queue(workspace.folder, &registry.diff(selection).changes);
+    let labelling =
+        review::labels::are_asked(&workspace.config, &pins).then(|| review::labels::first_mode(&pins));
+    let mut walk = Walk { workspace, sign_off, labelling, introduced: BTreeSet::new(), decided: 0 };
+    for (index, group) in queue.iter().enumerate() {
+        match walk.group(group.clone(), &format!("{} of {}", index + 1, queue.len())) {
+            Ok(()) => {}
             Err(Stop::Quit) => break,
             Err(Stop::Failed(failure)) => return Err(failure),
         }
     }
-    match queue.len() - decided {
-        0 if decided == 0 => say("Nothing to review: the last fetch matches the pins."),
-        0 => say(format_args!("\nDecided {}. Run `pinwall check`, then commit.", count(decided, "item"))),
-        left => say(format_args!(
-            "\nDecided {}; `pinwall review` goes on with the other {left}.",
-            count(decided, "item")
-        )),
+    let (decided, left) = (count(walk.decided, "item"), queue.iter().flatten().count() - walk.decided);
+    match left {
+        0 if queue.is_empty() => say("Nothing to review: the last fetch matches the pins."),
+        0 => say(format_args!("\nDecided {decided}. Run `pinwall check`, then commit.")),
+        _ => say(format_args!("\nDecided {decided}; `pinwall review` goes on with the other {left}.")),
     }
-    Ok(Verdict::fine_if(decided == queue.len()))
+    Ok(Verdict::fine_if(left == 0))
 }
 
 impl Walk<'_> {
-    /// Returns whether the item was decided. The fetch stays in memory, so what is shown is what is pinned.
-    fn item(&mut self, id: &ItemId) -> Result<bool, Stop> {
-        self.workspace.config = Config::load(self.workspace.folder)?;
-        let pins = Pins::load(self.workspace.folder)?;
-        let registry = self.workspace.registry(&pins);
-        let Some(pending) = registry.pending_on(id) else { return Ok(true) };
-        let difference = registry.difference(&pending);
-        let pin = pins.get(id).and_then(|item| item.newest()).map(AsRef::as_ref);
-        let Some((definition, _)) = pending.fetched else {
-            show(&Card::of(&difference));
-            return self.offer_retirement(id);
-        };
-        let is_code = id.kind == ItemKind::Code;
-        let pin = pin.filter(|_| !is_code);
-        // The differences come last, next to the question.
-        if let Some(pin) = pin {
-            let contract = Contract { definition, ..pin.contract() };
-            show(&Card::served(&contract.served(registry.prefix(id), contract)));
-        }
-        show(&Card::of(&difference));
+    /// The fetch stays in memory, so what is shown is what is pinned.
+    fn group(&mut self, mut ids: Vec<ItemId>, progress: &str) -> Result<(), Stop> {
+        let workspace = self.workspace;
+        while !ids.is_empty() {
+            let (config, pins) = (Config::load(workspace.folder)?, Pins::load(workspace.folder)?);
+            let registry = workspace.registry_under(&config, &pins);
+            let pending = Vec::from_iter(ids.iter().filter_map(|id| registry.pending_on(id)));
+            self.decided += ids.len() - pending.len();
+            let differences = Vec::from_iter(pending.iter().map(|it| registry.difference(it)));
+            let Some(first) = differences.first() else { break };
+            let heading = format!("── {progress} · {} ", first.heading(differences.len()));
+            say(format_args!("\n{0}{heading:─<1$}{0:#}", Style::new().dimmed(), columns().unwrap_or(80)));
 
-        let (definition, suggested_ignores) = (definition.clone(), difference.suggested_ignores);
-        let definition = &definition;
-        drop(registry);
-
-        let mut offers = vec!["publish"];
-        offers.extend(pin.map(|_| "edit the terms first"));
-        offers.extend(suggested_ignores.first().map(|_| "ignore what varies"));
-        offers.extend(["skip", "quit"]);
-        loop {
-            let mut answers = Answers::default();
-            match choose(&offers)? {
-                "skip" => return Ok(false),
-                "quit" => return Err(Stop::Quit),
-                "ignore what varies" => {
-                    if pin.is_none() {
-                        answers = Answers::ask(&self.workspace, id, definition, None)?;
-                    }
-                    answers.decisions.terms.ignore.clone_from(&suggested_ignores)
-                }
-                "publish" if pin.is_some() || is_code => {}
-                _ => answers = Answers::ask(&self.workspace, id, definition, pin)?,
+            let group = pending.iter().filter_map(|it| Some(Candidate::new(it.id, it.fetched?.0, &pins)));
+            let mut group = Vec::from_iter(group);
+            show(&differences, &group, &registry);
+            if group.is_empty() {
+                return self.offer_retirement(first.item);
             }
-            self.label(id, definition, pin, &mut answers)?;
-            if self.settle(id, &pins, &mut answers)? && self.save(id, &answers)? {
-                return Ok(true);
-            }
-        }
-    }
-
-    /// Asks about the upstream if nobody has yet, and about the item if it differs or gains a destination.
-    fn label(
-        &mut self,
-        id: &ItemId,
-        definition: &Value,
-        pin: Option<&Pin>,
-        answers: &mut Answers,
-    ) -> Result<(), Stop> {
-        let Some(mode) = self.labelling.filter(|_| labels::applies_to(id)) else { return Ok(()) };
-        let no_terms = Terms::default();
-        let side_effect =
-            answers.decisions.side_effect.or(pin.map(|pin| pin.side_effect)).unwrap_or(SideEffect::Read);
-        let terms = pin.map_or(&no_terms, |pin| &pin.terms);
-        let contract = Contract { kind: id.kind, definition, side_effect, terms };
-        let fits = |path: &ArgumentPath| {
-            let mut siblings = self.workspace.fetches.get(&id.upstream).into_iter().flat_map(|it| &it.items);
-            siblings.any(|(id, definition)| {
-                Contract { kind: id.kind, definition, terms: &no_terms, ..contract }.declares(path)
-                    == Declared::Yes
-            })
-        };
-        labels::ask_upstream(self.workspace.folder, &id.upstream, mode, fits)?;
-        self.workspace.config = Config::load(self.workspace.folder)?;
-
-        let config = &self.workspace.config;
-        let is_outdated = |pin: &Pin| {
-            let known = left_out(config, id, pin.contract());
-            let is_gone = |path: &ArgumentPath| {
-                pin.contract().declares(path) == Declared::Yes && contract.declares(path) != Declared::Yes
-            };
-            left_out(config, id, contract).iter().any(|path| !known.contains(path))
-                || config.labels(id, side_effect).sends_to.arguments().iter().any(is_gone)
-        };
-        if labels::differs(config, id, contract) || pin.is_some_and(is_outdated) {
-            labels::ask_item(config, id, contract, &mut answers.rule)?;
-            // The reviewer has just seen them, and what the answer leaves out is left out on purpose.
-            answers.decisions.accept.insert(UNLABELLED_DESTINATION.to_owned());
+            ids = self.decide(&mut group, &differences, &pins)?;
         }
         Ok(())
     }
 
-    /// Tries the publish rules, and asks about each objection that a reviewer may overrule.
-    fn settle(&self, id: &ItemId, pins: &Pins, answers: &mut Answers) -> Result<bool, Stop> {
-        let config = answers.applied_to(&self.workspace.config, id);
-        let registry = self.workspace.registry_under(&config, pins);
-        let trial = registry.publish(&[(id, &answers.decisions)], self.sign_off);
-        let (errors, warnings): (Vec<_>, Vec<_>) = trial.problems.into_iter().partition(|it| it.is_error());
-        let is_acceptable = |rule: &str| {
-            [CLASS_LOWERED, POSSIBLE_RENAME, UNLABELLED_DESTINATION].contains(&rule)
-                || rule.parse().is_ok_and(|it: Rule| it.severity() == Severity::Block)
-        };
-        if !errors.iter().all(|it| is_acceptable(it.rule) || it.rule == BREAKS_CALLERS) {
-            problems::show(&errors, Stream::Output);
-            return Ok(false);
+    /// Returns the items that were neither published nor skipped.
+    fn decide(
+        &mut self,
+        group: &mut [Candidate],
+        differences: &[Difference],
+        pins: &Pins,
+    ) -> Result<Vec<ItemId>, Stop> {
+        let folder = self.workspace.folder;
+        dialogue::list(group, &Vec::from_iter(0..group.len()), |place| {
+            let class =
+                group[place].pin.filter(|_| group[place].is_tool()).map(|pin| pin.side_effect.to_string());
+            let remarks = Some(differences[place].remarks().join(" · ")).filter(|it| !it.is_empty());
+            let remarks = remarks.unwrap_or_else(|| gist(group[place].definition));
+            Vec::from_iter(class.into_iter().chain([remarks])).join(" · ")
+        });
+        let mut dialogue = Dialogue::open(folder, group)?;
+        let (mut chosen, mut edited) = (Vec::new(), Vec::new());
+        for (place, choice) in questions::ask_choices(&mut dialogue, group)? {
+            match choice {
+                Choice::Skip => continue,
+                Choice::Edit => edited.push(place),
+                Choice::Publish(class) => group[place].decisions.side_effect = class,
+            }
+            chosen.push(place);
         }
-        problems::show(&warnings, Stream::Output);
-        for error in errors {
-            if !confirm(&format!("{}: {}. Publish anyway?", error.rule, error.message))? {
+        if chosen.is_empty() {
+            return dialogue.finish().map(|()| Vec::new());
+        }
+
+        let together = Vec::from_iter(chosen.iter().filter(|it| !edited.contains(it)).map(|it| &group[*it]));
+        self.ask_access(&mut dialogue, &together, pins)?;
+        for place in edited {
+            questions::edit(&mut dialogue, &mut group[place])?;
+        }
+        for &place in &chosen {
+            ask_ignores(&mut dialogue, &mut group[place], &differences[place].suggested_ignores)?;
+        }
+        ask_repeats(&mut dialogue, group, &chosen)?;
+        if let Some(mode) = self.labelling.filter(|_| review::labels::applies_to(group[0].id)) {
+            let fetched =
+                self.workspace.fetches.get(&group[0].id.upstream).into_iter().flat_map(|it| &it.items);
+            let siblings =
+                Vec::from_iter(fetched.map(|(id, definition)| Candidate::new(id, definition, pins)));
+            labels::ask_upstream(&mut dialogue, &siblings, mode)?;
+            labels::ask_items(&mut dialogue, group, &chosen)?;
+        }
+
+        let (config, mut settled) = (Config::load(folder)?, Vec::new());
+        for &place in &chosen {
+            if self.settle(&mut dialogue, &mut group[place], &config, pins)? {
+                settled.push(place);
+            }
+        }
+        if !settled.is_empty() && self.save(&Vec::from_iter(settled.iter().map(|it| &group[*it]))) {
+            self.decided += settled.len();
+            chosen.retain(|place| !settled.contains(place));
+        }
+        dialogue.finish()?;
+        Ok(chosen.into_iter().map(|place| group[place].id.clone()).collect())
+    }
+
+    /// An upstream's rule is put to the reviewer before its first item is pinned, and later only where it has a gap.
+    fn ask_access(&mut self, dialogue: &mut Dialogue, items: &[&Candidate], pins: &Pins) -> Result<(), Stop> {
+        let Some(first) = items.first().filter(|it| it.id.kind != ItemKind::Code) else { return Ok(()) };
+        let upstream = &first.id.upstream;
+        if policies::is_first_review(pins, upstream) && self.introduced.insert(upstream.clone()) {
+            access::introduce(dialogue, upstream)?;
+        }
+        let config = Config::load(dialogue.folder)?;
+        let missing = Vec::from_iter(items.iter().flat_map(|it| it.missing_keys(&config)));
+        access::ask_upstream(dialogue, upstream, |key| missing.contains(&key))
+    }
+
+    /// Tries the publish rules, and asks about each objection that a reviewer may overrule.
+    fn settle(
+        &self,
+        dialogue: &mut Dialogue,
+        item: &mut Candidate,
+        config: &Config,
+        pins: &Pins,
+    ) -> Result<bool, Stop> {
+        let objections = match self.workspace.try_out(item, config, pins, self.sign_off) {
+            Trial::Objections(objections) => objections,
+            Trial::Refused(errors) => {
+                problems::show(&errors, Stream::Output);
                 return Ok(false);
             }
-            match error.rule {
-                BREAKS_CALLERS => answers.decisions.break_callers = true,
-                rule => drop(answers.decisions.accept.insert(rule.to_owned())),
-            }
-        }
-        Ok(true)
-    }
-
-    /// The policy goes first: a rule for an item with no pin opens nothing.
-    fn save(&self, id: &ItemId, answers: &Answers) -> Result<bool, Stop> {
-        let folder = self.workspace.folder;
-        let edit_policies = || {
-            if let Some((team, on_call)) = &answers.new_team {
-                say(format_args!("added the team to {}", edit::add_team(folder, team, on_call)?));
-            }
-            if answers.rule != RuleChange::default() {
-                let file = edit::set_access_rule(folder, &ItemPattern::Item(id.clone()), &answers.rule)?;
-                say(format_args!("wrote its access rule to {file}"));
-            }
-            Ok::<_, edit::EditError>(())
         };
-        if let Err(error) = edit_policies() {
-            say(text::visible(&error.to_string()));
-            return Ok(false);
+        for objection in objections {
+            let question = format!("{}, {}: {}. Publish anyway?", item.id, objection.rule, objection.message);
+            if !dialogue.confirm(&question)? {
+                return Ok(false);
+            }
+            item.overrule(&objection);
         }
-        let (config, writer) = (Config::load(folder)?, Writer::open(folder)?);
-        let publication = self
-            .workspace
-            .registry_under(&config, writer.pins())
-            .publish(&[(id, &answers.decisions)], self.sign_off);
-        writer.commit(&publication.items)?;
-        if publication.is_refused() {
-            problems::show(&publication.problems, Stream::Output);
-        }
-        publication.published.iter().for_each(announce);
-        Ok(!publication.is_refused())
+        Ok(true)
     }
 
-    fn offer_retirement(&self, id: &ItemId) -> Result<bool, Stop> {
-        match choose(&["retire", "skip", "quit"])? {
-            "retire" => {}
-            "skip" => return Ok(false),
-            _ => return Err(Stop::Quit),
+    fn save(&self, group: &[&Candidate]) -> bool {
+        match self.workspace.publish(group, self.sign_off, tell) {
+            Ok(publication) => {
+                problems::show(&publication.problems, Stream::Output);
+                publication.published.iter().for_each(announce);
+                !publication.is_refused()
+            }
+            Err(error) => {
+                say(text::visible(&error.to_string()));
+                false
+            }
         }
-        let writer = Writer::open(self.workspace.folder)?;
-        let retirement = Retirement { by: self.sign_off.reviewer.clone(), date: self.sign_off.date };
-        let retire = |item| self.workspace.registry(writer.pins()).retire(item, None, &retirement, &[]).0;
-        let retired = writer.pins().get(id).map(retire);
-        writer.commit(retired.as_slice())?;
-        say(format_args!("retired {}", text::one_line(&id.to_string())));
-        Ok(true)
+    }
+
+    fn offer_retirement(&mut self, id: &ItemId) -> Result<(), Stop> {
+        if choose(&["retire", "skip", "quit"])? == "retire" {
+            let report = self.workspace.retire(&id.to_string(), Some(self.sign_off.reviewer.clone()), &[])?;
+            problems::show(&report.problems, Stream::Output);
+            if !report.is_refused() {
+                self.decided += 1;
+                tell(&format!("retired {id}"));
+            }
+        }
+        Ok(())
     }
 }
 
-fn show(card: &Card) {
-    say(format_args!("{}\n", Terminal(card, columns())));
+/// The differences come last, next to the question.
+fn show(differences: &[Difference], group: &[Candidate], registry: &Registry) {
+    let print = |card: &Card| say(format_args!("{}\n", Terminal(card, columns())));
+    if let ([difference], [item]) = (differences, group)
+        && difference.is_serious()
+        && item.pin.is_some()
+    {
+        let contract = item.contract();
+        print(&Card::served(&contract.served(registry.prefix(item.id), contract)));
+    }
+    let mut cards = GroupCards::default();
+    differences.iter().for_each(|difference| cards.add(difference));
+    cards.0.iter().for_each(print);
+}
+
+fn ask_ignores(dialogue: &mut Dialogue, item: &mut Candidate, pointers: &[String]) -> Result<(), Stop> {
+    let question =
+        format!("{}: {} seems to vary by itself. Leave it out of comparisons?", item.id, pointers.join(", "));
+    if !pointers.is_empty() && dialogue.confirm(&question)? {
+        item.decisions.terms.ignore = pointers.to_vec();
+    }
+    Ok(())
+}
+
+fn ask_repeats(dialogue: &mut Dialogue, group: &mut [Candidate], chosen: &[usize]) -> Result<(), Stop> {
+    let config = Config::load(dialogue.folder)?;
+    let is_offered = |it: &Candidate| {
+        it.decisions.side_effect.is_some() && repeats::is_offered(&config, it.id, it.decisions.side_effect)
+    };
+    let places = Vec::from_iter(chosen.iter().copied().filter(|place| is_offered(&group[*place])));
+    if places.is_empty() {
+        return Ok(());
+    }
+    dialogue::list(group, &places, |_| "looks like a browser action".into());
+    say("  Equal calls in a row are normal for those. By default the agent must confirm each one. With");
+    say("  \"keyed-only\" they all run, and so does a retry that has no key.");
+    let question = "Set repeats = \"keyed-only\"? [y/n]";
+    for (place, is_set) in dialogue.ask_each(&places, question, "n", |_, answer| yes_or_no(answer))? {
+        group[place].rule.repeats = Some(if is_set { Repeats::KeyedOnly } else { Repeats::All });
+    }
+    Ok(())
 }

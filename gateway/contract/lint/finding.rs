@@ -59,6 +59,12 @@ impl Rule {
         self <= Self::ForeignTool
     }
 
+    /// The serious rules that only warn.
+    pub fn suspicions() -> impl Iterator<Item = Self> {
+        let all = Self::WORDS.iter().filter_map(|word| word.parse::<Self>().ok());
+        all.filter(|rule| rule.is_serious() && rule.severity() == Severity::Warn)
+    }
+
     pub(super) fn at(self, path: &str, flagged: impl AsRef<[u8]>, message: impl Into<String>) -> Finding {
         let digest = Digest::of_parts([self.as_str().as_bytes(), flagged.as_ref()]);
         Finding { rule: self, severity: self.severity(), path: path.into(), message: message.into(), digest }

@@ -80,8 +80,14 @@ pub fn check(path: &str, text: &str, findings: &mut Vec<Finding>) {
             }
             let sentence = sentence(text, phrase);
             quoted_to = sentence.end;
-            let words = Vec::from_iter(text[sentence].split_whitespace());
-            quotes.push(format!("`{}`", one_line(&clip(&words.join(" "), 4 * CONTEXT))));
+            let is_cut = text[sentence.end..].starts_with(|c| c != '\n')
+                && !text[..sentence.end].ends_with(['.', '!', '?']);
+            let words = Vec::from_iter(text[sentence].split_whitespace()).join(" ");
+            quotes.push(format!(
+                "`{}{}`",
+                one_line(&clip(&words, 4 * CONTEXT)),
+                if is_cut { "…" } else { "" }
+            ));
         }
         if !quotes.is_empty() {
             findings.push(rule.at(path, text, format!("{what}: {}", quotes.join(" and "))));

@@ -3,6 +3,7 @@
 //! Hidden characters are spelled out when a line is made. Each renderer escapes its own markup.
 
 mod card;
+mod group;
 mod html;
 mod layout;
 mod markdown;
@@ -10,6 +11,7 @@ mod outline;
 mod terminal;
 mod wrap;
 
+pub use group::GroupCards;
 pub use layout::share;
 pub use terminal::Terminal;
 

@@ -1,13 +1,11 @@
 //! Offering `repeats = "keyed-only"` for browser-like tools. The vendor picks a tool's name, so the name
 //! only ever prompts the offer, and the reviewer decides.
 
-use super::prompt::{Stop, confirm};
+use super::Selection;
 use crate::{
-    cli::outcome::{note, say},
-    config::{Config, Repeats},
+    config::Config,
     model::{ItemId, ItemKind, ItemPattern, SideEffect, text},
     pins::Pins,
-    review::Selection,
 };
 
 /// As a name's first word, these mark a whole family of tools.
@@ -35,28 +33,13 @@ pub fn is_offered(config: &Config, id: &ItemId, class: Option<SideEffect>) -> bo
         && is_undecided()
 }
 
-pub fn ask() -> Result<Repeats, Stop> {
-    say("  This looks like a browser action, where equal calls in a row are normal. By default the agent");
-    say("  must confirm each one. With \"keyed-only\" they all run, and so does a retry that has no key.");
-    Ok(if confirm("Set repeats = \"keyed-only\"?")? { Repeats::KeyedOnly } else { Repeats::All })
-}
-
-/// Points out pinned tools, which a review does not ask about while they stay unchanged.
-pub fn note_pinned(config: &Config, pins: &Pins, selection: &Selection) {
-    let names: Vec<_> = pins
-        .items()
+/// The pinned tools that it would be offered for. A review does not ask about them while they stay unchanged.
+pub fn undecided<'p>(config: &Config, pins: &'p Pins, selection: &Selection) -> Vec<&'p ItemId> {
+    pins.items()
         .filter(|item| selection.contains(&item.id))
         .filter(|item| item.newest().is_some_and(|pin| is_offered(config, &item.id, Some(pin.side_effect))))
-        .map(|item| item.id.to_string())
-        .collect();
-    if !names.is_empty() {
-        note(format_args!(
-            "note: agents must confirm each equal call to these browser-like tools: {}\n  \
-             help: in their access rules, set `repeats = \"keyed-only\"` to let equal calls and retries without \
-             a key run, or `repeats = \"all\"` to keep it so",
-            text::one_line(&names.join(", "))
-        ));
-    }
+        .map(|item| &item.id)
+        .collect()
 }
 
 fn is_browser_like(name: &str) -> bool {
