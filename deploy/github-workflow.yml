@@ -42,7 +42,7 @@ jobs:
         env:
           REPOSITORY: ${{ vars.PINWALL_REPOSITORY }}
           REVISION: ${{ vars.PINWALL_REVISION }}
-        run: cargo install --locked --git "$REPOSITORY" --rev "$REVISION" pinwall
+        run: cargo install --locked --profile quick --git "$REPOSITORY" --rev "$REVISION" pinwall
       # Saved now, before any vendor's code has run on this machine.
       - &save
         if: steps.cache.outputs.cache-hit != 'true'

@@ -92,7 +92,7 @@ fn ask_git(root: &Path, settings: &[&str], id: &str) -> Option<(Signature, Optio
     git.arg("-C").arg(root).arg("--no-replace-objects").args(settings);
     git.args(["log", "-1", "--no-show-signature", "--format=%G?%n%GS%n%GK", id, "--"]);
     let mut child = git.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
-    let (mut output, (answer, answered)) = (child.stdout.take()?, mpsc::channel());
+    let (mut output, (answer, answered)) = (child.stdout.take()?, mpsc::sync_channel(1));
     thread::spawn(move || {
         let mut bytes = Vec::new();
         answer.send(output.read_to_end(&mut bytes).map(|_| bytes))

@@ -31,8 +31,11 @@ pub struct History {
     digests: RefCell<HashMap<String, Digest>>,
     commits: RefCell<HashMap<String, Rc<Commit>>>,
     facts: RefCell<HashMap<String, CommitFacts>>,
-    items: RefCell<HashMap<(String, Digest), Option<Rc<PinnedItem>>>>,
+    items: RefCell<ReadItems>,
 }
+
+/// By path and content. `None` for a file that is no sound pin.
+type ReadItems = HashMap<(String, Digest), Option<Rc<PinnedItem>>>;
 
 impl History {
     pub fn read(folder: &Folder, gaps: &mut Vec<String>) -> Result<Self, Error> {

@@ -27,8 +27,10 @@ pub struct Pack {
     index: File,
     data: File,
     /// Objects by offset, and their total size. In a walk through history, each is the base of the next.
-    recent: RefCell<(HashMap<u64, Rc<[u8]>>, usize)>,
+    recent: RefCell<(Objects, usize)>,
 }
+
+type Objects = HashMap<u64, Rc<[u8]>>;
 
 impl Pack {
     pub fn open(index: &Path) -> io::Result<Self> {

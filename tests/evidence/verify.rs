@@ -32,7 +32,8 @@ fn every_kind_of_edit_is_named_even_in_an_unsigned_folder() {
     assert_eq!(untouched.read("SHA256SUMS"), sums(&untouched.0));
     untouched.verify(&[]).says("No valid signature covers").says("--checkpoint").says("--key");
 
-    let edits: [(fn(&Evidence), &str, &str); 8] = [
+    type Edit = fn(&Evidence);
+    let edits: [(Edit, &str, &str); 8] = [
         (
             |it| replace_in(&it.chains()[0], "alice", "mallory"),
             ".jsonl: this file was altered",

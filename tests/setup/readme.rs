@@ -27,12 +27,12 @@ impl Newcomer {
     fn enter(&mut self, line: &str) -> Option<Vec<String>> {
         let command = line.split(" # ").next().unwrap().trim();
         match command {
-            // `.ci/run install` runs the real thing, which takes a release build.
-            "cargo install --locked --path ." => {
+            // `.ci/run install` runs the real thing, which takes an optimised build.
+            "cargo install --locked --profile quick --path ." => {
                 symlink(binary(), self.site.scratch().join("bin/pinwall")).unwrap()
             }
             "cargo test" => {}
-            "cargo run --release -- serve" | "pinwall serve" => return Some(self.serve()),
+            "cargo run -- serve" | "pinwall serve" => return Some(self.serve()),
             "pinwall review" => {
                 // Publishes the first group as `read`, takes the defaults, and leaves the other items.
                 let (_, screen) = on_terminal(self.shell(command), &["1", "", "", "", "q"]);
