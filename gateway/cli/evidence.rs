@@ -164,8 +164,5 @@ fn conclude(findings: &[String], summary: Option<&Summary>) {
         count(summary.approval_records, "approval record"),
         count(summary.suspensions, "suspension"),
     ));
-    if summary.records_with_bodies > 0 {
-        let records = count(summary.records_with_bodies as usize, "record");
-        say(format_args!("Callers' arguments or results are in {records} of the folder."));
-    }
+    summary.bodies().into_iter().for_each(say);
 }

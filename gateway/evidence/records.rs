@@ -32,6 +32,8 @@ pub struct Records {
     pub failed_reloads: u64,
     /// Of the whole folder.
     pub with_bodies: u64,
+    pub outside: u64,
+    pub outside_with_bodies: u64,
     pub pending: u64,
     /// Requests, their decisions, and the calls that spent them.
     pub approvals: Spill,
@@ -93,13 +95,17 @@ impl Records {
 
     fn take(&mut self, entry: Entry, line: &[u8], period: &Excerpt) -> io::Result<()> {
         let (event, is_in_period) = (entry.event.parse().ok(), period.contains(entry.time));
-        self.with_bodies += u64::from(entry.arguments.is_some() || entry.result.is_some());
+        let has_body = u64::from(entry.arguments.is_some() || entry.result.is_some());
+        self.with_bodies += has_body;
         self.pending += u64::from(entry.is_pending());
         self.follow_chain(&entry, event);
         if is_in_period {
             self.in_period += 1;
             self.failed_reloads += u64::from(event == Some(Event::Reload) && !is_ok(&entry));
             self.note_pins(&entry);
+        } else {
+            self.outside += 1;
+            self.outside_with_bodies += has_body;
         }
         if entry.is_suspension() {
             if entry.time < period.until && self.is_new(&entry, event) {
@@ -169,7 +175,8 @@ impl Run {
 impl Chain {
     fn runs(mut self, replica: String) -> Vec<Run> {
         if !self.has_start {
-            self.loads.push(Run::unknown(replica, self.first));
+            // In front, since the first record may be a reload of the same time.
+            self.loads.insert(0, Run::unknown(replica, self.first));
         }
         self.loads.sort_by_key(|run| run.from);
         self.loads.dedup_by(|a, b| {

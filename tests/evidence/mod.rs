@@ -2,6 +2,7 @@
 
 mod access;
 mod decisions;
+mod period;
 mod pins;
 mod verify;
 mod writing;

@@ -1,10 +1,12 @@
 //! A copy of the part of the log that bears on a period, which can be verified by itself.
 //!
-//! It holds each such chain from its first record, up to a checkpoint after the period.
+//! A record can be verified only together with all that follow it up to a checkpoint. So the copy is made of
+//! stretches between checkpoints: those that touch the period, and the earlier ones that hold a record which
+//! the period depends on.
 
 use std::{
     borrow::Cow,
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs::{self, File},
     io::{self, BufWriter, Write},
     path::{Path, PathBuf},
@@ -40,6 +42,8 @@ struct Stamp<'a> {
     event: Cow<'a, str>,
     #[serde(borrow)]
     outcome: Option<Cow<'a, str>>,
+    #[serde(borrow)]
+    view: Option<Cow<'a, str>>,
     seq: u64,
     time: Timestamp,
 }
@@ -52,13 +56,23 @@ struct Extent {
     stopped_earlier: bool,
     /// It has a record of the period, or a suspension that may reach into it.
     matters: bool,
-    is_damaged: bool,
+    /// The last start or reload before the period, which names the configuration that it began with.
+    load: Option<(Timestamp, u64)>,
+    suspensions: Vec<u64>,
+    /// The record that spells out each view, where that is from before the period.
+    views: HashMap<String, u64>,
+    /// The views that were shown in the period.
+    shown: HashSet<String>,
 }
 
 /// A chain while it is copied.
-struct Target {
+struct Target<'a> {
     path: PathBuf,
+    checkpoints: &'a [Checkpoint],
+    /// The stretches from before the period that are left out, by their last record.
+    left_out: HashSet<u64>,
     last_seq: Option<u64>,
+    is_leaving_out: bool,
     is_complete: bool,
     lacks_line_feed: bool,
 }
@@ -86,14 +100,22 @@ impl Excerpt {
         for (replica, extent) in self.survey(sources)? {
             let checkpoints = signed.of(&replica);
             let was_running = extent.last_seq.is_some() && !extent.stopped_earlier;
-            if extent.matters || extent.is_damaged || was_running || self.concerns(checkpoints) {
+            if extent.matters || was_running || self.concerns(checkpoints) {
                 // With one record from after the period, to show that its process was still running.
                 let is_past = |it: &&Checkpoint| it.time >= self.until && Some(it.seq) > extent.last_seq;
-                let last_seq =
-                    checkpoints.iter().find(is_past).filter(|_| !extent.is_damaged).map(|it| it.seq);
-                let path = into.join(file_name(&replica));
-                targets
-                    .insert(replica, Target { path, last_seq, is_complete: false, lacks_line_feed: false });
+                let needed: HashSet<_> =
+                    extent.needed().filter_map(|seq| stretch_of(checkpoints, seq)).collect();
+                let earlier = checkpoints.iter().filter(|it| it.time < self.since).map(|it| it.seq);
+                let target = Target {
+                    path: into.join(file_name(&replica)),
+                    checkpoints,
+                    left_out: earlier.filter(|end| !needed.contains(end)).collect(),
+                    last_seq: checkpoints.iter().find(is_past).map(|it| it.seq),
+                    is_leaving_out: false,
+                    is_complete: false,
+                    lacks_line_feed: false,
+                };
+                targets.insert(replica, target);
             }
         }
         copy_chains(sources, targets, into)
@@ -127,21 +149,50 @@ impl Excerpt {
     fn survey(&self, sources: &[Source]) -> Result<HashMap<String, Extent>, Error> {
         let mut extents = HashMap::<_, Extent>::new();
         each_line(sources, |replica, _, stamp| {
-            let extent = extents.entry(replica.to_owned()).or_default();
-            match stamp {
-                None => extent.is_damaged = true,
-                Some(stamp) if stamp.time < self.until => {
-                    extent.last_seq = extent.last_seq.max(Some(stamp.seq));
-                    extent.stopped_earlier |= stamp.event == Event::Stop.as_str() && stamp.time < self.since;
-                    extent.matters |=
-                        stamp.time >= self.since || is_suspension(&stamp.event, stamp.outcome.as_deref());
-                }
-                Some(_) => {}
+            if let Some(stamp) = stamp.filter(|stamp| stamp.time < self.until) {
+                extents.entry(replica.to_owned()).or_default().note(stamp, self.since);
             }
             Ok(())
         })?;
         Ok(extents)
     }
+}
+
+impl Extent {
+    /// Takes a record from before the period's end.
+    fn note(&mut self, stamp: &Stamp, since: Timestamp) {
+        self.last_seq = self.last_seq.max(Some(stamp.seq));
+        if stamp.time >= since {
+            self.matters = true;
+            return self.shown.extend(stamp.view.as_deref().map(str::to_owned));
+        }
+        match (stamp.event.parse::<Event>(), stamp.outcome.as_deref()) {
+            (Ok(Event::Stop), _) => self.stopped_earlier = true,
+            (Ok(Event::Start), _) | (Ok(Event::Reload), Some("ok")) => {
+                self.load = self.load.max(Some((stamp.time, stamp.seq)));
+            }
+            (Ok(Event::View), _) => {
+                self.views.extend(stamp.view.as_deref().map(|view| (view.to_owned(), stamp.seq)));
+            }
+            (_, outcome) if is_suspension(&stamp.event, outcome) => {
+                self.matters = true;
+                self.suspensions.push(stamp.seq);
+            }
+            _ => {}
+        }
+    }
+
+    /// The records that the period depends on, however old they are. The last says if the process stopped.
+    fn needed(&self) -> impl Iterator<Item = u64> {
+        let load = self.load.filter(|_| !self.stopped_earlier).map(|(_, seq)| seq);
+        let views = self.shown.iter().filter_map(|view| self.views.get(view));
+        views.chain(&self.suspensions).copied().chain(load).chain(self.last_seq)
+    }
+}
+
+/// The last record of the stretch that holds this one. `None` if no checkpoint has ended it.
+fn stretch_of(checkpoints: &[Checkpoint], seq: u64) -> Option<u64> {
+    checkpoints.get(checkpoints.partition_point(|it| it.seq < seq)).map(|it| it.seq)
 }
 
 impl Entry {
@@ -197,6 +248,13 @@ fn copy_chains(sources: &[Source], mut targets: HashMap<String, Target>, into: &
         let Some(target) = targets.get_mut(replica).filter(|target| !target.is_complete) else {
             return Ok(());
         };
+        if let Some(stamp) = stamp {
+            let end = stretch_of(target.checkpoints, stamp.seq);
+            target.is_leaving_out = end.is_some_and(|end| target.left_out.contains(&end));
+        }
+        if target.is_leaving_out {
+            return Ok(());
+        }
         let mut append = || {
             if let Some((_, mut other)) = open.take_if(|(name, _)| name != replica) {
                 other.flush()?;

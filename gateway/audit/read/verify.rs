@@ -55,7 +55,7 @@ pub fn verify(sources: &[Source], trust: &Trust) -> Result<Report, Error> {
     verify_excerpt(sources, trust, None)
 }
 
-/// An excerpt may lack the chains, and the ends of chains, that checkpoints date outside its period.
+/// An excerpt may lack the chains, and the parts of chains, that checkpoints date outside its period.
 pub fn verify_excerpt(sources: &[Source], trust: &Trust, excerpt: Option<&Excerpt>) -> Result<Report, Error> {
     // Checkpoints are read first, so that a running gateway's lines are never behind them.
     let began = Timestamp::now();
@@ -137,6 +137,8 @@ struct Walk<'a> {
     /// How many records the checkpoints prove that there must be.
     signed_length: u64,
     end: Option<u64>,
+    /// When an excerpt's period begins.
+    since: Option<Timestamp>,
     trust: &'a Trust,
 }
 
@@ -175,6 +177,7 @@ impl<'a> Walk<'a> {
                 None => checkpoints.last().map_or(0, |checkpoint| checkpoint.seq),
             },
             end: checkpoints.iter().find(|checkpoint| checkpoint.closed).map(|checkpoint| checkpoint.seq),
+            since: excerpt.map(|excerpt| excerpt.since),
             trust,
         }
     }
@@ -213,11 +216,23 @@ impl<'a> Walk<'a> {
             let dated = self.checkpoints_from(seq - 1).first();
             let pruned =
                 last == 0 && dated.is_some_and(|checkpoint| self.trust.allows_pruning(checkpoint.time));
-            (!pruned).then(|| missing(last + 1, seq - 1))
+            (!pruned && !self.may_skip_to(link)).then(|| missing(last + 1, seq - 1))
         } else if link.prev != self.head.hash {
             Some(format!("record {seq} does not follow from the line before it: one of the two was altered"))
         } else {
             (self.end == Some(last)).then(|| format!("record {seq} was added after the chain was closed"))
+        }
+    }
+
+    /// Whether the records up to this one are whole stretches that were signed before an excerpt's period.
+    fn may_skip_to(&self, link: &Link) -> bool {
+        let Some(since) = self.since else { return false };
+        // No link leads over the gap, so a later checkpoint says nothing about the records before it.
+        let is_settled = self.summary.broken || self.summary.vouched == self.summary.records;
+        match self.checkpoints_from(link.seq - 1).first() {
+            Some(end) => is_settled && end.time < since && (end.seq, end.head) == (link.seq - 1, link.prev),
+            // A copy that is older than the period vouches for none of it.
+            None => self.trust.is_copy && self.checkpoints.last().is_none_or(|last| last.time < since),
         }
     }
 

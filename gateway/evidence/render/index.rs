@@ -43,7 +43,7 @@ pub fn write(
     let rows = listed.iter().take(MAX_LISTED).map(|chain| row(chain)).collect();
     blocks.extend([
         Block::heading("Chains"),
-        Block::text("Each gateway process writes one chain. It is here from its first record to a checkpoint after the period."),
+        Block::text("Each gateway process writes one chain. It is here from a checkpoint before the period to one after it, with the earlier stretches that hold its configuration, its views or a suspension."),
         Block::table_or(&["Chain", "Records", "Vouched for", "Signed at", "State"], rows, "There is none."),
     ]);
     blocks.extend((listed.len() > MAX_LISTED).then(|| Block::text(more(listed.len()))));
@@ -88,6 +88,7 @@ fn contents(manifest: &Manifest, records: &Records, summary: &Summary) -> Block 
             Cell::text(count(records.other_decisions.count(), "decision")).link("decisions.html"),
         ),
         ("Records in the period", Cell::text(records.in_period)),
+        ("Records from outside it", Cell::text(summary.outside_records)),
     ])
 }
 
@@ -97,15 +98,14 @@ fn proofs(manifest: &Manifest, chains: &Report, summary: &Summary) -> Block {
         None => Cell::text("Not signed: it was written where no audit signing key was at hand.")
             .toned(Tone::Caution),
     };
-    let bodies = match summary.records_with_bodies {
-        0 => Cell::text("No record here holds arguments or results."),
-        some => Cell::text(format!("Arguments or results are in {} here.", count(some as usize, "record")))
-            .toned(Tone::Caution),
+    let bodies = match summary.bodies() {
+        None => Cell::text("No record here holds arguments or results."),
+        Some(bodies) => Cell::text(bodies).toned(Tone::Caution),
     };
     let command = Cell::code("pinwall evidence verify FOLDER --key KEY.pem --checkpoint CHECKPOINTS.ndjson")
         .detail(Some("A page cannot vouch for itself. This recomputes the chains, the pins and every page, offline."))
         .detail(Some("Get the key and the checkpoints from where they were kept, off the gateway's host. Without them it shows only that the folder agrees with itself."));
-    let unproven = "Typed names are not authenticated. Access and commits are as git gave them here, and a clone can confirm them. Calls that went around the gateway leave no record.";
+    let unproven = "Typed names are not authenticated. Access and commits are as git gave them here, and a clone can confirm them. Whoever wrote the folder could have left out a reload or suspension from before the period. Calls that went around the gateway leave no record.";
     Block::Facts(vec![
         ("Run", command),
         (

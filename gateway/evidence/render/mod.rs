@@ -28,15 +28,31 @@ pub struct Summary {
     pub findings: Vec<String>,
     /// What is not known.
     pub gaps: Vec<String>,
-    /// In the folder's chains, which begin before the period.
+    /// In the folder's chains.
     pub records: u64,
     pub vouched: u64,
     pub records_with_bodies: u64,
+    /// From outside the period, which cannot be explained or verified without them.
+    pub outside_records: u64,
+    pub outside_records_with_bodies: u64,
     pub configurations: usize,
     pub pin_changes: usize,
     pub flagged_pin_changes: usize,
     pub approval_records: usize,
     pub suspensions: usize,
+}
+
+impl Summary {
+    /// What the operator should know before handing the folder over.
+    pub fn bodies(&self) -> Option<String> {
+        (self.records_with_bodies > 0).then(|| {
+            format!(
+                "Callers' arguments or results are in {} of the folder, {} of them from outside the period.",
+                count(self.records_with_bodies as usize, "record"),
+                self.outside_records_with_bodies
+            )
+        })
+    }
 }
 
 /// Places are given from the folder, so that they stay the same when it is moved.
@@ -75,6 +91,8 @@ pub fn render(
         records: chains.chains.iter().map(|chain| chain.records).sum(),
         vouched: chains.chains.iter().map(|chain| chain.vouched).sum(),
         records_with_bodies: records.with_bodies,
+        outside_records: records.outside,
+        outside_records_with_bodies: records.outside_with_bodies,
         configurations: manifest.configurations.len(),
         pin_changes: manifest.pin_changes.len(),
         flagged_pin_changes: 0,
