@@ -114,6 +114,13 @@ fn fill(job: &Job, evidence: &Path, mut gaps: Vec<String>) -> Result<Summary, Er
     let mut changes = Collector::new(&history, &period, evidence);
     let configurations = configurations(&records, &history, folder, evidence, &period, &mut changes)?;
     let (pin_changes, key) = (changes.finish(&mut gaps)?, signing_key(settings, folder, trust));
+    if key.is_none() {
+        gaps.push(
+            "Whether this folder is as it was written. No trusted audit signing key was at hand, so it is not \
+             signed, and `evidence verify --key` will refuse it."
+                .into(),
+        );
+    }
     let suspensions = stored_suspensions(folder, settings, &period, runtime).unwrap_or_else(|cause| {
         gaps.push(format!("Suspensions whose records are not in this log. The store was not read: {cause}."));
         Vec::new()

@@ -116,6 +116,13 @@ impl Verification {
             false => Trust { checkpoints: outside.checkpoints.clone(), keys, ..*outside },
         };
         self.check_signature(evidence, &manifest, actual, &trust)?;
+        // Whoever rewrites a folder can also make it say that it was never signed.
+        if !outside.keys.is_empty() && (manifest.signed_by.is_none() || !actual.0.contains_key(SIGNATURE)) {
+            self.findings.push(format!(
+                "{SIGNATURE}: the folder is not signed, so --key cannot vouch for it; ask for one that was \
+                 written where the audit signing key is"
+            ));
+        }
         self.state_limits(&trust, outside);
 
         let chains = check_chains(evidence, period, &own)?;

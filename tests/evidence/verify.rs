@@ -124,3 +124,20 @@ fn a_key_or_checkpoints_kept_elsewhere_expose_a_folder_made_from_another_log() {
     call_once(&site);
     Evidence::of(&site).verify(&["--key", &key]).exits(1).says("untrusted key");
 }
+
+#[test]
+fn with_a_key_the_folder_must_be_signed() {
+    let (site, _bank) = bank();
+    call_once(&site);
+    let key = site.write("kept.pem", site.files(".pinwall/audit/keys").into_values().next().unwrap());
+    let stripped = Evidence::of(&site);
+    fs::remove_file(stripped.0.join("SIGNATURE")).unwrap();
+    redo_sums(&stripped);
+    stripped.verify(&["--key", &key]).exits(1).says("the folder is not signed");
+
+    // Just what a forger would make: it agrees with itself in everything.
+    fs::remove_file(site.root().join(".pinwall/audit-signing-key.pem")).unwrap();
+    let rewritten = Evidence::of(&site);
+    assert_contains(&rewritten.read("index.html"), "will refuse it");
+    rewritten.verify(&["--key", &key]).exits(1).says("the folder is not signed").says("Findings: 1.");
+}
