@@ -181,6 +181,7 @@ jobs:
 
   # One pull request for each vendor's upgrade, with its code and its changed definitions. It runs none of that
   # code. It fails where `publish` needs a reviewer's decision, such as `--accept` or `--break-callers`.
+  # A definition with flagged text is left out, so its tool is withheld until someone runs `pinwall review`.
   propose:
     needs: [vendors, upgrade]
     if: ${{ !cancelled() && needs.upgrade.result != 'skipped' }}

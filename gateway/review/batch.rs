@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Decisions, Error, Problem, Publication, Registry, Selection, Status, digest};
+use super::{Decisions, Error, Problem, Publication, Registry, Selection, Status, digest, rules};
 use crate::{
+    contract::Contract,
     model::{ChangeClass, Digest, ItemId, ItemKind},
     pins::{SignOff, in_parallel},
 };
@@ -15,23 +16,37 @@ impl<'a> Registry<'a> {
         whole.chain(&selection.items).collect()
     }
 
-    /// The pinned items that have changed by `most` at most, and those that have changed by more.
+    /// The pinned items that have changed, and apart from them, each with the reason, those that need a look
+    /// of their own: they have changed by more than `most`, or are flagged under a rule that is not in `accept`.
     pub fn changed_within(
         &self,
         selection: &Selection,
         most: Option<ChangeClass>,
-    ) -> (BTreeSet<&'a ItemId>, Vec<(&'a ItemId, ChangeClass)>) {
+        accept: &BTreeSet<String>,
+    ) -> (BTreeSet<&'a ItemId>, Vec<(&'a ItemId, String)>) {
         let mut pending = self.pending(selection);
         pending.retain(|it| it.status == Status::Changed && !self.is_set_aside(it.id));
-        let classes = in_parallel(&pending, |it| self.class_of_change(it.id));
-        let (mut within, mut larger) = (BTreeSet::new(), Vec::new());
-        for (it, class) in pending.iter().zip(classes) {
-            match class {
-                Some(class) if most.is_some_and(|most| class > most) => larger.push((it.id, class)),
-                _ => drop(within.insert(it.id)),
+        let reasons = in_parallel(&pending, |it| {
+            let larger = most.and_then(|most| self.class_of_change(it.id).filter(|class| *class > most));
+            self.open_flag(it.id, accept).or(larger.map(|class| class.to_string()))
+        });
+        let (mut within, mut left) = (BTreeSet::new(), Vec::new());
+        for (it, reason) in pending.iter().zip(reasons) {
+            match reason {
+                Some(reason) => left.push((it.id, reason)),
+                None => drop(within.insert(it.id)),
             }
         }
-        (within, larger)
+        (within, left)
+    }
+
+    /// The gravest flag on the fetched text that nobody has accepted, of those that would only draw a warning.
+    fn open_flag(&self, id: &ItemId, accept: &BTreeSet<String>) -> Option<String> {
+        let pin = self.pins.get(id)?.newest()?;
+        let fetched = Contract { definition: self.fetched(id)?, ..pin.contract() };
+        let flags = rules::flagged(id, pin, &self.lint(id, fetched, Some(&pin.definition)));
+        let flag = flags.into_iter().find(|it| !accept.contains(it.rule))?;
+        Some(format!("{}: {}", flag.rule, flag.message))
     }
 
     /// Publishes items under one set of flags. Those for tools pass over other items, unless no tool could be meant.

@@ -95,3 +95,23 @@ fn a_rule_that_is_gone_may_still_be_accepted_and_stand_in_a_pin() {
     site.run(&["check"]).exits(0);
     site.serve().client("alice").call("bank_balance", json!({})).ran();
 }
+
+#[test]
+fn changed_sweeps_no_flagged_rewording_along() {
+    let site = Site::new();
+    let bank = site.bank(Transport::Http, MODERN, &["balance", "zones"]);
+    bank.redefine("balance", reworded());
+    release(&site, &bank, "zones", json!({"description": SECRECY}));
+    for flags in ["--changed --max-class patch", "bank/* --changed", "--changed --accept asks-for-files"] {
+        publish(&site, flags)
+            .exits(0)
+            .says("left for `pinwall review`: bank/zones (demands-secrecy")
+            .says(SECRECY);
+        assert_eq!(differences(&site), ["bank/zones changed patch"]);
+    }
+    publish(&site, "--changed --accept demands-secrecy").exits(0).says("Published 1 item");
+
+    // The acceptance holds while the flagged text stays.
+    release(&site, &bank, "zones", json!({"description": SECRECY, "title": "Zones"}));
+    publish(&site, "--changed").exits(0).says("Published 1 item");
+}

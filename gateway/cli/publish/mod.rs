@@ -28,7 +28,7 @@ pub struct Args {
     /// Publish the rows of a file from `review --plan`
     #[arg(long, value_name = "FILE", conflicts_with_all = ["items", "changed", "Flags"])]
     plan: Option<PathBuf>,
-    /// Only items that are pinned already and have changed
+    /// Only items that are pinned already and have changed. Flagged ones are left out, unless you --accept
     #[arg(long)]
     changed: bool,
     /// With --changed, leave out changes larger than this: patch, minor or major
@@ -77,9 +77,9 @@ pub fn run(args: Args, folder: &Folder) -> Outcome {
         (None, Some(plan)) => plan.publish(&registry, &sign_off),
         (None, None) if args.changed => {
             workspace.require_comparable(writer.pins(), &selection)?;
-            let (ids, larger) = registry.changed_within(&selection, args.max_class);
-            for (id, class) in larger {
-                note(text::one_line(&format!("left for `pinwall review`: {id} ({class})")));
+            let (ids, left) = registry.changed_within(&selection, args.max_class, &decisions.accept);
+            for (id, reason) in left {
+                note(text::one_line(&format!("left for `pinwall review`: {id} ({reason})")));
             }
             registry.publish_alike(&selection, ids, &decisions, &sign_off)?
         }
