@@ -165,8 +165,10 @@ pub(super) fn add(
     act: Act,
     Decider { name, shown_as, reason }: &Decider,
 ) -> Result<(), Fault> {
-    let (sql, id) = ("INSERT INTO history VALUES (?1, ?2, NULL, 0, ?3, ?4, ?5, ?6)", tx.new_id());
-    tx.execute(sql, params![id, about.into(), act.as_str(), name, shown_as, reason])
+    let (sql, about) = ("SELECT id FROM history WHERE about = ?1 ORDER BY id DESC LIMIT 1", about.into());
+    let last = tx.first(sql, params![about], Row::take)?;
+    let (sql, id) = ("INSERT INTO history VALUES (?1, ?2, NULL, 0, ?3, ?4, ?5, ?6)", tx.new_id_after(last));
+    tx.execute(sql, params![id, about, act.as_str(), name, shown_as, reason])
 }
 
 /// For [`Act::Suspended`] and [`Act::Resumed`]. The latter lifts every reason.
@@ -179,7 +181,10 @@ pub(super) fn add_switch(
     if act == Act::Resumed {
         tx.execute("UPDATE history SET in_force = 0 WHERE target = ?1", params![target])?;
     }
-    let (sql, id) = ("INSERT INTO history VALUES (?1, NULL, ?2, ?3, ?4, ?5, ?6, ?7)", tx.new_id());
+    // Forms tell by its id whether they were shown an entry.
+    let sql = "SELECT id FROM history WHERE target = ?1 ORDER BY id DESC LIMIT 1";
+    let last = tx.first(sql, params![target], Row::take)?;
+    let (sql, id) = ("INSERT INTO history VALUES (?1, NULL, ?2, ?3, ?4, ?5, ?6, ?7)", tx.new_id_after(last));
     tx.execute(sql, params![id, target, act == Act::Suspended, act.as_str(), name, shown_as, reason])
 }
 

@@ -55,6 +55,12 @@ impl<'a> Transaction<'a> {
         self.clock().new_id(self.last_id)
     }
 
+    /// Above `earlier` too. The clock is read before any wait for a lock, and can be set back.
+    pub fn new_id_after(&mut self, earlier: Option<i64>) -> i64 {
+        *self.last_id = earlier.map_or(Moment::PAST, Moment::of_id).max(*self.last_id);
+        self.new_id()
+    }
+
     pub fn open_change(&mut self) -> Result<Change<'_>, Fault> {
         let clock = self.clock();
         self.changes += 1;

@@ -97,3 +97,23 @@ fn what_is_no_longer_served_can_still_be_resumed() {
     assert_eq!(olga.send(&form, "resume", "retired").status, 303);
     scene.site.run(&["suspend"]).says("Nothing is suspended");
 }
+
+/// On PostgreSQL, the writer that read the clock first can be the last to get the lock.
+#[test]
+fn a_decision_comes_after_the_last_one_whatever_the_clock_says() {
+    let scene = Scene::new();
+    let [mut olga, mut omar] = ["olga", "omar"].map(|name| scene.operator(&["--by", name]));
+    let request = scene.ask("alice", "savings");
+    olga.decide(&request, "granted");
+    olga.send(&olga.form(TOOL), "suspend", "first reason");
+    let store = rusqlite::Connection::open(scene.site.root().join(".pinwall/store.sqlite")).unwrap();
+    // The grant is dated an hour ahead, and the suspension two.
+    let shift = "UPDATE history SET id = id + (3600000000 << 11) * (1 + in_force)";
+    assert_eq!(store.execute(shift, []).unwrap(), 2);
+
+    omar.decide(&request, "denied");
+    assert_in_order(&olga.read(&request), &["History", "Granted", "olga", "Withdrawn", "omar"]);
+    let outdated = olga.form(TOOL);
+    omar.send(&omar.form(TOOL), "suspend", "second reason");
+    assert_answer(&olga.send(&outdated, "resume", "mine is over"), 409, &["omar", "second reason"]);
+}
