@@ -1,36 +1,14 @@
-//! Whether a call would reach an item now. Every page that calls something served asks here.
+//! Whether a call would reach an item, on the connections that a visitor may know of, and how pages show that.
 
 use super::{ErrorPage, Visit, request::link, widgets::Cell};
+pub use crate::decisions::reach::State;
 use crate::{
-    catalog::{Drift, Exclusion, Item, Offer},
-    config::{Approval, Caller},
-    model::{ItemId, ItemKind, ItemPattern},
+    catalog::{Item, Offer},
+    config::Caller,
+    model::ItemId,
     review::page::Tone,
     store::{PartySuspension, Suspension},
-    upstream::Health,
 };
-
-/// From the worst to the best, and then what is not meant to be served.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum State {
-    /// Its pin, schema or policy cannot be used.
-    Broken(String),
-    Changed,
-    Gone,
-    /// The upstream runs a pinned version that cannot stand in for the one on offer.
-    NoVersion,
-    Suspended,
-    UpstreamSuspended,
-    CallerSuspended,
-    Down,
-    /// The upstream could not list items of its kind, so calls cannot be checked.
-    Unlisted,
-    /// It has changed upstream, and is served as pinned.
-    Drifted,
-    Served,
-    Retired,
-    Code,
-}
 
 /// The state of items, as far as the visitor may know of it.
 pub struct Reach<'v> {
@@ -91,48 +69,12 @@ impl<'v> Reach<'v> {
         item.upstream.connections().filter(move |tenant| tenant.is_none_or(is_seen))
     }
 
-    /// Follows what `call/admission.rs` and `call/send/session.rs` check.
     fn of_offer(&self, offer: &Offer, tenant: Option<&str>) -> State {
-        let (id, item) = (offer.id(), offer.item());
-        let listing = item.upstream.observed(tenant);
-        let drift = listing.as_ref().and_then(|listing| item.drift(tenant, listing));
-        let usual = if drift.is_some() { State::Drifted } else { State::Served };
-        // Instructions come from the pin with the greeting, and are never called.
-        if id.kind == ItemKind::Instructions {
-            return usual;
-        }
-        if id.kind != ItemKind::Tool && item.access.approval != Approval::Never {
-            return State::Broken("only tool calls can be approved; remove `approval` from its rule".into());
-        }
-        if let Some(fault) = offer.schema_fault() {
-            return State::Broken(format!("its pinned schema is unusable: {fault}"));
-        }
-        let suspension = self.suspensions.iter().map(|it| &it.pattern).filter(|it| it.matches(id)).max();
-        match (drift, suspension) {
-            (Some(Drift::Changed), _) => State::Changed,
-            (Some(Drift::Gone), _) => State::Gone,
-            _ if listing.as_ref().is_some_and(|listing| offer.is_outrun(listing)) => State::NoVersion,
-            (_, Some(ItemPattern::Item(_))) => State::Suspended,
-            (_, Some(ItemPattern::Upstream(_))) => State::UpstreamSuspended,
-            _ if matches!(item.upstream.health_for(tenant), Health::Down(_)) => State::Down,
-            _ if !offer.pin().terms.pattern && listing.is_some_and(|it| it.find(id).is_err()) => {
-                State::Unlisted
-            }
-            _ => usual,
-        }
+        State::of_suspensions(offer.id(), &self.suspensions).fold(State::of_offer(offer, tenant), Ord::min)
     }
 }
 
 impl State {
-    pub fn is_served(&self) -> bool {
-        matches!(self, Self::Drifted | Self::Served)
-    }
-
-    /// Meant to be served, and not.
-    pub fn is_refused(&self) -> bool {
-        *self < Self::Drifted
-    }
-
     pub fn tag(&self) -> Cell {
         let (word, tone) = match self {
             Self::Broken(_) => ("broken", Tone::Danger),
@@ -161,13 +103,5 @@ impl State {
             Self::Suspended | Self::Served | Self::Retired | Self::Code => return None,
         };
         Some(cause.to_owned())
-    }
-
-    fn excluded(why: &Exclusion) -> Self {
-        match why {
-            Exclusion::Code => Self::Code,
-            Exclusion::Retired => Self::Retired,
-            why => Self::Broken(why.to_string()),
-        }
     }
 }

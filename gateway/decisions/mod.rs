@@ -1,6 +1,7 @@
 //! What the console and the commands share: what a decider is told, and what comes of a decision.
 
 mod outlook;
+pub mod reach;
 mod ruling;
 mod story;
 mod summary;

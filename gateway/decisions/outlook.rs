@@ -2,17 +2,17 @@
 //!
 //! The words name no scope, rule or reason, so they suit whoever may see the request.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeSet};
 
 use serde::Serialize;
 
+use super::{parse_arguments, reach::State};
 use crate::{
-    catalog::{Catalog, Exclusion, Item},
+    catalog::{Catalog, Exclusion, Offer},
     config::{self, Caller, Config, Excess},
     json::Raw,
-    model::{ItemPattern, Party, Principal},
+    model::{Party, Principal},
     store::{Approval, ApprovalCause, HeldFlow, Origin, PartySuspension, Store, StoreError, Suspension},
-    upstream::Health,
 };
 
 #[derive(Default, Serialize)]
@@ -47,8 +47,11 @@ impl Outlook {
             return Ok(Self::default());
         }
         let origin = &approval.origin;
-        let obstacles = Suspended::read(store).await?.obstacles(catalog, origin, true).await;
+        let obstacles = Suspended::read(store).await?.obstacles(catalog, origin, true);
         let mut outlook = Self { obstacles, budgets: Vec::new() };
+        if is_narrowed_out(catalog, origin, arguments) == Some(true) {
+            outlook.obstacles.push("The caller may no longer give these arguments.".into());
+        }
         let (Ok(item), Ok(arguments)) = (catalog.item(&origin.item), Raw::parse(arguments)) else {
             return Ok(outlook);
         };
@@ -106,12 +109,8 @@ impl Suspended {
     }
 
     /// With `is_approval`, the call can run only under the very version that it was made for.
-    pub async fn obstacles(&self, catalog: &Catalog, origin: &Origin, is_approval: bool) -> Vec<String> {
-        let items = self.items.iter().filter(|it| it.pattern.matches(&origin.item));
-        let items = items.map(|it| match it.pattern {
-            ItemPattern::Upstream(_) => "The tool's upstream is suspended.",
-            ItemPattern::Item(_) => "The tool is suspended.",
-        });
+    pub fn obstacles(&self, catalog: &Catalog, origin: &Origin, is_approval: bool) -> Vec<String> {
+        let items = State::of_suspensions(&origin.item, &self.items).filter_map(|state| obstacle(&state));
         let covers =
             |it: &&PartySuspension| it.who.covers(&origin.caller, origin.subject.as_deref(), &origin.names);
         let parties = self.parties.iter().filter(covers).map(|it| match it.who.party {
@@ -121,7 +120,7 @@ impl Suspended {
         let mut obstacles = Vec::from_iter(items.chain(parties).map(str::to_owned));
         obstacles.dedup();
         obstacles.extend(match catalog.item(&origin.item) {
-            Ok(item) => in_catalog(catalog, item, origin, is_approval).await,
+            Ok(_) => in_catalog(catalog, origin, is_approval),
             Err(Exclusion::Retired) => Some("The tool is retired.".into()),
             Err(_) => Some("The tool is no longer served.".into()),
         });
@@ -129,31 +128,52 @@ impl Suspended {
     }
 }
 
-async fn in_catalog(catalog: &Catalog, item: &Item, origin: &Origin, is_approval: bool) -> Option<String> {
-    let offer =
-        caller(&catalog.config, origin).and_then(|caller| catalog.best_offer(item.id(), &caller).ok());
-    let Some(offer) = offer else { return Some("The caller is no longer served this tool.".into()) };
-    let (tenant, upstream) = (origin.tenant.as_deref(), &item.upstream);
-    let listing = upstream.observed(tenant);
+fn in_catalog(catalog: &Catalog, origin: &Origin, is_approval: bool) -> Option<String> {
+    let Some((_, offer)) = asker(catalog, origin) else {
+        return Some("The caller is no longer served this tool.".into());
+    };
+    let (tenant, item) = (origin.tenant.as_deref(), offer.item());
     if is_approval && offer.pin().hash != origin.pin {
         let (old, new) = (&origin.version, &offer.pin().version);
         // Without a listing, the upstream may still run the old one.
-        let is_certain = listing.is_some() || !item.pinned().active().any(|pin| pin.hash == origin.pin);
+        let is_certain = item.upstream.observed(tenant).is_some()
+            || !item.pinned().active().any(|pin| pin.hash == origin.pin);
         let unless = if is_certain { "" } else { ", unless the upstream still runs the old one" };
         return Some(format!("Version {new} has replaced {old}, so the call needs a new approval{unless}."));
     }
-    if let Some(listing) = listing {
-        let is_withheld = match item.drift(tenant, &listing) {
-            Some(drift) => drift.is_withheld(),
-            None => !upstream.is_personal(tenant) && matches!(offer.live_version(&listing).await, Ok(Err(_))),
-        };
-        if is_withheld {
-            return Some("The tool is withheld, because its upstream no longer lists it as pinned.".into());
+    obstacle(&State::of_offer(&offer, tenant)).map(str::to_owned)
+}
+
+fn obstacle(state: &State) -> Option<&'static str> {
+    Some(match state {
+        State::Broken(_) | State::Code => "The tool is broken, because its pin cannot be used.",
+        State::Changed | State::Gone | State::NoVersion => {
+            "The tool is withheld, because its upstream no longer lists it as pinned."
         }
-    }
-    // Where tenants have connections of their own, it may be another's that is down.
-    let is_down = upstream.settings.tenants.is_empty() && matches!(upstream.health(), Health::Down(_));
-    is_down.then(|| "The tool's upstream is down.".into())
+        State::Suspended => "The tool is suspended.",
+        State::UpstreamSuspended => "The tool's upstream is suspended.",
+        State::CallerSuspended => "The caller is suspended.",
+        State::Down => "The tool's upstream is down.",
+        State::Unlisted => "The tool's upstream cannot list its tools.",
+        State::Retired => "The tool is retired.",
+        State::Drifted | State::Served => return None,
+    })
+}
+
+/// Whether today's `narrow` tables, of the caller and of the groups that they asked in, refuse the arguments.
+fn is_narrowed_out(catalog: &Catalog, origin: &Origin, arguments: &[u8]) -> Option<bool> {
+    let (caller, offer) = asker(catalog, origin)?;
+    let groups = catalog.config.policies.groups.iter().filter(|(name, _)| origin.groups.contains(name));
+    let grants = caller.grants_to(BTreeSet::new(), &Vec::from_iter(groups));
+    let own = offer.item().callers_arguments(parse_arguments(arguments.to_vec().into())?).to_text();
+    Some(offer.narrowings(&grants).any(|(_, it)| !it.violations(&own, offer.arguments()).is_empty()))
+}
+
+/// Whoever asked, and the version that they are offered now.
+fn asker(catalog: &Catalog, origin: &Origin) -> Option<(Caller, Offer)> {
+    let caller = caller(&catalog.config, origin)?;
+    let offer = catalog.best_offer(&origin.item, &caller).ok()?;
+    Some((caller, offer))
 }
 
 /// Today's entry of whoever asked, with the most that their token could claim in their tenant.

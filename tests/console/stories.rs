@@ -182,3 +182,41 @@ fn no_run_is_promised_that_cannot_happen() {
     assert_barred("The tool is retired");
     site.run(&["approvals", "grant", id_of(&pending), "--by", "dana"]).exits(0).says("cannot run now");
 }
+
+#[test]
+fn no_run_is_promised_with_arguments_that_are_narrowed_out_since() {
+    let limit = |most: u32| json!({"narrow": {"bank/close": {"properties": {"amount": {"maximum": most}}}}});
+    let scene = Scene::arranged(|site, _| site.caller("alice", limit(10)));
+    let (olga, page) = (scene.operator(&[]), ask_with(&scene, json!({"amount": 7}), "k"));
+    olga.decide(&page, "granted");
+    assert_contains(&olga.read(&page), PROMISE);
+    scene.site.caller("alice", limit(5));
+    assert_lacks(&olga.await_words(&page, "may no longer give these arguments"), PROMISE);
+    assert_contains(&show(&scene, &page), "may no longer give these arguments");
+    assert!(!scene.gateway.client("alice").call_keyed("bank_close", json!({"amount": 7}), "k").succeeded());
+}
+
+#[test]
+fn a_request_knows_whether_its_own_tenants_connection_is_down() {
+    let mut own = None;
+    let scene = Scene::arranged(|site, bank| own = Some(tenants::arrange(site, bank)));
+    let (olga, pages) = (scene.operator(&[]), ["pierre", "alice"].map(|caller| scene.ask(caller, "savings")));
+    for page in &pages {
+        olga.decide(page, "granted");
+        assert_contains(&olga.read(page), PROMISE);
+        assert_lacks(&show(&scene, page), "cannot run now");
+    }
+    own.as_ref().unwrap().go_down();
+    assert_lacks(&olga.await_words(&pages[0], "upstream is down"), PROMISE);
+    assert_contains(&olga.read(&pages[1]), PROMISE);
+}
+
+#[test]
+fn a_call_says_that_its_repeat_would_meet_an_unusable_schema() {
+    let scene = Scene::new();
+    let (olga, page) = (scene.operator(&[]), scene.lose_transfer("alice"));
+    assert_lacks(&olga.read(&page), "cannot run now");
+    let schema = json!({"type": "object", "properties": {"account": {"type": "string", "pattern": "("}}});
+    crate::registry::forge_newest(&scene.site, "transfer", json!({"terms": {"schema": schema}}));
+    olga.await_words(&page, "This call cannot run now. The tool is broken");
+}

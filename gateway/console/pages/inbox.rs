@@ -133,7 +133,7 @@ fn open(visit: &Visit, href: String, origin: &Origin, verb: &str) -> Cell {
 }
 
 fn expiry(visit: &Visit, suspended: &Suspended, approval: &Approval) -> Cell {
-    let obstacles = visit.wait(suspended.obstacles(visit.catalog(), &approval.origin, true));
+    let obstacles = suspended.obstacles(visit.catalog(), &approval.origin, true);
     Cell::time(approval.expires).detail((!obstacles.is_empty()).then(|| "cannot run now".to_owned()))
 }
 

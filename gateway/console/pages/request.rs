@@ -130,7 +130,7 @@ pub fn call(visit: &Visit) -> Answer {
     let story = visit.wait(Story::of_call(store, &call, approval.as_ref()))?;
     let obstacles = match call.state {
         CallState::Unknown | CallState::NotDone => {
-            visit.wait(visit.wait(Suspended::read(store))?.obstacles(visit.catalog(), &call.origin, false))
+            visit.wait(Suspended::read(store))?.obstacles(visit.catalog(), &call.origin, false)
         }
         _ => Vec::new(),
     };
