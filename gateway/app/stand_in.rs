@@ -9,9 +9,6 @@ use crate::{
     model::{Failure, text},
 };
 
-/// Stands in where every tenant sees the same.
-const ANY_TENANT: &str = "any-tenant";
-
 /// A caller, and what its token would claim if it signs in with one.
 pub struct StandIn<'a> {
     pub caller: &'a str,
@@ -31,7 +28,7 @@ impl StandIn<'_> {
     pub fn identify_viewer(&self, loaded: &Loaded) -> Result<Arc<Identity>, Failure> {
         let config = &loaded.catalog.config;
         let issuer = self.issuer(config)?.filter(|_| !self.groups.is_empty());
-        let evident = issuer.and_then(|issuer| evident_tenant(config, issuer, self.caller));
+        let evident = issuer.and_then(|issuer| config.evident_tenant(issuer, self.caller));
         self.identify_in(self.tenant.or(evident), loaded)
     }
 
@@ -106,26 +103,5 @@ impl StandIn<'_> {
             return Err(Failure::new(text::one_line(&fault)));
         }
         Ok(known)
-    }
-}
-
-/// The only tenant that such a token can have, or else any if no rule depends on it.
-fn evident_tenant<'c>(config: &'c Config, issuer: &str, caller: &str) -> Option<&'c str> {
-    let (settings, callers) = (config.settings.issuers.get(issuer)?, &config.policies.callers);
-    // The entry supplies it.
-    if config.token_entry(issuer, caller)?.grants.tenant.is_some() {
-        return None;
-    }
-    let of_rules = config.policies.access.values().flat_map(|rule| rule.tenants.iter().flatten());
-    let of_upstreams = config.settings.upstreams.values().flat_map(|upstream| upstream.tenants.keys());
-    let deciding = BTreeSet::from_iter(of_rules.chain(of_upstreams));
-    let mut possible = BTreeSet::from_iter(settings.tenants());
-    if possible.is_empty() {
-        possible.extend(callers.values().filter_map(|entry| entry.grants.tenant.as_ref()));
-        possible.extend(deciding.iter().copied());
-    }
-    match possible.pop_first() {
-        Some(only) if possible.is_empty() => Some(only.as_str()),
-        _ => deciding.is_empty().then_some(ANY_TENANT),
     }
 }

@@ -39,7 +39,7 @@ pub struct List {
 }
 
 impl ListKind {
-    pub(super) const ALL: [Self; 6] =
+    pub const ALL: [Self; 6] =
         [Self::Tools, Self::Prompts, Self::Resources, Self::Templates, Self::Skills, Self::Instructions];
 
     pub(super) fn of(offer: &Offer) -> Self {

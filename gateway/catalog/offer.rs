@@ -5,9 +5,11 @@ use std::sync::{Arc, OnceLock};
 use super::{Drift, Item, drift::Withheld, item::Standing};
 use crate::{
     config::{Grants, Narrower},
-    contract::{Contract, Narrowing, SchemaError, ToolRules, UriTemplate, Vars, add_repeat_argument},
+    contract::{
+        Contract, Narrowing, SchemaError, ToolRules, UriTemplate, Vars, add_repeat_argument, skill::Skill,
+    },
     json::Text,
-    model::{ItemId, ItemKind, SideEffect},
+    model::{ItemId, ItemKind, SideEffect, text},
     pins::Pin,
     telemetry::Series,
     upstream::{Cause, Listing},
@@ -100,6 +102,14 @@ impl Offer {
         };
         // Copied, as a writer leaves room to spare.
         self.version().served.get_or_init(|| serve().raw().to_text())
+    }
+
+    /// What it costs a model. Of a skill, a model is shown one line until it loads the skill.
+    pub fn tokens(&self) -> usize {
+        text::estimate_tokens(match self.id().kind {
+            ItemKind::Skill => Skill(&self.pin().definition).index_line(self.name()).len(),
+            _ => self.served().bytes().len(),
+        })
     }
 
     pub fn rules(&self) -> Result<&ToolRules, &SchemaError> {

@@ -12,6 +12,9 @@ use url::Url;
 use super::{Access, Caller, Config, Grants, Settings};
 use crate::model::is_loopback;
 
+/// Stands in where every tenant sees the same.
+const ANY_TENANT: &str = "any-tenant";
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct IssuerSettings {
     /// Exactly as tokens spell it in `iss`.
@@ -93,6 +96,27 @@ impl Config {
         let written = self.policies.callers.get(caller).filter(|it| it.issuer.as_deref() == Some(issuer));
         let unwritten = || Caller { issuer: Some(issuer.to_owned()), any_scopes: true, ..Caller::default() };
         written.map(Cow::Borrowed).or_else(|| (!settings.require_entry).then(|| Cow::Owned(unwritten())))
+    }
+
+    /// The only tenant that the issuer's token for this caller can have, or else any if no rule depends on it.
+    pub fn evident_tenant(&self, issuer: &str, caller: &str) -> Option<&str> {
+        let (settings, callers) = (self.settings.issuers.get(issuer)?, &self.policies.callers);
+        // The entry supplies it.
+        if self.token_entry(issuer, caller)?.grants.tenant.is_some() {
+            return None;
+        }
+        let of_rules = self.policies.access.values().flat_map(|rule| rule.tenants.iter().flatten());
+        let of_upstreams = self.settings.upstreams.values().flat_map(|upstream| upstream.tenants.keys());
+        let deciding = BTreeSet::from_iter(of_rules.chain(of_upstreams));
+        let mut possible = BTreeSet::from_iter(settings.tenants());
+        if possible.is_empty() {
+            possible.extend(callers.values().filter_map(|entry| entry.grants.tenant.as_ref()));
+            possible.extend(deciding.iter().copied());
+        }
+        match possible.pop_first() {
+            Some(only) if possible.is_empty() => Some(only.as_str()),
+            _ => deciding.is_empty().then_some(ANY_TENANT),
+        }
     }
 
     /// Whether a caller sees an item, or could with the most that its entry lets a token claim.

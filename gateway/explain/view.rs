@@ -4,8 +4,7 @@ use serde::Serialize;
 
 use crate::{
     catalog::{ListKind, Offer, View},
-    contract::skill::Skill,
-    model::{ItemId, ItemKind, SideEffect, text},
+    model::{ItemId, SideEffect},
 };
 
 #[derive(Serialize)]
@@ -52,15 +51,11 @@ impl<'a> Inventory<'a> {
 }
 
 fn entry(offer: &Offer) -> Entry<'_> {
-    let tokens = text::estimate_tokens(match offer.id().kind {
-        ItemKind::Skill => Skill(&offer.pin().definition).index_line(offer.name()).len(),
-        _ => offer.served().bytes().len(),
-    });
     Entry {
         name: offer.name(),
         item: offer.id(),
         version: &offer.pin().version,
         side_effect: offer.side_effect(),
-        tokens,
+        tokens: offer.tokens(),
     }
 }

@@ -60,6 +60,28 @@ fn viewing_as_a_caller_agrees_with_the_tools_command() {
 }
 
 #[test]
+fn viewing_as_a_group_agrees_with_the_tools_command() {
+    let scene = Scene::arranged(|site, _| {
+        site.write(
+            "skills/packing/SKILL.md",
+            "---\nname: packing\ndescription: Packs boxes.\n---\nWrap glass.\n",
+        );
+        site.upstream("book", json!({"skills": "skills"}));
+        site.run(&["fetch", "book"]).exits(0);
+        site.publish(&["book/*"]).exits(0);
+        site.policy(
+            json!({"groups": {"staff": {"issuer": "corp", "members": ["Staff"], "scopes": [READ_SCOPE]}}}),
+        );
+    });
+    let report = scene.site.run(&["tools", "--format", "json", "--groups", "staff"]).exits(0).json();
+    let page = scene.operator(&[]).read("/catalog/view?groups=staff");
+    assert_contains(&page, &format!(" {} tokens on every turn", report["tokens"]));
+    let skill = &report["others"][0];
+    assert_eq!(skill["item"], "book/skill:packing");
+    assert_contains(&between(&page, "book/skill:packing", "served"), &format!(" read {} ", skill["tokens"]));
+}
+
+#[test]
 fn a_long_catalog_is_searched_and_paged() {
     let scene = Scene::arranged(|site, bank| {
         let names: Vec<_> = (0..60).map(|number| format!("ledger_{number:02}")).collect();

@@ -107,3 +107,28 @@ fn no_page_search_count_or_export_tells_of_another_tenant() {
         assert_eq!(rita.get(path).status, 403, "{path}");
     }
 }
+
+#[test]
+fn nobody_views_as_a_token_of_another_tenant() {
+    let mut own = None;
+    let scene = Scene::arranged(|site, bank| {
+        own = Some(arrange(site, bank));
+        site.policy(json!({
+            "callers": {"ide": {"issuer": "corp", "tenant": "retail"}, "roaming": {"issuer": "corp"}},
+            "groups": {"staff": {"issuer": "corp", "members": ["Staff"], "scopes": [READ_SCOPE]}},
+        }));
+    });
+    let (olga, rita) = (scene.operator(&[]), scene.person("rita", rita()));
+    let path = |who: &str, tenant: &str| format!("/catalog/view?{who}&scopes={READ_SCOPE}&tenant={tenant}");
+    assert_contains(&rita.read(&path("caller=ide", "retail")), "bank/balance");
+    assert_contains(&olga.read(&path("caller=ide", "private")), "Such a token would be refused: ");
+    assert_contains(&rita.read(&path("caller=ide", "private")), "is not of one of your tenants");
+    for who in ["caller=roaming", "groups=staff"] {
+        assert_contains(&olga.read(&path(who, "private")), "safe_box");
+    }
+    for who in ["caller=ide", "caller=roaming", "groups=staff", "caller=ide&groups=staff"] {
+        let answer = |tenant: &str| rita.get(&path(who, tenant)).body.replace(tenant, "NAME");
+        assert_eq!(answer("private"), answer("invented"), "{who}");
+        assert_lacks(&answer("private"), "bank/");
+    }
+}

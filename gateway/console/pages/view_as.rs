@@ -21,15 +21,6 @@ use crate::{
     model::{ItemKind, text},
 };
 
-const KINDS: [ListKind; 6] = [
-    ListKind::Tools,
-    ListKind::Prompts,
-    ListKind::Resources,
-    ListKind::Templates,
-    ListKind::Skills,
-    ListKind::Instructions,
-];
-
 #[derive(Template)]
 #[template(path = "view_as.htm")]
 struct ViewAs {
@@ -115,11 +106,14 @@ fn identify(
     };
     let tenants = visit.items().filter_map(|item| item.access.tenants.as_ref()).flatten().map(String::as_str);
     let tenants = Vec::from_iter(tenants.filter(|tenant| visit.person.sees_tenant(Some(tenant))));
+    let caller = chosen.map_or("any-client", |(name, _)| name);
+    let evident = visit.catalog().config.evident_tenant(issuer, caller).filter(|_| !groups.is_empty());
+    let tenant = visit.query().typed("tenant").map(|name| spelled(name, tenants));
     let claims = Claims {
         scope_limit: None,
-        caller: chosen.map_or("any-client", |(name, _)| name).to_owned(),
+        caller: caller.to_owned(),
         subject: visit.person.name.clone(),
-        tenants: visit.query().typed("tenant").map(|name| spelled(name, tenants)).into_iter().collect(),
+        tenants: tenant.or(evident.map(str::to_owned)).into_iter().collect(),
         scopes,
         groups: Membership::Named(groups),
         names: Vec::new(),
@@ -143,16 +137,15 @@ fn words(typed: &str, separators: &[char]) -> BTreeSet<String> {
 
 fn view(visit: &Visit, identity: &Identity) -> Result<View, ErrorPage> {
     let (view, grants) = (visit.catalog().view(identity, visit.query().get("toolset")), &identity.grants);
-    let tokens = |offer: &Offer| text::estimate_tokens(offer.served().bytes().len());
     let (reach, has_words) = (Reach::new(visit)?, catalog::has_words(visit));
     let state = |offer| reach.of_caller(offer, Some(&identity.principal.caller), grants.tenant.as_deref());
-    let offers = KINDS.iter().flat_map(|kind| &view.list(*kind).offers);
+    let offers = ListKind::ALL.iter().flat_map(|kind| &view.list(*kind).offers);
     let mut offers = Vec::from_iter(offers.map(|offer| (offer, state(offer))));
     let served = offers.iter().filter(|(_, state)| state.is_served());
     let (tools, others): (Vec<_>, Vec<_>) = served.partition(|(offer, _)| offer.id().kind == ItemKind::Tool);
     let (tools, others, listed) = (tools.len(), others.len(), offers.len());
     offers.retain(|(offer, _)| has_words(offer.item().pinned()));
-    offers.sort_by_cached_key(|(offer, state)| (state.is_served(), Reverse(tokens(offer))));
+    offers.sort_by_cached_key(|(offer, state)| (state.is_served(), Reverse(offer.tokens())));
     let (shown, pager) = Pager::over(visit, ("page", "Items"), &offers, catalog::PAGE_SIZE)?;
     let row = |(offer, state): &(&Offer, State)| {
         let limits = String::from_iter(
@@ -163,7 +156,7 @@ fn view(visit: &Visit, identity: &Identity) -> Result<View, ErrorPage> {
             item,
             Cell::text(&offer.pin().version),
             Cell::class(offer.side_effect()),
-            Cell::number(tokens(offer)),
+            Cell::number(offer.tokens()),
             reach.cell(offer.id(), state),
         ]
     };
