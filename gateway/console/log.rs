@@ -52,6 +52,12 @@ impl Visit {
         self.sources(self.sink(if is_shared { AuditSink::Store } else { AuditSink::Files })?)
     }
 
+    /// Whether other replicas keep records where this one cannot read them.
+    pub fn lacks_other_replicas(&self) -> bool {
+        let settings = self.arrival.settings();
+        settings.store.url.is_some() && !settings.audit.sinks.contains(&AuditSink::Store)
+    }
+
     /// The last day's hours, and whether they are fully counted.
     pub fn activity(&self) -> Result<(Vec<Hour>, bool), ErrorPage> {
         let sources = self.records()?;

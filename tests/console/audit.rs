@@ -77,7 +77,32 @@ fn an_altered_chain_is_shown_as_broken_at_once() {
 #[test]
 fn a_verdict_says_which_copy_it_left_out() {
     let scene = Scene::arranged(|site, _| site.configure(json!({"audit": {"sinks": ["files", "store"]}})));
-    scene.operator(&[]).await_words("/audit/chains", "Only this replica's files were read");
+    let olga = scene.operator(&[]);
+    let page = words(&olga.await_words("/audit/chains", "No sign of tampering in this replica's files"));
+    assert_contains(&page, "The store's copy was not verified");
+    assert_lacks(&olga.read("/audit"), "Only this replica's");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; run by .ci/steps/postgres"]
+fn replicas_on_postgres_that_log_only_to_files_say_what_they_cannot_read() {
+    let mut server = None;
+    let scene = Scene::arranged(|site, _| {
+        server = Some(crate::chaos::use_postgres(site));
+        site.configure(json!({"audit": {"sinks": ["files"]}}));
+    });
+    let olga = scene.operator(&[]);
+    assert_contains(&olga.read("/audit?caller=bob"), "Only this replica's records are searched");
+    let page = words(&olga.await_words("/audit/chains", "No sign of tampering in this replica's files"));
+    assert_contains(&page, "on each of the others");
+}
+
+#[test]
+fn right_to_left_text_does_not_reorder_recorded_arguments() {
+    let scene = Scene::arranged(|site, _| site.access("bank/*", json!({"record_arguments": true})));
+    scene.gateway.client("alice").call("bank_balance", json!({"account": "שרה 111 222 דנה"})).ran();
+    let html = scene.operator(&[]).await_words("/audit?event=call", "111 222");
+    assert_contains(&html, "<bdi>שרה</bdi> 111 222 <bdi>דנה</bdi>");
 }
 
 #[test]

@@ -32,6 +32,7 @@ const PAGES: [(&str, &str); 2] = [("Records", "/audit"), ("Chains", "/audit/chai
 struct Audit {
     tabs: Tabs,
     filters: Filters,
+    lacks_other_replicas: bool,
     notice: Option<String>,
     rows: Vec<Row>,
     newest: Option<String>,
@@ -65,6 +66,7 @@ pub fn audit(visit: &Visit) -> Answer {
     let mut page = Audit {
         tabs: tabs(visit, "/audit"),
         filters,
+        lacks_other_replicas: visit.lacks_other_replicas(),
         notice: None,
         rows: Vec::new(),
         newest: query
@@ -143,7 +145,7 @@ impl Row {
         };
         let numbers = [("seq", entry.seq), ("count", entry.count)].map(|(name, it)| (name, Cell::maybe(it)));
         let bodies = [("arguments", &entry.arguments), ("result", &entry.result)].map(|(name, body)| {
-            (name, Cell::code(text::clip(body.as_ref().map_or("", |body| body.get()), BODY_BYTES)))
+            (name, Cell::verbatim(&text::clip(body.as_ref().map_or("", |body| body.get()), BODY_BYTES)))
         });
         let texts = Entry::TEXT_NAMES.iter().zip(entry.texts()).map(text);
         let groups = ("groups", Cell::list(entry.groups.iter().flatten(), ""));

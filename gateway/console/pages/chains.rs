@@ -31,6 +31,7 @@ struct State {
     began: String,
     /// Whether the files were read, and the store has a copy that was not.
     leaves_store_out: bool,
+    lacks_other_replicas: bool,
     more_remarks: usize,
     records: String,
     vouched: String,
@@ -70,20 +71,26 @@ fn state(visit: &Visit, Verdict { began, report, sink, .. }: Verdict) -> Result<
     let findings = report.findings.iter().map(|it| remark("finding", Tone::Danger, it));
     let remarks = findings.chain(report.notes.iter().map(|it| remark("note", Tone::Plain, it)));
     let vouched = chains.iter().map(|chain| chain.vouched).sum::<u64>();
+    let has_store = visit.arrival.settings().audit.sinks.contains(&AuditSink::Store);
+    let (leaves_store_out, lacks_other_replicas) =
+        (has_store && sink == AuditSink::Files, visit.lacks_other_replicas());
+    let scope = if leaves_store_out || lacks_other_replicas { " in this replica's files" } else { "" };
     let (tone, headline) = match report.finding_count {
         0 if chains.is_empty() => {
             (Tone::Danger, "Nothing could be verified: not even this gateway's own chain is there.".into())
         }
-        0 if vouched == 0 => (Tone::Caution, "No sign of tampering, but nothing is signed yet.".into()),
-        0 => (Tone::Fresh, "No sign of tampering.".into()),
+        0 if vouched == 0 => {
+            (Tone::Caution, format!("No sign of tampering{scope}, but nothing is signed yet."))
+        }
+        0 => (Tone::Fresh, format!("No sign of tampering{scope}.")),
         count => (Tone::Danger, format!("Not intact. Findings: {}.", grouped(count))),
     };
-    let has_store = visit.arrival.settings().audit.sinks.contains(&AuditSink::Store);
     Ok(State {
         tone,
         headline,
         began: utc(began),
-        leaves_store_out: has_store && sink == AuditSink::Files,
+        leaves_store_out,
+        lacks_other_replicas,
         more_remarks: (report.finding_count + report.notes.len()).saturating_sub(PAGE_SIZE),
         records: grouped(chains.iter().map(|chain| chain.records).sum::<u64>()),
         vouched: grouped(vouched),
