@@ -67,23 +67,32 @@ pub struct Staged {
 
 impl Staged {
     pub fn new(path: &Path, bytes: &[u8]) -> Result<Self, FileError> {
-        Self::with_mode(path, bytes, 0o666)
+        Self::write(path, bytes, 0o666, |old| old)
     }
 
     /// `mode` applies, less the umask, only if there is no such file yet.
     pub fn with_mode(path: &Path, bytes: &[u8], mode: u32) -> Result<Self, FileError> {
+        Self::write(path, bytes, mode, |old| old)
+    }
+
+    /// At no moment can another account read it, whatever the file allowed.
+    pub fn private(path: &Path, bytes: &[u8]) -> Result<Self, FileError> {
+        Self::write(path, bytes, 0o600, |old| old & 0o700)
+    }
+
+    fn write(path: &Path, bytes: &[u8], if_new: u32, from_old: fn(u32) -> u32) -> Result<Self, FileError> {
         let write = || {
             let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
             let parent = target.parent().ok_or(io::ErrorKind::IsADirectory)?;
             fs::create_dir_all(parent)?;
             let old = fs::metadata(&target).ok();
             let permissions =
-                old.as_ref().map_or(fs::Permissions::from_mode(mode), fs::Metadata::permissions);
-            let mut draft = tempfile::Builder::new().permissions(permissions).tempfile_in(parent)?;
+                fs::Permissions::from_mode(old.as_ref().map_or(if_new, |old| from_old(old.mode())));
+            let mut draft = tempfile::Builder::new().permissions(permissions.clone()).tempfile_in(parent)?;
             if let Some(old) = old {
                 // Only root may give a file away, and only root has to.
                 let _ = fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
-                draft.as_file().set_permissions(old.permissions())?;
+                draft.as_file().set_permissions(permissions)?;
             }
             draft.write_all(bytes)?;
             draft.as_file().sync_all()?;

@@ -38,6 +38,8 @@ pub(super) struct Step {
     pub removed: Vec<Vec<String>>,
     /// The caller and hash of a key that was made for it.
     pub key: Option<(String, String)>,
+    /// The permissions that the file had, if it was made private.
+    pub mode: Option<u32>,
 }
 
 impl Step {
@@ -47,7 +49,7 @@ impl Step {
         removed: Vec<Vec<String>>,
         key: Option<(String, String)>,
     ) -> Self {
-        Self { backup: None, written: digest(written), gateway, removed, key }
+        Self { backup: None, written: digest(written), gateway, removed, key, mode: None }
     }
 }
 

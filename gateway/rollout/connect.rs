@@ -2,7 +2,6 @@
 
 use std::{
     fs,
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
@@ -42,6 +41,8 @@ pub struct Plan<'a> {
     pub change: Change,
     folder: &'a Folder,
     before: Snapshot,
+    /// The gateway's entry holds a key or a server's secrets.
+    is_secret: bool,
     /// `None` if the client is connected already.
     edit: Option<(Snapshot, Step)>,
 }
@@ -87,7 +88,13 @@ impl<'a> Plan<'a> {
             )));
         }
 
-        let mut notes = advice(client, &way, &before.path, &drafts.config);
+        let is_secret = !is_shared && way.route.has_secret();
+        let mut notes = advice(client, &way, &drafts.config);
+        if before.bytes.is_none() {
+            notes.push("there is no such file yet, so it is created".to_owned());
+        } else if is_secret && !edits.is_empty() && before.open_mode().is_some() {
+            notes.push("the file holds a secret, so other accounts lose their access to it".to_owned());
+        }
         notes.extend(outside_reads(&fronting.kept, &drafts.config));
         notes.extend(fronting.notes);
         let change = Change {
@@ -100,7 +107,7 @@ impl<'a> Plan<'a> {
         };
         let key = way.identity.map(|identity| identity.principal.caller.clone()).zip(way.new_hash);
         let step = Step::new(&after, gateway, removed, key);
-        Ok(Self { change, folder, before, edit: (!edits.is_empty()).then_some((after, step)) })
+        Ok(Self { change, folder, before, is_secret, edit: (!edits.is_empty()).then_some((after, step)) })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -109,7 +116,8 @@ impl<'a> Plan<'a> {
 
     /// Returns the path of the backup, if there was a file to back up.
     pub fn apply(&mut self) -> Result<Option<PathBuf>, Error> {
-        let Some((after, step)) = self.edit.take() else { return Ok(None) };
+        let Some((after, mut step)) = self.edit.take() else { return Ok(None) };
+        step.mode = self.before.open_mode().filter(|_| self.is_secret);
         let (key, mut backups) = (step.key.clone(), Backups::open(self.folder, &self.before)?);
         let backup = backups.push(&self.before, step)?;
         let written = self.write(&after, key.as_ref());
@@ -138,7 +146,7 @@ impl<'a> Plan<'a> {
         if let Some((caller, hash)) = key {
             edit::add_key(self.folder, caller, hash)?;
         }
-        if self.before.replace_with(after.bytes.as_deref())? {
+        if self.before.replace_with(after.bytes.as_deref(), self.is_secret)? {
             return Ok(());
         }
         Err(Error::Refused(format!(
@@ -221,15 +229,11 @@ fn with_users_keys(mut entry: Value, earlier: Option<&Server<'_>>) -> Value {
     entry
 }
 
-fn advice(client: Client, way: &Way, file: &Path, config: &Config) -> Vec<String> {
+fn advice(client: Client, way: &Way, config: &Config) -> Vec<String> {
     let Route::Http { key, .. } = &way.route else { return Vec::new() };
     let caller = way.identity.as_ref().map_or("", |identity| &identity.principal.caller);
-    let is_readable = fs::metadata(file).is_ok_and(|file| file.permissions().mode() & 0o044 != 0);
     let notes = [
         way.new_hash.is_some().then(|| format!("it gets a new key of `{caller}`, whose hash goes into the policies")),
-        (is_readable && matches!(key, Key::Written(_))).then(|| {
-            "the file keeps its permissions, which let other accounts read the key; `chmod 600` closes it".to_owned()
-        }),
         matches!(key, Key::Variable(_)).then(|| {
             format!("start the client with {KEY_VARIABLE} set to a key of `{caller}`; `pinwall keys new` makes one")
         }),

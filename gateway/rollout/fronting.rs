@@ -70,6 +70,9 @@ impl Fronting {
                     }
                     Some(visible) => Ok(visible),
                 }?;
+                if let Some(doubt) = found.doubt().filter(|_| !runs_on_own_values(&found, &way.route)) {
+                    return Err(format!("{doubt}, or remove the entry yourself"));
+                }
                 if let Route::Stdio { env, .. } = &mut way.route {
                     hand_over(&found, env, is_shared)?;
                 }
@@ -110,13 +113,26 @@ fn count<'a>(items: impl Iterator<Item = &'a ItemId>, upstream: &str) -> usize {
     items.filter(|id| *id.upstream == *upstream && is_usable(id)).count()
 }
 
+/// A gateway that gets the client's own address reaches the client's own server.
+fn runs_on_own_values(found: &Match, route: &Route) -> bool {
+    let Route::Stdio { env, .. } = route else { return false };
+    found.unknown.iter().all(|name| {
+        let own = found.variables.get(name).and_then(Option::as_ref);
+        own.is_some_and(|own| env.get(name).is_none_or(|held| held == own))
+    })
+}
+
+fn is_reference(value: &str) -> bool {
+    ["${", "{env:", "{file:"].iter().any(|start| value.contains(start))
+}
+
 /// Fails if the upstream could not start, since a client passes on little of its own environment.
 fn hand_over(found: &Match, env: &mut BTreeMap<String, String>, is_shared: bool) -> Result<(), String> {
     let mut handed = Vec::new();
     for (name, value) in &found.variables {
         match (env.get(name), value) {
             (Some(_), None) => {}
-            (Some(held), Some(value)) if held == value || held.contains('{') => {}
+            (Some(held), Some(value)) if held == value || is_reference(held) => {}
             (None, Some(value)) if !is_shared => handed.push((name.clone(), value.clone())),
             (Some(_), Some(_)) => return Err(format!("the gateway's entry has another value for {name}")),
             (None, _) => {

@@ -186,6 +186,13 @@ impl Situation<'_> {
 }
 
 impl Route {
+    pub fn has_secret(&self) -> bool {
+        match self {
+            Self::Http { key, .. } => matches!(key, Key::Written(_)),
+            Self::Stdio { env, .. } => !env.is_empty(),
+        }
+    }
+
     pub fn masked(mut self) -> Self {
         match &mut self {
             Self::Http { key: Key::Written(key), .. } => HIDDEN.clone_into(key),

@@ -1,6 +1,10 @@
 //! Taking back what `connect` did to a file.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
 
 use serde::Serialize;
 
@@ -12,7 +16,7 @@ use super::{
 };
 use crate::{
     config::{
-        Folder,
+        FileError, Folder,
         edit::{self, EditError},
     },
     model::Failure,
@@ -58,10 +62,18 @@ pub fn undo(folder: &Folder, client: Client, file: Option<&Path>, merge: bool) -
     } else {
         merged(&now, &backups, &befores, &mut notes, &mut wanted)?
     };
-    if restored != now.bytes && !now.replace_with(restored.as_deref())? {
+    if restored != now.bytes && !now.replace_with(restored.as_deref(), false)? {
         return Err(Error::Refused(format!(
             "{file} changed just now, and was left as it is; run this again"
         )));
+    }
+    match backups.steps.iter().find_map(|step| step.mode).filter(|_| restored.is_some()) {
+        Some(mode) if exact => fs::set_permissions(&now.path, fs::Permissions::from_mode(mode))
+            .map_err(|cause| FileError::Write { path: now.path.clone(), cause })?,
+        Some(mode) if now.open_mode().is_none() => {
+            notes.push(format!("it may have gained secrets, so it stays private; its mode was {mode:o}"));
+        }
+        _ => {}
     }
     for (caller, hash) in backups.steps.iter().filter_map(|step| step.key.as_ref()) {
         match edit::remove_key(folder, caller, hash) {
@@ -85,7 +97,9 @@ fn merged(
     notes: &mut Vec<String>,
     wanted: &mut Vec<PathBuf>,
 ) -> Result<Option<Vec<u8>>, Failure> {
-    let mut file = Snapshot { path: now.path.clone(), bytes: now.bytes.clone() };
+    // If the file is gone, only the backup still has the rest of it.
+    let bytes = now.bytes.clone().or_else(|| befores.last()?.bytes.clone());
+    let mut file = Snapshot { path: now.path.clone(), bytes };
     for (step, before) in backups.steps.iter().zip(befores).rev() {
         let (then, since) = (before.parse()?, file.parse()?);
         let mut edits = Vec::new();

@@ -23,6 +23,7 @@ impl Protected {
         let mut unreadable = vec![named(state.clone(), "the state folder")];
         unreadable.extend(links_in(state).map(|path| named(path, "a part of the state")));
         unreadable.extend(env_files(root).map(|path| named(path, "a file of variables")));
+        unreadable.extend(backups_beside(root).map(|path| named(path, "a backup of clients' files")));
 
         let mut unwritable = vec![named(root.clone(), "the installation's folder")];
         // Any of these may be a link to somewhere else.
@@ -82,6 +83,12 @@ fn env_files(root: &Path) -> impl Iterator<Item = PathBuf> {
         .filter(move |it| it.file_name().to_str().is_some_and(is_env))
         .map(|it| it.path())
         .filter(|it| it.is_file())
+}
+
+/// One repository may hold several installations, and what `connect` keeps in any has the secrets of all.
+fn backups_beside(root: &Path) -> impl Iterator<Item = PathBuf> {
+    let folders = fs::read_dir(root.join("..")).into_iter().flatten().flatten();
+    folders.filter_map(|folder| folder.path().join(".pinwall/backups").canonicalize().ok())
 }
 
 /// In a worktree or a submodule, `.git` is a file that leads to the hooks and the settings.

@@ -43,6 +43,46 @@ fn only_what_this_caller_gets_from_the_gateway_is_removed() {
     assert_eq!(parsed(&site, "pinwall.toml")["secret_files"], json!(["~/.cursor/mcp.json"]));
 }
 
+/// A gateway whose `db` has its address in a variable, and a client's entry for `db` with this address.
+fn fronting_db(address: &str) -> (Site, Value, Port) {
+    let site = Site::new();
+    site.caller("local", json!({}));
+    let db = site.mock("db", Transport::Stdio, MODERN);
+    site.pin_tools(&db, &["balance"]);
+    site.tune("db", json!({"env": {"DB": "${DB}"}}));
+    let port = site.fix_port();
+    (site, patched(db.connection(), json!({"env": {"DB": address}})), port)
+}
+
+#[test]
+fn a_server_that_may_be_another_stays_until_its_address_can_be_compared() {
+    let (site, db, _port) = fronting_db("Server=test;Password=hunter2");
+    site.write(CURSOR, servers(json!({"db": db})));
+    let left = || names(&parsed(&site, CURSOR)["mcpServers"]).join(" ");
+    site.run(&["connect", "cursor", "--yes"]).exits(0).says("only the gateway's DB can tell");
+    assert_eq!(left(), "db pinwall");
+    for (address, entries) in [("live", "db pinwall"), ("test", "pinwall")] {
+        site.env("DB", &format!("Server={address};Password=hunter3"));
+        site.run(&["connect", "cursor", "--yes"]).exits(0);
+        assert_eq!(left(), entries);
+    }
+}
+
+#[test]
+fn a_gateway_that_the_client_starts_fronts_only_the_address_that_it_gets() {
+    let address = |host: &str| json!({"host": host, "password": "hunter2"}).to_string();
+    let (site, db, _port) = fronting_db(&address("test"));
+    site.write(DESKTOP, servers(json!({"db": db})));
+    assert_lacks(&site.run(&["connect", "claude-desktop", "--yes"]).exits(0).text(), "hunter2");
+    assert_eq!(names(&parsed(&site, DESKTOP)["mcpServers"]), ["pinwall"]);
+
+    let live = json!({"mcpServers": {"db": patched(db, json!({"env": {"DB": address("live")}}))}});
+    site.write(DESKTOP, patched(parsed(&site, DESKTOP), live).to_string());
+    site.run(&["connect", "claude-desktop"]).exits(0).says("can tell").says("nothing to change");
+    site.env("DB", &address("live"));
+    site.run(&["connect", "claude-desktop"]).exits(0).says("another value for DB").says("nothing to change");
+}
+
 #[test]
 fn nothing_is_written_without_a_yes() {
     let (site, bank, _port) = fronting_bank();
@@ -213,6 +253,17 @@ fn a_file_that_would_not_work_afterwards_is_named_and_left_as_it_was() {
             format!("mcp_servers = {{ bank = {{ url = {} }} }}", bank["url"]),
             2,
             "f.toml is laid out",
+        ),
+        // Without the entry, the alias would stand for the earlier anchor.
+        (
+            "goose",
+            "g.yaml",
+            format!(
+                "old: &t 1\nextensions:\n  bank:\n    uri: {}\n    timeout: &t 2\nnew: *t\n",
+                bank["url"]
+            ),
+            2,
+            "g.yaml is laid out",
         ),
         ("gemini", "settings.json", allowed, 1, "switch off"),
     ];

@@ -90,7 +90,7 @@ fn every_client_gets_a_private_file_in_its_own_spelling_that_import_passes_over(
     ];
     for (client, file, url, command) in clients {
         let at = |pointer| parsed(&site, &format!("../{file}")).pointer(pointer).cloned();
-        site.run(&["connect", client, "--yes"]).exits(0);
+        site.run(&["connect", client, "--yes"]).exits(0).says("no such file yet");
         assert_eq!(at(url), Some(json!(format!("http://{}/mcp", port.address))), "{client}");
         assert_eq!(fs::metadata(site.scratch().join(file)).unwrap().permissions().mode() & 0o777, 0o600);
         site.run(&["connect", client, "--stdio", "--yes"]).exits(0);
@@ -106,7 +106,7 @@ fn every_client_gets_a_private_file_in_its_own_spelling_that_import_passes_over(
 }
 
 #[test]
-fn a_link_and_the_permissions_stay() {
+fn a_link_stays_and_the_file_is_private_while_it_has_a_key() {
     let (site, bank, _port) = fronting_bank();
     let (real, link) = (
         site.write("../kept/claude.json", servers(json!({"bank": bank}))),
@@ -114,10 +114,19 @@ fn a_link_and_the_permissions_stay() {
     );
     fs::set_permissions(&real, fs::Permissions::from_mode(0o664)).unwrap();
     symlink(&real, &link).unwrap();
-    for (flag, name) in [("--yes", "pinwall"), ("--undo", "bank")] {
-        site.run(&["connect", "claude-code", flag]).exits(0);
+    let connect = |flags: &[&str], name: &str, mode: u32| {
+        site.run(&[&["connect", "claude-code"], flags].concat()).exits(0);
         assert_eq!(names(&parsed(&site, "../kept/claude.json")["mcpServers"]), [name]);
         assert!(link.is_symlink());
-        assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, 0o664);
-    }
+        assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, mode, "{flags:?}");
+    };
+    connect(&["--stdio", "--yes"], "pinwall", 0o664);
+    connect(&["--undo"], "bank", 0o664);
+    connect(&["--yes"], "pinwall", 0o600);
+    connect(&["--undo"], "bank", 0o664);
+
+    connect(&["--yes"], "pinwall", 0o600);
+    fs::write(&real, patched(parsed(&site, "../kept/claude.json"), json!({"token": "new"})).to_string())
+        .unwrap();
+    connect(&["--undo", "--merge"], "bank", 0o600);
 }

@@ -55,6 +55,7 @@ fn servers_that_differ_stay_apart() {
         (with("DB", "postgres://ana:hunter2@live/shop"), with("DB", "postgres://ana:hunter2@test/shop")),
         (with("DB", "Server=live;Password=hunter2"), with("DB", "Server=test;Password=hunter2")),
         (with("HOST", "${env:LIVE}"), with("HOST", "${env:TEST}")),
+        (with("CONNECTION_STRING", "${env:LIVE}"), with("CONNECTION_STRING", "${env:TEST}")),
         (project("3f9a1c7e5b2d4086a1b2"), project("4f9a1c7e5b2d4086a1b2")),
         (json!({"command": "db"}), json!({"command": "db", "sandboxEnabled": true})),
         (json!({"command": "db", "cwd": "/one"}), json!({"command": "db", "cwd": "/two"})),
@@ -69,12 +70,12 @@ fn servers_that_differ_stay_apart() {
 }
 
 #[test]
-fn a_hidden_address_is_compared_if_it_can_be_and_is_marked_if_not() {
+fn a_hidden_address_is_compared_if_it_can_be_and_is_left_out_if_not() {
     let site = started();
     let db = |value: &str| json!({"db": {"command": "db", "env": {"DB": value}}});
     import(&site, &[("a.json", db("Server=live;User=ana;Password=hunter2"))]).exits(0);
     let test = [("b.json", db("Server=test;User=ben;Password=hunter3"))];
-    import(&site, &test).exits(0).says("this may be another server");
+    assert_eq!(uses(import(&site, &test).says("only the gateway's DB can tell")), ["b.json db -"]);
 
     site.env("DB", "Server=live;User=gateway;Password=hunter4");
     assert_eq!(uses(import(&site, &test)), ["b.json db db-2"]);
@@ -82,6 +83,20 @@ fn a_hidden_address_is_compared_if_it_can_be_and_is_marked_if_not() {
         uses(import(&site, &[("c.json", db("Server=live;User=cy;Password=hunter5"))])),
         ["c.json db db"]
     );
+}
+
+#[test]
+fn an_address_in_a_file_or_written_out_is_compared_too() {
+    const LIVE: &str = "Server=live;Password=hunter2";
+    let db = |value: &str| json!({"command": "db", "env": {"CONNECTION_STRING": value}});
+    for theirs in ["${file:address}", LIVE] {
+        let site = Site::new();
+        site.write("address", LIVE);
+        site.upstream("db", db(theirs));
+        let files = [("a", "Server=live;Password=hunter3"), ("b", "Server=test;Password=hunter3")];
+        let files = files.map(|(name, value)| (name, json!({"db": db(value)})));
+        assert_eq!(uses(import(&site, &files)), ["a db db", "b db db-2"], "{theirs}");
+    }
 }
 
 #[test]

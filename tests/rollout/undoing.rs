@@ -76,3 +76,14 @@ fn a_merge_loses_neither_a_new_entry_nor_the_old_one_of_its_name() {
     assert_eq!(parsed(&site, CURSOR), new);
     assert!(site.files(".pinwall/backups").values().any(|text| *text == original));
 }
+
+#[test]
+fn a_file_that_is_gone_comes_back_whole() {
+    let (site, bank, _port) = fronting_bank();
+    let original = servers(json!({"bank": bank, "own": {"command": "own"}}));
+    let file = site.write(CURSOR, &original);
+    site.run(&["connect", "cursor", "--yes"]).exits(0);
+    fs::remove_file(file).unwrap();
+    site.run(&["connect", "cursor", "--undo", "--merge"]).exits(0);
+    assert_eq!(site.read(CURSOR), original);
+}

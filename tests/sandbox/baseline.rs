@@ -58,6 +58,22 @@ fn with_no_sandbox_key_the_state_the_secrets_and_the_installation_are_safe() {
 }
 
 #[test]
+fn backups_of_clients_files_are_safe_in_this_installation_and_in_one_beside_it() {
+    let site = attempts::site();
+    site.caller("local", json!({}));
+    site.write("../central/pinwall.toml", "");
+    site.write("../central/policies/main.toml", "[callers.local]\nscopes = []\n");
+    let reads = ["site", "central"].map(|installation| {
+        let file = site.write(&format!("../{installation}.json"), "{}");
+        let mut connect = std::process::Command::new(binary());
+        connect.env_clear().env("HOME", site.scratch()).current_dir(site.scratch().join(installation));
+        connect.args(["connect", "cursor", "--stdio", "--yes", "--format", "json", "--file"]).arg(file);
+        format!("read {}", Process::spawn(&mut connect).finish().exits(0).json()["backup"].as_str().unwrap())
+    });
+    assert_baseline(&site, &["read ../central/pinwall.toml".into()], &reads);
+}
+
+#[test]
 fn all_else_works_as_it_would_unconfined() {
     let site = attempts::site();
     let project = folder(&site, "project");

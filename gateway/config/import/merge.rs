@@ -96,7 +96,10 @@ impl Merger<'_> {
         {
             let outcome =
                 candidate.and_then(|candidate| match self.upstreams.find(&candidate, &mut claims) {
-                    Some(found) => Ok((found.upstream.clone(), false, merge_notes(found, candidate))),
+                    Some(found) => match found.doubt() {
+                        Some(doubt) => Err(doubt),
+                        None => Ok((found.upstream.clone(), false, merge_notes(found, candidate))),
+                    },
                     None => {
                         let (name, notes) = self.add(server, &candidate.name, &mut variables)?;
                         claims.add(&name, &candidate);

@@ -10,7 +10,7 @@ use toml_edit::{Item, TableLike};
 use super::variables::{Origin, Variable};
 use crate::config::{
     Template,
-    secrets::{is_secret, is_secret_name},
+    secrets::{identifying_parts, is_address_name, is_secret, is_secret_name},
     template::{NOT_SECRET, Part},
 };
 
@@ -30,8 +30,8 @@ enum Place {
     Header(String),
 }
 
-/// Each of an upstream's variables, with the one that stands in its place in a client's server.
-pub(super) type Pairs<'a> = Vec<(String, &'a Variable)>;
+/// Each of an upstream's placeholders, with the variable that stands in its place in a client's server.
+pub(super) type Pairs<'a> = Vec<(Part, &'a Variable)>;
 
 impl Shape {
     /// With the keys of an upstream's table, or of a tenant's, laid over it.
@@ -100,9 +100,14 @@ fn pair_up<'a>(
     other: &Template,
     variables: &'a [Variable],
 ) -> Option<Pairs<'a>> {
-    let is_written_out = other.literal().is_some_and(|text| is_secret(place, text));
-    if is_secret_name(place) && is_written_out && own.literal().is_none() {
-        return Some(Pairs::new());
+    let named = |name: &str| variables.iter().find(|variable| variable.name == name);
+    let written_out = other.literal().filter(|text| is_secret_name(place) && is_secret(place, text));
+    if let Some(text) = written_out.filter(|_| own.literal().is_none()) {
+        let fits = |part: &Part| match part {
+            Part::Variable { name, .. } => named(name).is_some_and(|it| could_be(&it.origin, place, text)),
+            _ => true,
+        };
+        return own.parts.iter().all(fits).then(Pairs::new);
     }
     let mut pairs = Pairs::new();
     for parts in own.parts.iter().zip(&other.parts) {
@@ -110,21 +115,34 @@ fn pair_up<'a>(
             (parts.0 == parts.1).then_some(())?;
             continue;
         };
-        let variable = variables.iter().find(|variable| variable.name == *name)?;
+        let variable = named(name)?;
         let is_same = match (&variable.origin, theirs) {
             (Origin::Inline { .. }, _) => true,
-            (Origin::Outside(name), _) if is_secret_name(name) || is_secret_name(place) => true,
+            (Origin::Outside(name), _) if is_only_a_login(name, place) => true,
             (Origin::Outside(name), Part::Variable { name: other, default: usual }) => {
                 default == usual && is_numbered(other, name, '_')
             }
             _ => false,
         };
         is_same.then_some(())?;
-        if let Part::Variable { name, .. } = theirs {
-            pairs.push((name.clone(), variable));
-        }
+        pairs.push((theirs.clone(), variable));
     }
     (own.parts.len() == other.parts.len()).then_some(pairs)
+}
+
+/// Whether a client's value may lead to the same server as a secret that an upstream has written out.
+fn could_be(origin: &Origin, place: &str, secret: &str) -> bool {
+    match origin {
+        Origin::Outside(name) => is_only_a_login(name, place),
+        Origin::Inline { name, value } => {
+            let own = identifying_parts(name, value);
+            own.is_empty() || own == identifying_parts(place, secret)
+        }
+    }
+}
+
+fn is_only_a_login(variable: &str, place: &str) -> bool {
+    [variable, place].into_iter().any(is_secret_name) && ![variable, place].into_iter().any(is_address_name)
 }
 
 /// Whether it is `base`, or what `base` became because that was taken.

@@ -15,7 +15,7 @@ use super::{
     variables::{Origin, Variable, Variables},
 };
 use crate::{
-    config::{Reference, Referent, Settings, secrets::identifying_parts, template::Part},
+    config::{Reference, Referent, Settings, read_text, secrets::identifying_parts, template::Part},
     model::is_upstream_name,
 };
 
@@ -42,9 +42,18 @@ pub struct Match {
     pub upstream: String,
     /// Where the upstream may not be quite what the client had.
     pub notes: Vec<String>,
+    /// Its variables and files that say which server it is, and whose values are not known here.
+    pub unknown: Vec<String>,
     pub hides_tools: bool,
     /// What the upstream needs in order to start, with the value that the client's file has for it.
     pub variables: BTreeMap<String, Option<String>>,
+}
+
+/// What hidden values add to a [`Match`].
+#[derive(Default)]
+struct Comparison {
+    notes: Vec<String>,
+    unknown: Vec<String>,
 }
 
 /// The upstreams that one file's servers are, with the secrets that each has there. Two accounts of one person
@@ -143,43 +152,68 @@ impl<'a> Upstreams<'a> {
             )?;
             Some((name, shape, self.compare_secrets(&pairs)?, pairs))
         });
-        let (name, shape, mut notes, pairs) = found.min_by_key(|(_, _, notes, _)| notes.len())?;
+        let (name, shape, Comparison { mut notes, unknown }, pairs) =
+            found.min_by_key(|(_, _, it, _)| (it.unknown.len(), it.notes.len()))?;
         claims.add(name, candidate);
 
         let folder = candidate.converted.table.get("cwd").and_then(Item::as_str);
         if let Some(folder) = folder.filter(|_| !shape.has_folder_of(&candidate.shape)) {
             notes.push(format!("the client starts it in {folder}, and the gateway does not"));
         }
-        let value = |name: &str| match &pairs.iter().find(|(theirs, _)| theirs == name)?.1.origin {
+        let is_called =
+            |part: &Part, wanted: &str| matches!(part, Part::Variable { name, .. } if name == wanted);
+        let value = |name: &str| match &pairs.iter().find(|(theirs, _)| is_called(theirs, name))?.1.origin {
             Origin::Inline { value, .. } if !value.contains("${") => Some(value.clone()),
             _ => None,
         };
         Some(Match {
             upstream: name.clone(),
             notes,
+            unknown,
             hides_tools: candidate.converted.hides_tools,
             variables: shape.variables().map(|name| (name.to_owned(), value(name))).collect(),
         })
     }
 
-    /// `None` if hidden values show that they are different servers. Otherwise, what the user should know.
-    fn compare_secrets(&self, pairs: &Pairs<'_>) -> Option<Vec<String>> {
-        let mut notes = Vec::new();
+    /// `None` if hidden values show that they are different servers.
+    fn compare_secrets(&self, pairs: &Pairs<'_>) -> Option<Comparison> {
+        let mut comparison = Comparison::default();
         for (theirs, variable) in pairs {
             let Origin::Inline { name, value } = &variable.origin else { continue };
             let (own, source) = (identifying_parts(name, value), &variable.source);
-            match self.variables.get(theirs).cloned().flatten().or_else(|| env::var(theirs).ok()) {
+            let (theirs, other) = match theirs {
+                Part::Variable { name, .. } => (
+                    name.clone(),
+                    self.variables.get(name).cloned().flatten().or_else(|| env::var(name).ok()),
+                ),
+                Part::File(path) => {
+                    (format!("file {path}"), read_text(&self.root.join(path)).ok().map(|it| it.trim().into()))
+                }
+                Part::Text(_) | Part::Person => continue,
+            };
+            match other {
                 Some(other) if other == *value => {}
                 Some(other) if identifying_parts(name, &other) != own => return None,
-                None if !own.is_empty() => notes.push(format!(
-                    "this may be another server, since {theirs} is not set here to compare with ({source})"
-                )),
-                _ => {
-                    notes.push(format!("the gateway's {theirs} takes the place of its own secret ({source})"))
-                }
+                None if !own.is_empty() => comparison.unknown.push(theirs),
+                _ => comparison
+                    .notes
+                    .push(format!("the gateway's {theirs} takes the place of its own secret ({source})")),
             }
         }
-        Some(notes)
+        Some(comparison)
+    }
+}
+
+impl Match {
+    /// Why the server cannot be taken for the upstream, if that is so.
+    pub fn doubt(&self) -> Option<String> {
+        let (upstream, unknown) = (&self.upstream, self.unknown.join(" and "));
+        (!unknown.is_empty()).then(|| {
+            format!(
+                "only the gateway's {unknown} can tell whether it is `{upstream}` or another server; provide that \
+                 here, and run this again"
+            )
+        })
     }
 }
 

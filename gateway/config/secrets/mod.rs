@@ -40,6 +40,13 @@ pub fn is_secret_name(name: &str) -> bool {
         || words(name).any(|word| SECRET_WORDS.split(' ').any(|secret| secret == word))
 }
 
+/// Whether a value of this name says which server is meant, and not only who logs in.
+pub fn is_address_name(name: &str) -> bool {
+    let joined: String = words(name).collect();
+    ["connectionstring", "webhook"].iter().any(|part| joined.contains(part))
+        || words(name).any(|word| ["dsn", "url", "uri"].contains(&&*word))
+}
+
 /// Nearly every custom header is a credential, whatever it is called.
 pub fn is_plain_header(name: &str) -> bool {
     let name = name.to_ascii_lowercase();

@@ -6,6 +6,7 @@ mod yaml;
 
 use std::{
     fs, io,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -59,6 +60,11 @@ impl Snapshot {
         Ok(path.ancestors().find_map(resolve).unwrap_or_else(|| path.clone()))
     }
 
+    /// The file's permissions as they are now, if they let other accounts in.
+    pub fn open_mode(&self) -> Option<u32> {
+        fs::metadata(&self.path).ok().map(|file| file.mode() & 0o777).filter(|mode| mode & 0o077 != 0)
+    }
+
     pub fn parse(&self) -> Result<ClientFile, Failure> {
         self.parse_text(&self.text()?.1)
     }
@@ -97,8 +103,15 @@ impl Snapshot {
 
     /// Returns false, and writes nothing, if the file is no longer as it was. No client takes a lock, so the
     /// comparison comes as late as it can.
-    pub fn replace_with(&self, new: Option<&[u8]>) -> Result<bool, FileError> {
-        let staged = new.map(|bytes| Staged::with_mode(&self.path, bytes, 0o600)).transpose()?;
+    pub fn replace_with(&self, new: Option<&[u8]>, is_secret: bool) -> Result<bool, FileError> {
+        let stage = |bytes| {
+            if is_secret {
+                Staged::private(&self.path, bytes)
+            } else {
+                Staged::with_mode(&self.path, bytes, 0o600)
+            }
+        };
+        let staged = new.map(stage).transpose()?;
         if Self::take(&self.path)?.bytes != self.bytes {
             return Ok(false);
         }
