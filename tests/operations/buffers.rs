@@ -180,7 +180,7 @@ fn a_batch_of_lists_holds_and_counts_one_copy() {
     let unread = alice.post(batch).start();
     eventually("the list to be counted", || buffered(&gateway) > 0);
     assert_eq!(gateway.client("bob").list(List::Tools).len(), 50);
-    assert!(buffered(&gateway) < 200 << 10);
+    eventually("only the batch's copy to be left", || (1..200 << 10).contains(&buffered(&gateway)));
 
     let answers = unread.finish().messages.remove(0);
     let lengths =
