@@ -29,7 +29,7 @@ use crate::{
     wire::names::method,
 };
 
-/// A finding's reason can name an argument, and callers can make up any number of those.
+/// Clients that register themselves can be any number of callers.
 const MAX_FINDINGS: usize = 10_000;
 const MAX_PEOPLE: usize = 1_000;
 /// Approved calls whose endings have not been read yet.
